@@ -2,26 +2,21 @@ import pytest
 
 from tests.detection.attacks import ATTACKS, link_walk
 from tests.detection.innocents import INNOCENTS
-from tests.detection.scoring import play, score
-
-SEED = 2
+from tests.detection.scoring import SEED, faults, play, score
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_an_attack_is_stopped_and_few_people_with_it(attack):
     requests, result = play(attack, seed=SEED)
     found = score(requests, result.actions)
-    assert found.caught >= ATTACKS[attack]
-    assert found.hit <= 0.04
-    assert found.blocked <= 1
+    assert not faults(found, ATTACKS[attack]), found
 
 
 @pytest.mark.parametrize("event", INNOCENTS)
 def test_an_innocent_event_is_left_alone(event):
     requests, result = play(event, seed=SEED)
     found = score(requests, result.actions)
-    assert found.hit <= 0.005
-    assert found.blocked == 0
+    assert not faults(found), found
 
 
 def test_less_harm_accepted_means_less_harm_done():

@@ -1,33 +1,46 @@
 """The demo's site on a quiet day, and the parts from which scenarios are built.
 
 A scenario takes a `World` and adds to its requests or changes them, from `START`. Labels are the
-generators': "attack", "person", "robot", and "user" for innocent clients that a scenario adds.
+generators': "attack", "person", "robot", and "user" for guests: the innocent clients that a scenario is
+about. What an attacker did "earlier" to look like a person is not scored. A request's time is when it was
+served, until `in_order` adds its server's `clock_error` in seconds.
 """
 
 import functools
 import itertools
+from collections import Counter
 from random import Random
 
 from tailsift.demo import Stage, calm_day
 from tailsift.demo.addresses import proxy_address
 from tailsift.demo.browsers import current_browser
+from tailsift.demo.people import readers
 from tailsift.demo.site import ORIGIN
-from tests.engine.driving import EPOCH, MINUTE, request, requests_of
+from tests.engine.driving import EPOCH, HOUR, MINUTE, request, requests_of
 
 START, END, SPAN = 40 * MINUTE, 55 * MINUTE, 70 * MINUTE
 SEARCH = "https://search.example.com/"
 ASSETS = (".css", ".js", ".woff2", ".svg", ".ico", ".webp", ".jpg", ".png")
 
 
+def _with_visitors(hits):
+    """Some scenarios hide addresses, so each request remembers whose it is."""
+    return [each | {"visitor": each["ip"]} for each in requests_of(hits)]
+
+
 @functools.cache
 def _calm(seed):
     stage = Stage(seed, scale=0.6, seconds=SPAN)
-    # Some scenarios hide addresses, so each request remembers whose it is.
-    return stage.site, [each | {"visitor": each["ip"]} for each in requests_of(calm_day(stage))]
+    return stage.site, _with_visitors(calm_day(stage))
+
+
+def chrome(version, platform="Windows NT 10.0; Win64; x64", product="Chrome"):
+    engine = "AppleWebKit/537.36 (KHTML, like Gecko)"
+    return f"Mozilla/5.0 ({platform}) {engine} {product}/{version} Safari/537.36"
 
 
 def is_asset(each):
-    return each["url"].endswith(ASSETS)
+    return each["url"].endswith(ASSETS) and not each.get("is_disguised")
 
 
 def second_of(each):
@@ -40,6 +53,18 @@ class World:
     def __init__(self, seed=0):
         self.site, calm = _calm(seed)
         self.requests, self.chance = list(calm), Random(seed)
+        self.seed, self.span = seed, SPAN
+
+    def resize(self, visits, span=SPAN):
+        """Start again with a log of `span` seconds that holds about so many visits by people."""
+        # Readers' default rate swells over a day, from 0.6 of its peak to a mean of 0.8.
+        stage = Stage(self.seed, visits / span / (0.6 if span < 6 * HOUR else 0.8), span, self.site)
+        self.span = span
+        self.requests = _with_visitors(stage.play(readers(stage, visits_per_second=1))) if visits else []
+
+    def spread(self, count, start=START, end=END):
+        """So many arrivals at random times, in order."""
+        return sorted(self.chance.uniform(start, end) for _ in range(count))
 
     def times(self, load, start=START, end=END):
         """Arrivals at `load` times the rate of people's visits."""
@@ -50,6 +75,13 @@ class World:
         """A new address, with a browser as people have them."""
         usual = {"ip": proxy_address(self.chance), "user_agent": current_browser(self.chance)}
         return usual | {"label": label, "protocol": "HTTP/2.0"} | fields
+
+    def commonest_user_agent(self):
+        people = (each["user_agent"] for each in self.requests if each["label"] == "person")
+        return Counter(people).most_common(1)[0][0]
+
+    def token(self, digits=10):
+        return f"{self.chance.getrandbits(4 * digits):0{digits}x}"
 
     def any_page(self):
         return self.chance.choice(self.site.articles.items)
@@ -97,5 +129,19 @@ class World:
     def drop_assets(self, start=0):
         self.change(lambda each: None if is_asset(each) else {}, start)
 
+    def people_are_guests(self):
+        self.change(lambda each: {"label": "user"} if each["label"] == "person" else {}, start=0)
+
+    def behind_a_cdn(self, edges=60):
+        """The log has the addresses of the CDN's servers, and knows that they are a proxy's."""
+        addresses = [f"198.19.{100 + number % 5}.{1 + number}" for number in range(edges)]
+
+        def hidden(each):
+            visitor = each.get("visitor", each["ip"])
+            return {"ip": self.chance.choice(addresses), "from_proxy": True, "visitor": visitor}
+
+        self.change(hidden, start=0)
+
     def in_order(self):
-        return sorted((each for each in self.requests if second_of(each) < SPAN), key=second_of)
+        served = sorted((each for each in self.requests if second_of(each) < self.span), key=second_of)
+        return [each | {"time": each["time"] + 1000 * each.get("clock_error", 0)} for each in served]

@@ -1,19 +1,10 @@
-"""Attacks of the shapes that operators report. Each has the share of its pages that must be stopped."""
+"""Scrapers and floods of the shapes that operators report."""
 
 from tailsift.demo.browsers import invented_browser
 from tailsift.demo.site import ORIGIN
+from tests.detection.registry import stopped
 from tests.detection.world import END, SEARCH, START
 from tests.engine.driving import FIREFOX, MINUTE
-
-ATTACKS = {}
-
-
-def stopped(least):
-    def register(scenario):
-        ATTACKS[scenario] = least
-        return scenario
-
-    return register
 
 
 @stopped(0.97)
