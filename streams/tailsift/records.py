@@ -49,7 +49,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
 
     id: str
     site: str
-    kind: Literal["attack", "crowd"]
+    kind: Literal["attack", "scan", "crowd"]
     state: Literal["open", "update", "close"]
     time: datetime
     start: datetime
@@ -63,6 +63,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     requests_per_second: float
     bytes_per_second: float
     server_ms_per_second: float | None
+    signs: dict[str, float] = {}  # the tail score of each behaviour that gave it away
     terms: list[IncidentTerm]
     samples: list[SampleRequest]
     rules: list[Rule]

@@ -60,7 +60,8 @@ class Attack(NamedTuple):
             or self.pages in ("filters", "unread", "missing")
         )
         if self.agents == "library":
-            is_machine = self.pages != "unread"  # an app that calls its own endpoints looks the same
+            # An app that calls its own endpoints looks the same, and one client's appetite is for a ceiling.
+            is_machine = self.pages != "unread" and is_broad
         else:
             is_machine = (
                 (self.log == "assets" and self.assets != "all")

@@ -8,12 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.engine import layout
-from tailsift.engine.layout import GROUP_STARTS, PEOPLE, Action, Output
+from tailsift.engine.layout import PEOPLE, Action, Output
 from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import OVERFLOW
 from tailsift.engine.terms.extract import terms_of
-from tailsift.engine.terms.layout import FACTS, Slot, Terms
+from tailsift.engine.terms.layout import FACTS, GROUP_STARTS, Slot, Terms
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes, Text
 from tailsift.settings import Settings
@@ -53,7 +53,7 @@ class Judge:
             _sparing_the_unknown(shard, terms).process(terms, np.array(some, np.int64), _NO_SITES, out)
         actions: Bytes = out.verdicts["action"]
         # A page's assets are asked for before its log line is read, and no challenge can be shown in one.
-        actions[terms.facts["is_asset"] & (actions == Action.CHALLENGE.value)] = Action.ALLOW.value
+        actions[out.verdicts["is_load"] & (actions == Action.CHALLENGE.value)] = Action.ALLOW.value
         return actions
 
 
@@ -66,11 +66,11 @@ def knows(shard: Shard, site: str) -> bool:
 def _sparing_the_unknown(shard: Shard, terms: Terms) -> Shard:
     """A missing value weighs as one never seen. Where a campaign rotates it, that would condemn everyone."""
     for slot, group in _MAY_LACK.items():
-        if shard.state.campaigns["defaults"][:, :, group, PEOPLE].max() > 0 and not terms.keys[:, slot].all():
-            shard, campaigns = copy.copy(shard), shard.state.campaigns.copy()
-            weights = campaigns["defaults"][:, :, group]
+        if shard.state.models["defaults"][:, :, group, PEOPLE].max() > 0 and not terms.keys[:, slot].all():
+            shard, models = copy.copy(shard), shard.state.models.copy()
+            weights = models["defaults"][:, :, group]
             weights[weights > 0] = 0
-            shard.state = shard.state._replace(campaigns=campaigns)
+            shard.state = shard.state._replace(models=models)
     return shard
 
 

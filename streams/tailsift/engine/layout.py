@@ -9,38 +9,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.terms.layout import JUDGED_SLOTS, Slot
+from tailsift.engine.terms.layout import GROUPS, JUDGED_SLOTS, SLOTS, Slot
 from tailsift.kernels.text import Bytes
 
 Records = NDArray[np.void]
 
-# A site's campaigns: first those with weights, then the operator's orders, then single addresses.
-MODELS = 12
-CEILING, ROBOT_POLICY, FIRST_ADDRESS = range(MODELS, MODELS + 3)
-CAMPAIGNS = 128
+MODELS = 12  # a site's campaigns that can have weights at once
+CAMPAIGNS = 128  # in all, with those that have closed and may resume
+CEILING, ROBOT_POLICY, FIRST_CAMPAIGN = range(3)  # the first two gather what the operator's settings stop
 SAMPLE_SIZE = 2048
 SKETCH_SIZE = 256
 REASONS = 3
 DAY = 86_400
-
-# Each group is one piece of evidence: the weight of its most specific term that has one.
-GROUP_STARTS = np.array(
-    [
-        Slot.IP,
-        Slot.ASN,
-        Slot.USER_AGENT,
-        Slot.JA4,
-        Slot.PATH,
-        Slot.URL,
-        Slot.REFERER,
-        Slot.CLIENT,
-        Slot.METHOD,
-        Slot.PROTOCOL,
-        Slot.ARRIVAL_AND_PAGE,
-    ]
-)
-GROUPS = len(GROUP_STARTS) - 1
 PEOPLE, USUAL = 0, 1  # what a campaign is weighed against
+
+# A tally fades at each of these horizons, in seconds: a burst, a window, the past windows, the past days.
+HORIZONS = np.array([20, 300, 7200, 14 * DAY])
+BURST, WINDOW, HOURS, DAYS = range(len(HORIZONS))
+# At each horizon it counts views, those whose clients proved to be people, and those with each behaviour.
+VIEWS, PROVED, FIRST_BEHAVIOUR = range(3)
+COUNTERS = 16
+BLANK, DISCARDED = SLOTS, SLOTS + 1  # scratch rows: one stays zero, and one is never read
 
 
 class Action(IntEnum):
@@ -54,8 +43,7 @@ class Sample(IntEnum):
 
     RECENT = 0
     RECENT_OTHERS = auto()
-    PAST = auto()
-    PAST_OTHERS = auto()
+    PAST = auto()  # of browsers that are not known to be people, without the attacks
     ARRIVALS = auto()  # of people, before they had shown it
     BROWSING = auto()  # of people, afterwards
 
@@ -83,12 +71,13 @@ class Rarity(IntEnum):
     RARE = auto()
     COLD = auto()  # only others than people have used it
     UNSEEN = auto()
-    COLD_VERSION = auto()  # of browser names: no person has used even this version
+    COLD_VERSION = auto()  # of user agents: no person has used even this version
     UNSEEN_VERSION = auto()  # both of those
     ASSET = auto()  # of paths
     NONE = auto()  # of queries
     NEW_TAG = auto()  # a query of tracking parameters alone
     REUSED_TAG = auto()
+    PROBE = auto()  # of pages: a private or account path that the site has never served
 
 
 class Pause(IntEnum):
@@ -96,9 +85,8 @@ class Pause(IntEnum):
 
     NONE = 0
     NEW_SITE = auto()
-    ALARM = auto()
+    ALARM = auto()  # a segment that people share is under attack
     DUE = auto()
-    ORDER = auto()  # the first request under one of the operator's orders
 
 
 def _record(**fields: object) -> np.dtype[np.void]:
@@ -116,68 +104,103 @@ TERM = _record(
     baseline="f4",  # allowed requests in past windows, fading
     people="f4",  # views by people, fading slowly
     own="f4",  # of a referer's host: signs that it is this site
-    viewed_at="f8",
-    usual="f4",  # unexplained views, fading
-    cusum="f4",  # evidence that they now come faster than that
-    surge_seconds="f4",
-    surge_views="f4",
-    alarmed_views="f4",  # at the surge's last alarm
-    lone_campaign="u1",  # of an address
-    is_app="?",  # of a section: apps use it, and load no assets
-    is_public="?",  # of a section: search engines take pages from it
-    is_proxy="?",  # of a wide network: it is a CDN's
     text_at="i8",
     weights=("i1", (MODELS, 2)),  # in decibans; 0 is no weight
+    is_document="?",  # of a template or a section: browsers show its pages
+    is_loaded="?",  # of a template or a section: pages pull it in
+    app_use="u1",  # of a section: above 0 if apps under a browser's name use it
+    is_served="?",  # of a path: a request for it has succeeded
+    is_form="?",  # of a path: it has been read and then posted
+    split_visits="u1",  # of a wide network: its clients that loaded assets for another address's page
+)
+
+TALLY = _record(
+    counts=("f4", (len(HORIZONS), COUNTERS)),
+    second="i8",  # that the counts are faded to
+    unsettled="f4",  # views whose assets may still come
+    untested="f4",  # views since the last test
+    unalarmed="f4",  # and since the last alarm
+    campaign_serial="u4",
+    until="f8",  # when its conviction lapses
+    marks="u4",  # bit i: counter i was evidence for the conviction
+    campaign="u1",
+    horizon="u1",  # at which it was convicted
+    evidence="f4",  # the sum of the tail scores
+    stopped="f4",  # requests since then
+    scores=("u1", COUNTERS),  # each behaviour's tail score, in decibans
 )
 
 CLIENT = _record(
     seen_at="f8",
+    viewed_at="f8",
     url="u8",  # of the last view
     path="u8",
+    read_path="u8",  # of the last view that was a read
+    last_path="u8",  # these two of the last request
     referer="u8",
+    template="u4",  # these two are the upper halves, for the last view
+    section="u4",
     fetched=("u8", 2),  # a Bloom filter of paths
     first_view="i8",  # places in the recent sample, from 1
     last_view="i8",
     visit="u4",
     views="u4",
-    loads="u2",  # since the last view
-    calls="u1",  # of this visit's loads, those that were sampled
-    burst="u1",
-    has_loaded="?",
-    has_left_apps="?",
-    is_person="?",
-    is_suspect="?",  # its last view was likelier an attack's than not
-    is_doubted="?",  # and that attack loads assets, so it is no example of a person
-    action="u1",  # of the last view
-    campaign="u1",
     campaign_serial="u4",
     score="f4",
+    trust="f4",  # the careless views that it may make before it is judged again
+    marks="u4",  # of the last view
+    loads="u1",  # since the last view
+    assets="u1",  # of those
+    harms="u1",  # its recent harmful views
+    harmless="u1",  # and the others, with its polls
+    breadth="u1",  # its rare pages, less twice the others
+    failed_calls="u1",  # likewise
+    app_calls="u1",  # bits: it has asked for a fixed URL that many do, and for a record
+    action="u1",  # of the last view
+    campaign="u1",
+    has_code="?",  # the last view's assets include a style sheet or a script
+    was_read="?",  # these four of the last view
+    was_redirected="?",
+    got_a_page="?",
+    is_on_a_usual_page="?",
+    is_person="?",
+    is_example="?",  # it was taken into the sample of people
+    is_held="?",  # its campaign loads assets, so loading them does not clear it
+    has_loaded="?",  # these two in this visit
+    has_shown_life="?",
 )
 
 VIEW = _record(
     time="f8",
+    past_place="i8",  # of its copy in the past sample
     keys=("u4", JUDGED_SLOTS),  # the upper halves
     weight="f4",  # the number of views that this one stands for
+    vote="f4",  # what it added to its segments' tallies
     membership="f4",  # the belief that it is part of `campaign_serial`
     campaign_serial="u4",
     visit="u4",
-    past_place="i8",  # of its copy in the past sample
     rank="u4",  # the views before it in its visit
-    loads="u1",  # of a visit's first view: the assets and pages that came after, as far as they are counted
-    pages="u1",
+    bytes="f4",  # these three include what was loaded with it
+    duration_ms="f4",
+    requests="u2",
+    previous="u2",  # how many places earlier its client's last view is; 0 if there is none
     status="u2",
+    marks="u4",  # bit i: it counts towards counter i
+    risks="u4",  # the same, for the harms that it could do, before its response is known
     sender="u1",
     client="u1",
     arrival="u1",
     agent="u1",
     path="u1",
     query="u1",
+    page="u1",
     action="u1",
     is_read="?",
     from_proxy="?",
-    in_app="?",
-    is_public="?",
     followed="?",  # its client went on to act like a person
+    went_on="?",  # or at least went on from it, as people do
+    is_counted="?",  # in its campaign's size
+    convicted="i1",  # the segment that it was stopped for, or -1
 )
 
 SITE = _record(
@@ -189,82 +212,160 @@ SITE = _record(
     agreeing="i8",  # lines in a row far ahead of the clock, or (negative) far behind it
     agreed_time="f8",
     lines_on_clock="i8",
+    left_at="f8",  # the clock before its last leap, while that may yet prove wrong
+    left_behind="i8",  # lines since then that carry on from there
+    false_leaps="i8",
     born="f8",
+    second="i8",  # of the clock
+    gap="f8",  # the usual one between seconds that have a line
+    seconds=("f8", (3, len(HORIZONS))),  # watched, as each recent sample saw them and in full; fading
     window="i8",
     first_window="i8",
     first_day="i8",
     requests="i8",
     in_window="i8",
+    views_in_window="i8",
     allowed="i8",
     baseline="f8",
-    visits="f8",  # of people, fading slowly
+    visits="f8",  # of the examples of people, fading slowly
     people="f8",
     own="f8",
+    arrivals=("f8", len(HORIZONS)),  # of people, fading
+    mid_visits="f8",  # that began before the log did; fading as a window does
+    habits=("f4", (2, COUNTERS)),  # the counters of people's first views, and of their later ones
     asset_share="f8",  # of the visits that showed life, those that did it by loading assets
     loaded_at="f8",  # when one last did, and the usual time between them
     load_gap="f8",
-    verified="i8",  # requests from verified search engines
+    first_loads=("f8", 3),  # visits whose first view had assets; those assets; and those visits with code
+    has_user_agents="?",
     sampled=("i8", len(Sample)),
     sample_load=("f8", len(Sample)),
     sampled_at=("f8", len(Sample)),
-    fatigue=("f8", (2, 2)),
-    alarmed_at=("f8", (2, 2)),
-    views="i8",
-    due_views="i8",
+    opened="i8",  # campaigns, in all
+    reviewed="f8",  # the site's requests that have been spent on reviews
     due_at="f8",
-    models="i8",  # bit i: campaign i is open
+    has_crowd="?",
+    models="i8",  # bit i: model i is in use
 )
 
 CAMPAIGN = _record(
     serial="u4",  # 0 where the place is free
     incident="u8",
-    of_others="?",
-    is_surge="?",
+    is_open="?",  # as last published
+    is_due="?",  # the review must look at it
+    has_news="?",  # another of its addresses has been convicted; the review hears of it from `news_at`
+    news_at="f8",
+    due_at="f8",
+    has_model="?",
     is_crowd="?",
+    of_others="?",
+    segment="u1",  # that gave it away, its tally's key, and the slots and upper halves of its terms
+    key="u8",
+    slots=("i1", 3),
+    halves=("u4", 3),
+    marks="u4",  # these three as in that segment's tally
+    horizon="u1",
+    scores=("u1", COUNTERS),
+    members="f8",  # views, in all
+    recent="f8",  # in the last hours
+    due_members="f8",
+    load="f8",  # members, fading over `memory` seconds
+    least_load="f8",  # below which it is not running
+    due_load="f8",
+    memory="f8",
+    seen_at="f8",
+    running_at="f8",
+    requests=("i8", len(Action)),
+    bytes="f8",
+    duration_ms="f8",
+    sketches=("u1", (2, SKETCH_SIZE)),  # HyperLogLog registers of addresses and user agents
+)
+
+MODEL = _record(
+    campaign="u1",
     is_weak="?",  # it has far fewer addresses than the site has visits
     loads_assets="?",
-    rotates="?",  # of one address: any client there is the campaign's
-    only_writes="?",
     defaults=("i1", (GROUPS, 2)),
     challenge_weight="f4",  # the least weight of evidence against being a person
     block_weight="f4",
     challenge_odds="f4",  # the least odds, in decibans
     block_odds="f4",
     rates=("f8", 2),  # of people's visits and of usual views, a second
-    members="f8",  # in all
-    due_members="f8",
     cleared="f8",  # flagged clients that then acted like people
     due_cleared="f8",
-    load="f8",  # members, fading over `memory` seconds
-    due_load="f8",
-    memory="f8",
-    seen_at="f8",
-    counted_at="f8",
-    requests=("i8", len(Action)),
-    bytes="f8",
-    duration_ms="f8",
-    sketches=("u1", (2, SKETCH_SIZE)),  # HyperLogLog registers of addresses and browser names
 )
 
 CONTENDER = _record(key="u8", size="f8")  # a site that is waiting for a place of its own
 
-SHARD = _record(requests="i8", text_end="i8", retired_sites="i8")
+SHARD = _record(requests="i8", text_end="i8", retired_sites="i8", tallied="i8")
 
 # Where the scan is to start, and what it tells its caller when it stops.
-PROGRESS = _record(
-    only_reads="?", row="i8", reasons="i8", readings="i8", pause="i8", site="i8", slot="i8", onset="f8"
-)
+PROGRESS = _record(only_reads="?", row="i8", reasons="i8", readings="i8", pause="i8", site="i8")
 
 LIMITS = _record(
     window_seconds="i8",
     window_requests="i8",
     past="i8",
     past_days="i8",
+    may_stop="?",
     has_ceilings="?",
     ceilings=("i8", len(Slot)),
 )
 
-VERDICT = _record(action="u1", incident="u8", score="f8", tail="f8", tfidf="f8")
+# `signs` has the behaviours' tail scores, for a request that is stopped for its segment's conviction.
+VERDICT = _record(
+    action="u1", is_load="?", signs=("u1", COUNTERS), incident="u8", score="f8", tail="f8", tfidf="f8"
+)
+
+# What the behaviours are read from, beside the view and the client. It is not saved.
+CONTEXT = _record(
+    is_browser="?",  # it claims to be one
+    is_doubtful="?",  # and has yet to show that it is
+    is_trusted="?",  # or has shown it
+    is_asset="?",
+    is_document="?",
+    is_rare="?",  # few people read the page
+    is_fresh="?",  # and hardly anyone has asked for it lately
+    is_hot="?",  # it has a good share of the window's views
+    is_served="?",
+    is_form="?",
+    is_known_form="?",  # and not just by its name
+    is_call="?",  # of an app, or of a page that this client never fetched
+    is_app="?",
+    is_sent_back="?",  # to the page from which it has just posted
+    has_knocked="?",  # at its last view
+    is_in_mid_visit="?",
+    is_wandering="?",  # its client has gone through many rare pages
+    is_probe="?",  # no link led to it, and it is a private or account path that has never been served
+    names_itself="?",  # as its referer
+    is_linked="?",  # from a page that the client fetched, at a person's pace
+    is_hurried="?",
+    is_new_network="?",
+    has_referers="?",  # the log has them
+    has_assets="?",
+    has_people="?",
+    path_kind="u1",
+    trust="f4",
+    convicted="i4",  # the segment that it was stopped for, or -1
+    model="i4",  # that it belongs to, or -1
+    campaign="i4",  # or -1
+)
+
+# What a test found in a segment's tally.
+FINDING = _record(
+    segment="i8",
+    horizon="i8",
+    marks="u4",
+    scores=("u1", COUNTERS),
+    evidence="f8",
+    is_guilty="?",
+    key="u8",  # these three as in a campaign
+    slots=("i1", 3),
+    halves=("u4", 3),
+    surge="f8",  # the tail score of its views against its own past
+    rank="f8",  # among those that would raise an alarm
+)
+IN_HAND, BEST, ALARM = range(3)  # the scratch findings
 
 # One term as a request found it. `trait` numbers the text of a term that the judge made.
 READING = _record(
@@ -286,8 +387,10 @@ class State(NamedTuple):
     sites: Records  # the first is the overflow site
     contenders: Records
     campaigns: Records  # [site, place]
+    models: Records  # [site, model]
     samples: Records  # [site, sample, place]
     terms: Table
+    tallies: Table
     clients: Table
     texts: Bytes
 
@@ -304,6 +407,10 @@ class Scratch(NamedTuple):
     rows: Records
     client: Records  # and a blank one
     page: Records  # just one view
+    context: Records  # just one
+    segments: NDArray[np.uint64]  # the keys of the view's tallies; 0 where it has no such segment
+    tally_places: NDArray[np.int64]
+    findings: Records  # the one in hand, a segment's best, and the one that raised an alarm
 
 
 class Output(NamedTuple):

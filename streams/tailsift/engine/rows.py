@@ -4,11 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.judge.visits import is_a_proxy
-from tailsift.engine.layout import (
-    Scratch,
-    State,
-    Table,
-)
+from tailsift.engine.layout import BLANK, Scratch, State, Table
 from tailsift.engine.terms.layout import SLOTS, Slot, Terms
 from tailsift.engine.windows.counts import Mark, bring_up, count_request, count_term, day_of
 from tailsift.engine.windows.table import bucket, claim, find, worth_of
@@ -19,9 +15,9 @@ from tailsift.kernels.text import Record
 
 AHEAD = 4  # requests
 CLIENT_SLOT = SLOTS
-BLANK = SLOTS  # the scratch row that stays zero
 _ALWAYS_READ = np.array(
-    [Slot.IP, Slot.WIDE_NETWORK, Slot.VERSION, Slot.PATH, Slot.SECTION, Slot.REFERER_HOST], np.uint8
+    [Slot.IP, Slot.WIDE_NETWORK, Slot.VERSION, Slot.PATH, Slot.TEMPLATE, Slot.SECTION, Slot.REFERER_HOST],
+    np.uint8,
 )
 _OFTEN_NEW = np.array(
     [Slot.IP, Slot.NETWORK, Slot.WIDE_NETWORK, Slot.USER_AGENT, Slot.PATH, Slot.REFERER], np.uint8
@@ -87,7 +83,7 @@ def load_client(table: Table, scratch: Scratch, site: Record, facts: Record) -> 
     key = _client_key(scratch.keys[Slot.IP.value], scratch.keys[Slot.USER_AGENT.value])
     place = find(table.keys, key)
     if place < 0 and is_a_proxy(scratch, facts):
-        # A CDN sends one visitor's requests from many addresses, so only the name is left to go by.
+        # A CDN sends one visitor's requests from many addresses, so only the user agent is left to go by.
         key = _client_key(site.salt, scratch.keys[Slot.USER_AGENT.value])
         place = find(table.keys, key)
     scratch.keys[CLIENT_SLOT], scratch.places[CLIENT_SLOT] = key, place
@@ -101,7 +97,11 @@ def store(state: State, scratch: Scratch, slots: NDArray[np.uint8], site: Record
     for slot in slots:
         row = scratch.rows[slot]
         place = np.uint64(claim(terms.keys, terms.worth, scratch.keys[slot], scratch.places[slot]))
-        terms.worth[place] = worth_of(requests, 1 + row.tf + row.baseline + 16 * row.people, len(terms.keys))
+        terms.worth[place] = worth_of(
+            requests,
+            1 + row.tf + row.baseline + 16 * (row.people + row.is_served * row.is_form) + row.is_served,
+            len(terms.keys),
+        )
         copy_record(terms.rows[place], row)
         count_term(row, mark, terms.rows[place])
     client = scratch.client[0]
@@ -110,7 +110,7 @@ def store(state: State, scratch: Scratch, slots: NDArray[np.uint8], site: Record
     )
     copy_record(clients.rows[place], client)
     clients.worth[place] = worth_of(
-        requests, min(client.views, 2) + 4.0 * client.is_person, len(clients.keys)
+        requests, min(client.views, 2) + 4.0 * (client.is_person or client.harmless > 4), len(clients.keys)
     )
 
 

@@ -21,6 +21,10 @@ _GOOGLE = re.compile(
     re.I,
 )
 _BING = re.compile(r"bingbot|bingpreview|adidxbot|msnbot", re.I)
+_HEADLESS = re.compile(r"headless|phantomjs|playwright|puppeteer|selenium", re.I)
+_SENDERS = {"search-engine": Sender.SEARCH_ENGINE, "http-library": Sender.APP, "scanner": Sender.APP}
+# Chrome's prefetch proxy fetches pages for people who see them among Google's results, and no assets.
+PREFETCH_PROXY = ("72.14.201.0/24", "193.186.4.0/24", "162.120.184.0/23")
 _MILDEST_FIRST = (Policy.ALLOW, Policy.CHALLENGE, Policy.BLOCK)
 _CLIMBS = r"(?i)(\.|%2e){2}"  # a path that climbs out of an allowed folder
 
@@ -29,15 +33,14 @@ class Senders:
     def __init__(self, settings: Settings) -> None:
         robots, ranges = known_robots(), settings.robots
         self._allow, self._allowed_addresses = settings.allow, Ranges(settings.allow.addresses)
-        self._senders = np.array(
-            [Sender.SEARCH_ENGINE if robot.kinds[0] == "search-engine" else Sender.ROBOT for robot in robots]
-        )
+        self._senders = np.array([_sender_of(robot) for robot in robots])
         self._policies = np.array(robot_policies(settings, robots))
         self._engines = [
             (np.array([bool(names.search(robot.name)) for robot in robots]), Ranges(networks))
             for names, networks in ((_GOOGLE, ranges.google_ranges), (_BING, ranges.bing_ranges))
         ]
         self._any_engine = Ranges(ranges.google_ranges + ranges.bing_ranges)
+        self._prefetch_proxy = Ranges(PREFETCH_PROXY)
 
     def settle(self, requests: pl.DataFrame, terms: Terms) -> None:
         """Fill in each request's sender and policy."""
@@ -59,6 +62,8 @@ class Senders:
             facts["sender"][real], facts["policy"][real] = Sender.VERIFIED.value, Policy.ALLOW.value
 
         allow, policy = self._allow, facts["policy"]
+        is_prefetch = self._prefetch_proxy.hold(facts["address"])
+        policy[is_prefetch & (facts["sender"] == Sender.BROWSER.value) & facts["is_read"]] = Policy.ALLOW
         if allow.addresses:
             policy[self._allowed_addresses.hold(facts["address"])] = Policy.ALLOW
         if allow.user_agents:
@@ -71,6 +76,10 @@ class Senders:
                 pl.any_horizontal(paths.str.starts_with(prefix) for prefix in allow.paths)
             ).to_series()
             policy[(is_under & ~paths.str.contains(_CLIMBS)).to_numpy()] = Policy.ALLOW
+
+
+def _sender_of(robot: Robot) -> Sender:
+    return Sender.HEADLESS if _HEADLESS.search(robot.name) else _SENDERS.get(robot.kinds[0], Sender.ROBOT)
 
 
 def spared_conditions(settings: Settings, search_engines: bool = False) -> list[Condition]:

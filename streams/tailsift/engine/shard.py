@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from tailsift.engine import layout
 from tailsift.engine.layout import Output, Pause, Scratch, State, Table
-from tailsift.engine.review.campaign import Alarm, Casebook
+from tailsift.engine.review.alarms import on_alarm
+from tailsift.engine.review.campaign import Casebook
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.surges import on_alarm
-from tailsift.engine.review.upkeep import on_due, on_order
+from tailsift.engine.review.upkeep import on_due
 from tailsift.engine.scan import scan
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
-from tailsift.engine.terms.layout import LABELS, SLOTS, Sender, Terms
+from tailsift.engine.terms.layout import LABELS, SLOTS, Terms
+from tailsift.engine.windows.tallies import WHOLE_SITE
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings
 
 _CONTENDERS = 1024
 _TEXT_BYTES_PER_TERM = 16
+_TERMS_PER_TALLY, _LEAST_TALLIES = 8, 1024
 _LINE_BYTES = 64
 
 
@@ -39,9 +41,13 @@ class Shard:
             traits=np.full(SLOTS, -1),
             bounds=np.zeros(SLOTS),
             weights=np.zeros(SLOTS),
-            rows=np.zeros(SLOTS + 1, layout.TERM),
+            rows=np.zeros(layout.DISCARDED + 1, layout.TERM),
             client=np.zeros(2, layout.CLIENT),
             page=np.zeros(1, layout.VIEW),
+            context=np.zeros(1, layout.CONTEXT),
+            segments=np.zeros(WHOLE_SITE + 1, np.uint64),
+            tally_places=np.zeros(WHOLE_SITE + 1, np.int64),
+            findings=np.zeros(3, layout.FINDING),
         )
 
     def process(
@@ -61,26 +67,22 @@ class Shard:
                 found = self.close_site(index, withdraw=True)
                 self._admit(index, sites[row], int(terms.facts["site"][row]))
             else:
-                found = self._review(index, progress, terms.facts["sender"].item(row) != Sender.BROWSER)
+                found = self._review(index, pause)
             published += [(row, record) for record in found]
 
     def close_site(self, index: int, withdraw: bool) -> list[Incident | Rule]:
         if index not in self.books:
             return []
         case = Case(self.state, index, self.books[index], self._settings)
-        for campaign in list(case.book.campaigns):
+        for campaign in case.open_campaigns():
             case.close(campaign, withdraw)
         return case.finish()
 
-    def _review(self, index: int, progress: np.void, others: bool) -> list[Incident | Rule]:
-        case, slot = Case(self.state, index, self.books[index], self._settings), int(progress["slot"])
-        if (pause := int(progress["pause"])) == Pause.ALARM:
-            key = int(self._scratch.keys[slot]) >> 32
-            on_alarm(case, Alarm(slot, key, float(progress["onset"]), others))
-        elif pause == Pause.ORDER:
-            on_order(case, slot)
-        else:
-            on_due(case)
+    def _review(self, index: int, pause: int) -> list[Incident | Rule]:
+        case = Case(self.state, index, self.books[index], self._settings)
+        if pause == Pause.ALARM:
+            on_alarm(case, self._scratch)
+        on_due(case)
         return case.finish()
 
     def _admit(self, index: int, name: str, key: int) -> None:
@@ -90,7 +92,7 @@ class Shard:
         salt = hashlib.sha256(f"{key} {self.state.shard['retired_sites'][0]}".encode()).digest()
         site = sites[index]
         site["key"], site["salt"], site["size"] = key, int.from_bytes(salt[:8]) & ~1, size
-        site["due_at"] = math.inf
+        site["due_at"], self.state.campaigns[index] = math.inf, np.zeros((), layout.CAMPAIGN)
         self.books[index] = Casebook(name)
 
 
@@ -108,8 +110,10 @@ def _blank_state(settings: Settings) -> State:
         sites=np.zeros(sites, layout.SITE),
         contenders=np.zeros(_CONTENDERS, layout.CONTENDER),
         campaigns=np.zeros((sites, layout.CAMPAIGNS), layout.CAMPAIGN),
+        models=np.zeros((sites, layout.MODELS), layout.MODEL),
         samples=_sparse_zeros((sites, len(layout.Sample), layout.SAMPLE_SIZE), layout.VIEW),
         terms=table(sizes.terms_per_shard, layout.TERM),
+        tallies=table(max(sizes.terms_per_shard // _TERMS_PER_TALLY // 8 * 8, _LEAST_TALLIES), layout.TALLY),
         clients=table(sizes.clients_per_shard, layout.CLIENT),
         texts=np.zeros(max(_TEXT_BYTES_PER_TERM * sizes.terms_per_shard, 2**16), np.uint8),
     )
@@ -124,5 +128,13 @@ def _sparse_zeros(shape: tuple[int, ...], row: np.dtype[np.void]) -> NDArray[np.
 def _limits(settings: Settings) -> np.void:
     windows = settings.windows
     ceilings = [getattr(settings.ceilings, label, 0) for label in LABELS]
-    values = (windows.seconds, windows.requests, windows.past, windows.past_days, any(ceilings), ceilings)
+    values = (
+        windows.seconds,
+        windows.requests,
+        windows.past,
+        windows.past_days,
+        settings.judge.harm > 0,
+        any(ceilings),
+        ceilings,
+    )
     return np.array([values], layout.LIMITS)[0]  # type: ignore[no-any-return]

@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.columns import times_of
+from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
 from tailsift.engine.terms.layout import LABELS, SLOTS, Slot, Terms
@@ -33,7 +34,7 @@ from tailsift.kernels.memory import copy_bytes
 from tailsift.kernels.text import Bytes, Record, Text
 
 ACTION_NAMES = [action.name.lower() for action in Action]
-_FIXED_BYTES = 400  # more than a verdict or a reading takes, apart from the request's own text
+_FIXED_BYTES = 700  # more than a verdict or a reading takes, apart from the request's own text
 
 _ID, _TIME, _SITE, _IP, _ACTION, _SCORE = map(
     literal, ['{"id":"', '","time":"', '","site":"', '","ip":"', '","action":"', '","score":']
@@ -48,13 +49,15 @@ _TERM, _TF, _DF, _STREAK, _EXPECTED, _INTENSITY, _WEIGHT, _DAY_TF, _DAY_DF, _DAY
     ['{"term":"', '","tf":', ',"df":', ',"streak":', ',"expected":', ',"intensity":', ',"weight":',
      ',"day_tf":', ',"day_df":', ',"day_streak":'],
 )  # fmt: skip
+_SIGNS, _NEXT_KEY, _END_KEY, _END_OBJECT = map(literal, [',"signs":{"', ',"', '":', "}"])
 _QUOTE, _END_ITEM, _END_LINE, _END_LIST = literal('"'), literal("},"), literal("}\n"), ord("]")
 
 
 class _Words(NamedTuple):
     """Text that is the same in every batch."""
 
-    text: Text  # the actions, then the robots, then what goes before each kind of term
+    text: Text  # the actions, the signs, the robots, then what goes before each kind of term
+    first_sign: int
     first_robot: int
     first_label: NDArray[np.int64]  # by slot; a trait has one for each of its values
 
@@ -97,10 +100,12 @@ def _by_row(readings: Records) -> Records:
 
 @functools.cache
 def _words() -> _Words:
-    names = [*ACTION_NAMES, *(robot.name for robot in known_robots())]
+    names = [*ACTION_NAMES, *SIGN_NAMES, *(robot.name for robot in known_robots())]
     labels = [trait_texts().get(Slot(slot), [f"{LABELS[slot]}:"]) for slot in range(SLOTS)]
     text = Text.of(pl.Series(names + [label for some in labels for label in some]))
-    return _Words(text, len(Action), np.cumsum([len(names), *map(len, labels)]))
+    return _Words(
+        text, len(Action), len(Action) + len(SIGN_NAMES), np.cumsum([len(names), *map(len, labels)])
+    )
 
 
 @of_fixed_types
@@ -146,6 +151,7 @@ def _write(
                 at = put(out, _put_reading(out, at, words, terms, reasons[reason]), _END_ITEM)
                 reason += 1
             out[at - 1] = _END_LIST
+            at = _put_signs(out, at, words, verdict)
         if len(readings):
             at = put(out, at, _TERMS)
             while reading < len(readings) and readings[reading].row == row:
@@ -155,6 +161,17 @@ def _write(
             out[at - 1] = _END_LIST
         at = put(out, at, _END_LINE)
     return at
+
+
+@step
+def _put_signs(out: Bytes, at: int, words: _Words, verdict: Record) -> int:
+    start = at
+    for counter in range(words.first_robot - words.first_sign):
+        if verdict.signs[counter]:
+            at = put(out, at, _SIGNS) if at == start else put(out, at, _NEXT_KEY)
+            at = put(out, _put_string(out, at, words.text, words.first_sign + counter), _END_KEY)
+            at = put_number(out, at, verdict.signs[counter] / 10)
+    return at if at == start else put(out, at, _END_OBJECT)
 
 
 @step

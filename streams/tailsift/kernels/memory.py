@@ -15,6 +15,13 @@ def _type_copy_record(context: Any, target: Any, source: Any) -> Any:
     return types.void(target, target), emit
 
 
+def _type_clear_record(context: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, records: Any) -> None:
+        cgutils.memset(builder, records[0], ir.IntType(64)(target.size), 0)
+
+    return types.void(target), emit
+
+
 def _type_copy_bytes(context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         into = pointer_to(context, builder, target, arguments[0], arguments[1])
@@ -52,6 +59,7 @@ def pointer_to(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> An
 
 
 copy_record = intrinsic(_type_copy_record)  # (target, source); an assignment goes byte by byte
+clear_record = intrinsic(_type_clear_record)
 copy_bytes = intrinsic(_type_copy_bytes)  # (target, at, source, start, count), which must not overlap
 word_at = intrinsic(_type_word_at)  # (bytes, at): eight of them, little-endian, at any alignment
 prefetch = intrinsic(_type_prefetch)  # (array, at)

@@ -1,106 +1,200 @@
-"""Notices a term whose page views come faster than they used to, over any span from seconds to hours.
+"""Puts the segments of a view to the test, and acts on what is found.
 
-Page's CUSUM, of the usual rate against three times that, finds where a surge began. An alarm needs the
-Poisson tail of the views since then, against twice the usual rate, to pass `LEVEL`.
+A guilty segment with no people in it is convicted, and its next requests are stopped. One that people
+share raises an alarm if it surges or swarms, and the review then fits weights to it.
 """
 
-import math
-
-import numpy as np
-
-from tailsift.engine.layout import Client, Scratch
-from tailsift.engine.terms.layout import Sender, Slot
+from tailsift.engine.judge.behaviours import (
+    AUTOMATION,
+    HARMS,
+    PRIORS,
+    floods,
+    no_assets,
+    rare_pages,
+    scatters,
+)
+from tailsift.engine.judge.campaigns import is_current
+from tailsift.engine.judge.convictions import IS_SENDER, convict, is_pure, name_finding, stands
+from tailsift.engine.judge.evidence import (
+    ALARM_EVIDENCE,
+    LEAST_EVIDENCE,
+    LEAST_SIDE,
+    LEAST_SURGE,
+    LEAST_TFIDF,
+    ONE_SOURCE,
+    add_score,
+    decide,
+    one_name,
+    one_source,
+    peoples_rate,
+    proposal,
+    score_of,
+    surge,
+    swarms,
+    weigh,
+)
+from tailsift.engine.layout import (
+    ALARM,
+    BEST,
+    BURST,
+    DAYS,
+    HORIZONS,
+    HOURS,
+    IN_HAND,
+    VIEWS,
+    WINDOW,
+    Rarity,
+    Records,
+    Scratch,
+    Table,
+)
+from tailsift.engine.terms.layout import SEGMENTS, Reach, Slot
+from tailsift.engine.windows.scores import term_tfidf
+from tailsift.engine.windows.tallies import ADDRESS, PARTS, REACH, WHOLE_SITE
 from tailsift.kernels.compiler import signed, step
+from tailsift.kernels.memory import copy_record
 from tailsift.kernels.text import Record
 
-MEMORY = 7200.0  # seconds over which the usual rate is taken
-LEVEL = 14.0  # in nats: one in a million, since thousands of terms are tested
-_CUSUM_MULTIPLE = 3.0
-# Visits from new addresses come more evenly than any other count, so a smaller rise in them tells.
-TAIL_MULTIPLES = np.where(np.arange(len(Slot)) == Slot.ENTRANCE, 1.3, 2.0)
-# The least views in a surge, by [is not a browser, is one address].
-_LEAST_VIEWS = np.array([[5.0, 16.0], [6.0, 300.0]])
-_LEAST_IMPOSTORS = 3.5  # a search engine's name from elsewhere is evidence in itself
-_RETRY = np.array([1.25, 1.35])  # each further alarm in one surge needs this many times the views
-# Each of a site's recent alarms raises the bar for the next, which bounds the work that they can cause.
-_FATIGUE, _FATIGUE_SECONDS = 1 / 16, 300.0
-_WATCHED = np.array(
-    [
-        Slot.PATH_RARITY,  # alone, of the further pages of those who have shown life
-        Slot.IP,
-        Slot.ENTRANCE,
-        Slot.ARRIVAL,
-        Slot.ARRIVAL_AND_PAGE,
-        Slot.ARRIVAL_AND_AGENT,
-        Slot.AGENT_RARITY,
-        Slot.USER_AGENT,
-        Slot.TEMPLATE,
-        Slot.WIDE_NETWORK,
-        Slot.ASN,
-        Slot.COUNTRY,
-        Slot.JA4,
-        Slot.HEADERS,
-    ]
-)
+CROWD = 100  # visits
+GRANT = 200_000  # requests' worth of reviews that a site may have before it has paid for any
+LEAST_VIEWS = 3.5
+_SUBTLE_VIEWS = 20  # of a surge that loads its assets and breaks nothing
+_RETEST, _REALARM = 0.1, 0.3  # growth, in a segment's views
+_DEBT_FOR_A_VIEW = 20_000  # while the reviews are in debt, an alarm needs more views
+_BLATANT = HARMS & AUTOMATION | 1 << no_assets
+_NAME_AT_PAGE = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT, Slot.PATH))
+_PAGE = SEGMENTS.index((Reach.FEW, Slot.METHOD, Slot.PATH, Slot.ARRIVAL))
+_IS_SOURCE = IS_SENDER & (PARTS[:, 1] < 0)
+_HAS_PAGE_RARITY = (Slot.PAGE_RARITY.value == PARTS).any(axis=1)
 
 
 @step
-def watch(scratch: Scratch, site: Record, progress: Record) -> bool:
-    """Count the view, as far as no campaign explains it. True if that raises an alarm."""
-    view, raised = scratch.page[0], False
-    others = signed(view.sender != Sender.BROWSER)
-    if view.client == Client.SAME_URL_AGAIN or view.membership > 0.99:
+def examine(
+    table: Table, scratch: Scratch, site: Record, campaigns: Records, limits: Record, count: int
+) -> bool:
+    """Test the first `count` of the view's segments. True if that raises an alarm."""
+    at, best, alarm = scratch.context[0], scratch.findings[BEST], scratch.findings[ALARM]
+    # Without people to compare with there are no weights, and so a swarm's segment is stopped whole.
+    can_weigh, alarm.rank = at.is_browser and at.has_people, 0.0
+    for segment in range(count):
+        if not _is_proposed(table, scratch, site, campaigns, limits, segment):
+            continue
+        tally = table.rows[scratch.tally_places[segment]]
+        is_probing = _HAS_PAGE_RARITY[segment] and scratch.page[0].page == Rarity.PROBE
+        is_narrow, is_guilty = REACH[segment] != Reach.MANY or is_probing, False
+        if segment != ADDRESS and _surges(table, scratch, site, campaigns, segment):
+            debt = max(site.reviewed - site.requests - GRANT, 0) / _DEBT_FOR_A_VIEW
+            has_grown = tally.unalarmed >= _REALARM * tally.counts[best.horizon, VIEWS] + debt
+            best.rank = best.surge + best.evidence + 1000 * best.is_guilty
+            if has_grown and can_weigh and at.convicted < 0 and best.rank > alarm.rank:
+                copy_record(alarm, best)
+                name_finding(alarm, scratch, segment)
+            is_guilty = best.is_guilty and (is_narrow or not can_weigh)
+        if not limits.may_stop or not (segment == ADDRESS or is_pure(scratch, tally, site, segment)):
+            continue
+        if is_guilty or (is_narrow and _is_guilty(tally, scratch, site, segment)):
+            convict(table, scratch, site, campaigns, segment)
+    if alarm.rank:
+        table.rows[scratch.tally_places[alarm.segment]].unalarmed = 0
+    return bool(alarm.rank)
+
+
+@step
+def _is_proposed(
+    table: Table, scratch: Scratch, site: Record, campaigns: Records, limits: Record, segment: int
+) -> bool:
+    """Whether it has grown since its last test, and its tf-idf makes it worth another."""
+    if not scratch.segments[segment]:
         return False
-    observed = MEMORY * -math.expm1((site.born - site.clock - 1) / MEMORY)
-    # Requests are not independent trials: after its first few, a client counts only against its address.
-    first, last = 1, len(_WATCHED) if view.client <= Client.FEW_PAGES_NO_ASSETS - others else 2
-    for slot in _WATCHED[:1] if view.client == Client.BROWSING else _WATCHED[first:last]:
-        if not scratch.keys[slot]:
-            continue
-        row: Record = scratch.rows[slot]
-        lone = signed(slot == Slot.IP or view.client == Client.BROWSING)
-        _count(
-            row,
-            (1.0 - view.membership) / (1 if slot == Slot.IP or view.rank == 0 else 3),
-            site.clock,
-            observed,
-        )
-        is_impostor = view.sender == Sender.UNVERIFIED and slot == Slot.USER_AGENT
-        least = _LEAST_IMPOSTORS if is_impostor else _LEAST_VIEWS[others, lone]
-        if raised or row.surge_views < max(least, _RETRY[lone] * row.alarmed_views):
-            continue
-        fatigue = site.fatigue[others, lone] * math.exp(
-            (site.alarmed_at[others, lone] - site.clock) / _FATIGUE_SECONDS
-        )
-        if (
-            row.surge_views >= least * (1 + fatigue)
-            and _surprise(row, observed, float(TAIL_MULTIPLES[slot])) >= LEVEL
-        ):
-            site.fatigue[others, lone], site.alarmed_at[others, lone] = fatigue + _FATIGUE, site.clock
-            row.alarmed_views = row.surge_views
-            raised, progress.slot, progress.onset = True, slot, site.clock - row.surge_seconds
-    return raised
+    tally, window_tfidf = table.rows[scratch.tally_places[segment]], 0.0
+    is_settled = stands(tally, site, campaigns) and tally.until > site.clock + HORIZONS[WINDOW]
+    views = tally.counts[min(signed(tally.horizon), HOURS) if is_settled else WINDOW, VIEWS]
+    if tally.counts[DAYS, VIEWS] < LEAST_VIEWS - 1 or tally.untested < _RETEST * views:
+        return False
+    tally.untested = 0
+    for slot in PARTS[segment]:
+        window_tfidf += term_tfidf(scratch.rows[slot], site, limits) if slot >= 0 else 0.0
+    return proposal(tally, table.rows[scratch.tally_places[WHOLE_SITE]], window_tfidf) >= LEAST_TFIDF
 
 
 @step
-def _count(row: Record, views: float, clock: float, observed: float) -> None:
-    if row.viewed_at != clock and row.usual:
-        passed = clock - row.viewed_at
-        row.cusum -= (_CUSUM_MULTIPLE - 1) * row.usual / observed * passed
-        row.surge_seconds += passed
-        row.usual *= math.exp(-passed / MEMORY)
-        if row.cusum <= 0:
-            row.cusum = row.surge_seconds = row.surge_views = row.alarmed_views = 0
-    row.viewed_at = clock
-    row.usual += views
-    row.surge_views += views
-    row.cusum += views * math.log(_CUSUM_MULTIPLE)
+def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> bool:
+    """The longest horizon at which it is guilty becomes the best finding."""
+    best, of_others = scratch.findings[BEST], not scratch.context[0].is_browser
+    for horizon in range(DAYS, -1, -1):
+        views = tally.counts[horizon, VIEWS]
+        if views < LEAST_VIEWS - 1:
+            break
+        may_flood = segment == ADDRESS and horizon == WINDOW and views > CROWD
+        if horizon < DAYS and views > (1 - _RETEST) * tally.counts[horizon + 1, VIEWS] and not may_flood:
+            continue  # they are the same views again
+        is_flood = may_flood and surge(tally, site, of_others, horizon) >= LEAST_SURGE
+        weigh(
+            tally,
+            site,
+            segment,
+            horizon,
+            score_of(tally, horizon, floods, PRIORS[floods]) * is_flood,
+            False,
+            best,
+        )
+        if best.is_guilty and best.evidence >= LEAST_EVIDENCE:
+            return True
+    return False
 
 
 @step
-def _surprise(row: Record, observed: float, multiple: float) -> float:
-    """The exponent of Chernoff's bound on the tail."""
-    seconds = row.surge_seconds + 1.0
-    rate = (max(row.usual - row.surge_views, 0.0) + 1) / max(observed - seconds, observed / 4)
-    expected, views = multiple * rate * seconds, row.surge_views
-    return views * math.log(views / expected) - views + expected if views > expected else 0.0
+def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> bool:
+    """Whether it is far larger than it should be: an attack if the best finding is guilty, or else a crowd."""
+    at, found, tally = (
+        scratch.context[0],
+        scratch.findings[IN_HAND],
+        table.rows[scratch.tally_places[segment]],
+    )
+    is_found = is_swarm = False
+    for horizon in range(DAYS):
+        views = tally.counts[horizon, VIEWS]
+        if views < LEAST_VIEWS:
+            continue
+        is_swarm |= swarms(tally, site, not at.is_browser, horizon)
+        rise = surge(tally, site, not at.is_browser, horizon)
+        has_risen = rise >= LEAST_SURGE
+        if not (has_risen or (horizon > BURST and (is_swarm or is_current(tally, campaigns)))):
+            continue
+        _weigh_surge(table, scratch, site, segment, horizon, has_risen, is_swarm)
+        found.surge = rise
+        found.is_guilty &= found.evidence + min(rise, LEAST_EVIDENCE) >= ALARM_EVIDENCE
+        found.is_guilty &= found.marks & _BLATANT != 0 or views >= _SUBTLE_VIEWS or not at.is_browser
+        is_crowd = horizon == WINDOW and views >= CROWD and rise >= ALARM_EVIDENCE and not site.has_crowd
+        if found.is_guilty or is_crowd:
+            copy_record(scratch.findings[BEST], found)
+            is_found = True
+        if found.is_guilty:
+            break
+    return is_found
+
+
+@step
+def _weigh_surge(
+    table: Table, scratch: Scratch, site: Record, segment: int, horizon: int, has_risen: bool, is_swarm: bool
+) -> None:
+    """As `weigh`, with the evidence that lies in its volume and in its having one source."""
+    at, found, flood, source = scratch.context[0], scratch.findings[IN_HAND], 0.0, 0.0
+    tally, whole = table.rows[scratch.tally_places[segment]], table.rows[scratch.tally_places[WHOLE_SITE]]
+    is_source = _IS_SOURCE[segment] and at.is_browser and at.has_people
+    if is_swarm and has_risen:
+        flood = score_of(tally, horizon, floods, PRIORS[floods])
+        # A crowd can come from one place too, but it gathers on a few pages and loads their assets.
+        counter = scatters if PARTS[segment, 0] >= Slot.JA4.value else floods
+        if is_source and one_source(tally, whole, horizon, counter) >= LEAST_EVIDENCE:
+            flood, source = max(flood, score_of(tally, horizon, counter, PRIORS[scatters])), LEAST_EVIDENCE
+    if (
+        is_source
+        and score_of(tally, horizon, rare_pages, peoples_rate(site, rare_pages, False)) >= LEAST_SIDE
+    ):
+        source = max(source, one_source(tally, whole, horizon, rare_pages))
+    if segment == _NAME_AT_PAGE and at.is_document and at.has_assets and scratch.segments[_PAGE]:
+        flood = max(flood, one_name(tally, table.rows[scratch.tally_places[_PAGE]], max(horizon, WINDOW)))
+    weigh(tally, site, segment, horizon, flood, has_risen, found)
+    add_score(found, ONE_SOURCE, source)
+    decide(found)

@@ -1,102 +1,104 @@
-"""Decides a request by the operator's policy, its client's last verdict or the campaigns, and counts that."""
+"""Decides a request: by the operator's settings, its address, the weights or a conviction. This only reads."""
 
 import numpy as np
 
-from tailsift.engine.judge.alarms import watch
-from tailsift.engine.judge.odds import count_member, judge_view
-from tailsift.engine.layout import (
-    MODELS,
-    ROBOT_POLICY,
-    Action,
-    Client,
-    Pause,
-    Records,
-    Scratch,
-)
-from tailsift.engine.terms.layout import Policy, Sender
-from tailsift.kernels.compiler import signed, step
-from tailsift.kernels.hashing import combine
+from tailsift.engine.judge.behaviours import risks_of
+from tailsift.engine.judge.campaigns import incident_of, is_current
+from tailsift.engine.judge.convictions import action_for
+from tailsift.engine.judge.odds import belief, weigh_view
+from tailsift.engine.layout import CEILING, COUNTERS, ROBOT_POLICY, Action, Client, Scratch, State
+from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy
+from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, name_segments
+from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
-
-@step
-def admit(client: Record, campaigns: Records) -> bool:
-    """A client that shows life is a person, unless its campaign does that too. True if that clears it."""
-    was_flagged = _was_flagged(client, campaigns)
-    if was_flagged and campaigns[client.campaign].loads_assets:
-        return False
-    client.is_person, client.action = True, Action.ALLOW.value
-    return was_flagged
+_REGULAR = 4  # harmless views or polls
 
 
-@step
-def count_cleared(campaign: Record, site: Record) -> None:
-    campaign.cleared += 1
-    if campaign.cleared >= campaign.due_cleared > 0:
-        site.due_at = 0
-
-
-@step
-def _was_flagged(client: Record, campaigns: Records) -> bool:
-    is_open = campaigns[client.campaign].serial == client.campaign_serial
-    return bool(client.action != Action.ALLOW and is_open and client.views > 0)
-
-
-@step
-def judge(scratch: Scratch, site: Record, campaigns: Records, facts: Record, verdict: Record) -> int:
-    """Fill in the verdict, and return the place of the campaign that the request belongs to, or -1."""
-    client, view = scratch.client[0], scratch.page[0]
-    view.membership, view.sender, view.rank, place = 0, facts.sender, client.views, -1
-    earlier, was_flagged = campaigns[client.campaign], _was_flagged(client, campaigns)
+@inlined_step
+def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Record, verdict: Record) -> None:
+    """Fill in the verdict, and in the context the campaign that the request belongs to."""
+    site, campaigns = state.sites[index], state.campaigns[index]
+    client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
+    view.membership, at.campaign, at.model, at.convicted = 0, -1, -1, -1
+    verdict.is_load = is_load = view.client == Client.LOADING_A_PAGE
+    is_member = client.views > 0 and is_current(client, campaigns)
     if facts.policy != Policy.JUDGE:
         if facts.policy != Policy.ALLOW:
-            place, verdict.action = ROBOT_POLICY, facts.policy
-    elif was_flagged and (
-        view.client == Client.LOADING_A_PAGE or (earlier.loads_assets and client.campaign < MODELS)
+            at.campaign, verdict.action, view.membership = ROBOT_POLICY, facts.policy, 1
+    elif is_load or facts.path_kind == PathKind.CONVENTION:
+        # No challenge can be shown in an asset, so one is stopped only where loading it proves nothing.
+        if is_member and is_load and (client.is_held or not (at.is_asset or client.has_loaded)):
+            verdict.action, verdict.score = client.action, client.score
+    else:
+        _judge_view(state, index, scratch, verdict)
+        # A client stays stopped until it shows life, though only some of its requests give it away.
+        is_free = (
+            view.from_proxy
+            or at.is_app
+            or (at.is_trusted and not client.is_held)
+            or view.client == Client.SAME_URL_AGAIN
+        )
+        if is_member and client.action > verdict.action == Action.ALLOW and not is_free:
+            verdict.action, verdict.score = (
+                client.action if client.is_held else Action.CHALLENGE.value,
+                client.score,
+            )
+            at.campaign, at.model, view.membership = client.campaign, -1, 1
+    if (
+        at.campaign < 0
+        and is_member
+        and (client.action or campaigns[client.campaign].is_crowd)
+        and (is_load or at.is_trusted)
     ):
-        place, verdict.action, verdict.score = signed(client.campaign), client.action, client.score
-        view.membership = 1
-    elif view.client != Client.LOADING_A_PAGE:
-        place = judge_view(scratch, site, campaigns, facts, verdict)
-    return place
+        at.campaign = client.campaign
+    is_limited = limits.has_ceilings and not verdict.action and facts.policy == Policy.JUDGE
+    if is_limited and over_ceiling(scratch, limits) >= 0:
+        at.campaign, at.model, verdict.action, view.membership = CEILING, -1, Action.CHALLENGE.value, 1
+    if at.campaign >= 0:
+        verdict.incident = incident_of(campaigns[at.campaign], site, at.campaign)
+
+
+@inlined_step
+def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> None:
+    site, campaigns = state.sites[index], state.campaigns[index]
+    client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
+    take_halves(scratch)
+    view.risks = risks_of(view, at)
+    name_segments(view, not at.is_browser, site.salt, scratch.segments)
+    action = action_for(state.tallies, scratch, site, campaigns, ADDRESS)
+    is_regular = view.client == Client.SAME_URL_AGAIN and (
+        client.harmless >= _REGULAR or (view.is_read and not client.harms and not at.is_form)
+    )
+    if not (action or at.is_trusted or is_regular or (at.is_app and at.is_browser)):
+        if at.is_browser and site.models:
+            weigh_view(scratch, site, campaigns, state.models[index], verdict)
+        for segment in range(ADDRESS + 1, WHOLE_SITE):
+            if not (action or verdict.action):
+                action = action_for(state.tallies, scratch, site, campaigns, segment)
+    if action:
+        tally = state.tallies.rows[scratch.tally_places[at.convicted]]
+        verdict.action, verdict.score, view.membership, at.model = (
+            action,
+            belief(10 * min(tally.evidence, 6.0)),
+            1,
+            -1,
+        )
+        for counter in range(COUNTERS):
+            verdict.signs[counter] = tally.scores[counter]
 
 
 @step
-def count_view(
-    scratch: Scratch,
-    site: Record,
-    campaigns: Records,
-    place: int,
-    facts: Record,
-    verdict: Record,
-    progress: Record,
-) -> None:
-    client, view = scratch.client[0], scratch.page[0]
-    client.action = view.action = verdict.action
-    view.campaign_serial = 0
-    if not client.is_person:
-        client.is_suspect = client.is_doubted = False
-    if place >= 0:
-        campaign = campaigns[place]
-        client.campaign, client.campaign_serial, client.score = place, campaign.serial, verdict.score
-        count_member(campaign, view.membership, site.clock)
-        if campaign.serial and (
-            campaign.members >= campaign.due_members or campaign.load >= campaign.due_load
-        ):
-            progress.pause = Pause.DUE.value
-        view.campaign_serial = campaign.serial
-        client.is_suspect = view.membership > 0.5 and not campaign.is_crowd
-        client.is_doubted = client.is_suspect and campaign.loads_assets
-        # Only attacks that began stay out of what is usual: crowds and standing campaigns are part of it.
-        view.membership *= campaign.is_surge and not campaign.is_crowd
-    site.views += not client.is_person and facts.sender == Sender.BROWSER
-    if not (facts.is_asset and facts.sender != Sender.BROWSER) and watch(scratch, site, progress):
-        progress.pause = Pause.ALARM.value
+def take_halves(scratch: Scratch) -> None:
+    view = scratch.page[0]
+    for slot in range(JUDGED_SLOTS):
+        view.keys[slot] = scratch.keys[slot] >> np.uint64(32)
 
 
 @step
-def incident_of(campaign: Record, site: Record, place: int) -> np.uint64:
-    if campaign.incident:
-        return campaign.incident  # type: ignore[no-any-return]
-    # One of the operator's orders, which the review is about to open.
-    return combine(site.salt + np.uint64(place), np.uint64(site.clock * 1000))
+def over_ceiling(scratch: Scratch, limits: Record) -> int:
+    """The first slot whose term is past the operator's ceiling on its TF, or -1."""
+    for slot in range(SLOTS):
+        if scratch.keys[slot] and 0 < limits.ceilings[slot] <= scratch.rows[slot].tf:
+            return slot
+    return -1

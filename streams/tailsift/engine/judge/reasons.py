@@ -1,21 +1,11 @@
 """Picks the terms that weighed most against a request, and reads their counts for the verdict."""
 
-from tailsift.engine.judge.odds import deciding_slot, over_ceiling
-from tailsift.engine.layout import (
-    CEILING,
-    FIRST_ADDRESS,
-    GROUP_STARTS,
-    GROUPS,
-    MODELS,
-    PEOPLE,
-    REASONS,
-    Client,
-    Output,
-    Records,
-    Scratch,
-)
-from tailsift.engine.terms.layout import SLOTS, Slot
+from tailsift.engine.judge.decisions import over_ceiling
+from tailsift.engine.judge.odds import deciding_slot
+from tailsift.engine.layout import CEILING, COUNTERS, PEOPLE, REASONS, ROBOT_POLICY, Output, Records, Scratch
+from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS, SLOTS, Slot
 from tailsift.engine.windows.scores import read_term
+from tailsift.engine.windows.tallies import ADDRESS, PARTS
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
@@ -23,16 +13,12 @@ _MENTION = 1e-9  # the weight of a term that is shown for context
 
 
 @step
-def explain(
-    scratch: Scratch, site: Record, campaigns: Records, place: int, limits: Record, row: int, out: Output
-) -> None:
+def explain(scratch: Scratch, site: Record, models: Records, limits: Record, row: int, out: Output) -> None:
     progress = out.progress[0]
     for slot in range(SLOTS):
         scratch.weights[slot] = 0
     if out.verdicts[row].action:
-        if scratch.page[0].client == Client.LOADING_A_PAGE:
-            scratch.weights[Slot.CLIENT.value] = _MENTION
-        _note_reasons(scratch, campaigns[place], place, limits)
+        _note_reasons(scratch, models, limits, out.verdicts[row])
     for slot in range(SLOTS if len(out.readings) else 0):
         if scratch.keys[slot]:
             _read(scratch, site, limits, row, slot, out.readings[progress.readings])
@@ -60,26 +46,30 @@ def _read(scratch: Scratch, site: Record, limits: Record, row: int, slot: int, r
 
 
 @step
-def _note_reasons(scratch: Scratch, campaign: Record, place: int, limits: Record) -> None:
+def _note_reasons(scratch: Scratch, models: Records, limits: Record, verdict: Record) -> None:
     """Give each term that counted its weight."""
-    if place >= FIRST_ADDRESS:
-        scratch.weights[Slot.IP.value] = campaign.challenge_odds
+    at = scratch.context[0]
+    if at.campaign == CEILING or at.campaign == ROBOT_POLICY:
+        scratch.weights[
+            over_ceiling(scratch, limits) if at.campaign == CEILING else Slot.USER_AGENT.value
+        ] = _MENTION
+    elif at.convicted >= 0:
+        evidence = 0.0
+        for counter in range(COUNTERS):
+            evidence += verdict.signs[counter]
         scratch.weights[Slot.CLIENT.value] = _MENTION
-        scratch.weights[Slot.SECTION.value if scratch.keys[Slot.SECTION.value] else Slot.USER_AGENT.value] = (
-            _MENTION
-        )
-    elif place >= MODELS:
-        scratch.weights[over_ceiling(scratch, limits) if place == CEILING else Slot.USER_AGENT.value] = (
-            2 * _MENTION
-        )
-    if place >= MODELS:
-        return
-    for group in range(GROUPS):
-        slot = deciding_slot(scratch, place, PEOPLE, group)
+        for slot in PARTS[at.convicted]:
+            if slot >= 0:
+                is_hidden = at.convicted == ADDRESS and scratch.page[0].from_proxy
+                scratch.weights[Slot.USER_AGENT.value if is_hidden else slot] = evidence
+    elif at.model < 0:  # it shares its client's last verdict
+        scratch.weights[Slot.CLIENT.value] = _MENTION
+    for group in range(GROUPS if at.model >= 0 else 0):
+        slot = deciding_slot(scratch, at.model, PEOPLE, group)
         if slot >= 0:
-            scratch.weights[slot] = scratch.rows[slot].weights[place, PEOPLE]
+            scratch.weights[slot] = scratch.rows[slot].weights[at.model, PEOPLE]
             continue
         for slot in range(GROUP_STARTS[group], GROUP_STARTS[group + 1]):
             if scratch.keys[slot]:
-                scratch.weights[slot] = campaign.defaults[group, PEOPLE]  # as for any unlisted value
+                scratch.weights[slot] = models[at.model].defaults[group, PEOPLE]  # as for any unlisted value
                 break

@@ -8,133 +8,104 @@ import math
 
 import numpy as np
 
-from tailsift.engine.judge.visits import is_a_proxy
-from tailsift.engine.layout import SAMPLE_SIZE, Client, Records, Sample, Scratch, State
-from tailsift.engine.terms.layout import JUDGED_SLOTS, Sender, Slot
-from tailsift.engine.windows.counts import bring_up, day_of
-from tailsift.engine.windows.table import find_half
+from tailsift.engine.judge.decisions import take_halves
+from tailsift.engine.judge.traits import trait_key
+from tailsift.engine.judge.visits import FEW_PAGES
+from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Client, Records, Sample, Scratch
+from tailsift.engine.terms.layout import Slot
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.memory import copy_record
 from tailsift.kernels.text import Record
 
-MANY_LOADS, MANY_PAGES = 3, 5
-_SPANS = np.array([20.0, 20.0, 7200.0, 7200.0, 7200.0, 7200.0])  # half of each, in seconds
-_COUNTED_VIEWS = 10  # of one visit, towards what people read
-_SAMPLED_VIEWS = 30
-_STRIDE = 8  # beyond those
-_LOAD_VIEWS = 3
-_VISITOR_SLOTS = np.array([Slot.IP, Slot.USER_AGENT, Slot.VERSION, Slot.PATH, Slot.URL])
-_HALF = np.uint64(32)
+# Half of the seconds that each covers.
+_SPANS = np.array([40.0 if sample <= Sample.RECENT_OTHERS else HORIZONS[HOURS] for sample in Sample])
+_CLIENT_KIND = Slot.CLIENT.kind
+_SAMPLED_VIEWS = 30  # of a person's visit
+_SAMPLED_CALLS = 3  # of a page's first loads, for each of a person's first pages
 
 
 @step
-def sample_view(scratch: Scratch, site: Record, samples: Records, facts: Record) -> bool:
-    """Offer the view to the samples that it belongs in. True if one that needs its texts took it."""
-    client, view = scratch.client[0], scratch.page[0]
-    # A rule at the edge would meet people's beacons and API calls too, so a few of those are sampled.
-    is_sampled_load = (
-        client.is_person and not facts.is_asset and client.views <= _LOAD_VIEWS and client.calls < _LOAD_VIEWS
-    )
-    if view.client == Client.LOADING_A_PAGE:
-        if not is_sampled_load:
-            return False
-        client.calls += 1
-    # A few busy clients would otherwise push everyone else out.
-    stride = _STRIDE if client.views >= _SAMPLED_VIEWS else 1
-    if client.views % stride:
-        return False
-    for slot in range(JUDGED_SLOTS):
-        view.keys[slot] = scratch.keys[slot] >> _HALF
-    view.time, view.visit, view.followed = site.clock, client.visit, client.is_person
-    view.status, view.is_read, view.weight = facts.status, facts.is_read, stride
-    view.loads = view.pages = 0
-    view.from_proxy = facts.from_proxy or is_a_proxy(scratch, facts)
-    section = scratch.rows[Slot.SECTION.value]
-    view.in_app, view.is_public = section.is_app, section.is_public
-    if client.is_person and view.client != Client.HUNDREDS_OF_PAGES:
-        if client.is_doubted:
-            return False
-        if view.client == Client.BROWSING and client.views < _COUNTED_VIEWS:
-            scratch.rows[Slot.PATH.value].people += 1
-            scratch.rows[Slot.URL.value].people += 1
-            site.people += 1
-        return (
-            client.views < _SAMPLED_VIEWS
-            and _offer(site, samples, Sample.BROWSING.value, scratch.page[0], 1.0) > 0
+def sample_view(scratch: Scratch, site: Record, samples: Records, is_explained: bool) -> bool:
+    """Offer the view to the samples that it belongs in. True if the recent one, or that of people, took it."""
+    client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
+    view.time, view.visit, view.followed, view.past_place = site.clock, client.visit, at.is_trusted, 0
+    view.went_on = False
+    if at.is_trusted and not view.campaign_serial:
+        is_wanted = (
+            view.client == Client.BROWSING and client.views < _SAMPLED_VIEWS and client.harms < _SAMPLED_CALLS
         )
-    others = signed(facts.sender != Sender.BROWSER)
-    view.past_place = _offer(site, samples, Sample.PAST.value + others, view, 1.0 - view.membership)
-    client.last_view = _offer(site, samples, Sample.RECENT.value + others, view, 1.0)
+        if is_wanted and (client.is_example or client.views == 0):
+            # It stands for a visitor whose cache held every asset, and who would never be known as one.
+            unproven = (
+                Client.MANY_PAGES_NO_ASSETS.value
+                if view.rank > FEW_PAGES
+                else Client.FEW_PAGES_NO_ASSETS.value
+            )
+            view.keys[Slot.CLIENT.value] = trait_key(site, _CLIENT_KIND, unproven) >> np.uint64(32)
+            return offer(site, samples, Sample.BROWSING.value, view) > 0
+        if client.harms < _SAMPLED_CALLS:
+            return False
+    if at.is_browser and not is_explained:
+        view.past_place = offer(site, samples, Sample.PAST.value, view)
+    distance = site.sampled[Sample.RECENT.value + (not at.is_browser)] + 1 - client.last_view
+    view.previous = distance if client.last_view and distance < SAMPLE_SIZE else 0
+    client.last_view = offer(site, samples, Sample.RECENT.value + (not at.is_browser), view)
     if client.views == 0:
         client.first_view = client.last_view
     return bool(client.last_view > 0)
 
 
 @step
-def note_life(state: State, index: int, client: Record, limits: Record) -> None:
-    """Go back to how the client arrived, now that it has acted like a person."""
-    site, samples = state.sites[index], state.samples[index]
-    for place in (client.first_view, client.last_view if client.last_view != client.first_view else 0):
-        if not _is_held(site, Sample.RECENT.value, place):
-            return
-        view = samples[Sample.RECENT.value, (place - 1) % SAMPLE_SIZE]
-        view.followed = True
-        if _is_held(site, Sample.PAST.value, view.past_place):
-            samples[Sample.PAST.value, (view.past_place - 1) % SAMPLE_SIZE].followed = True
-        # Someone who pages through dozens first is no example of a person.
-        if client.is_person and not client.is_doubted and client.views <= _COUNTED_VIEWS:
-            _offer(site, samples, Sample.ARRIVALS.value, view, 1.0)
-            is_first = place == client.first_view
-            site.visits += is_first
-            site.people += 1
-            for slot in _VISITOR_SLOTS[0 if is_first else 3 :]:
-                _credit(state, site, view.keys[slot], limits)
+def note_load(scratch: Scratch, site: Record, samples: Records) -> bool:
+    """Add the load to the cost of its visit's last sampled view. True if it was sampled itself."""
+    client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
+    sample = Sample.RECENT.value + (not at.is_browser)
+    held = held_view(site, sample, client.last_view)
+    if held >= 0:
+        page = samples[sample, held]
+        page.requests = min(page.requests + 1, 2**16 - 1)
+        page.bytes, page.duration_ms = page.bytes + view.bytes, page.duration_ms + view.duration_ms
+    # A rule at the edge would meet people's beacons and API calls too, so a few of those are sampled.
+    is_early = client.views <= _SAMPLED_CALLS and client.loads - client.assets < _SAMPLED_CALLS
+    if at.is_asset or not (client.is_example and is_early):
+        return False
+    take_halves(scratch)
+    view.time, view.visit, view.followed, view.weight = site.clock, client.visit, True, 1
+    return offer(site, samples, Sample.BROWSING.value, view) > 0
 
 
 @step
-def note_progress(site: Record, samples: Records, client: Record) -> None:
-    """Record with a visit's first view how far the visit has gone."""
-    is_news = (
-        client.views == 1 and 0 < client.loads <= MANY_LOADS
-        if client.loads
-        else 1 < client.views <= MANY_PAGES
-    )
-    if is_news and _is_held(site, Sample.RECENT.value, client.first_view):
-        view = samples[Sample.RECENT.value, (client.first_view - 1) % SAMPLE_SIZE]
-        view.pages, view.loads = client.views, max(view.loads, client.loads)
-        if _is_held(site, Sample.PAST.value, view.past_place):
-            copy = samples[Sample.PAST.value, (view.past_place - 1) % SAMPLE_SIZE]
-            copy.pages, copy.loads = view.pages, view.loads
+def held_view(site: Record, sample: int, place: int) -> int:
+    """Where in its ring the view with that place is, or -1 if it is there no longer."""
+    return (place - 1) % SAMPLE_SIZE if place > max(0, site.sampled[sample] - SAMPLE_SIZE) else -1
 
 
 @step
-def _is_held(site: Record, sample: int, place: int) -> bool:
-    return bool(place > max(0, site.sampled[sample] - SAMPLE_SIZE))
+def thinning_of(site: Record, sample: int) -> float:
+    """The sample takes one view in so many."""
+    load = site.sample_load[sample] * math.exp((site.sampled_at[sample] - site.clock) / _SPANS[sample])
+    return max(1.0, load / (SAMPLE_SIZE / 2))  # type: ignore[no-any-return]
 
 
 @step
-def _credit(state: State, site: Record, half: np.uint32, limits: Record) -> None:
-    place = find_half(state.terms.keys, half)
-    if half and place >= 0:
-        bring_up(state.terms.rows[place], site, day_of(site.clock), limits)
-        state.terms.rows[place].people += 1
-        state.terms.worth[place] += 16.0 * len(state.terms.keys)
+def draws(site: Record, purpose: int, chance: float) -> bool:
+    """A coin that falls the same way in every run."""
+    return bool(combine(site.salt + np.uint64(purpose), np.uint64(site.requests)) < chance * 2.0**64)
 
 
 @step
-def _offer(site: Record, samples: Records, sample: int, view: Record, share: float) -> int:
+def offer(site: Record, samples: Records, sample: int, view: Record) -> int:
     """The view's place in the sample, counting from 1 for ever, or 0 if it was passed over."""
     if site.sampled_at[sample] != site.clock:
-        site.sample_load[sample] *= math.exp(min(site.sampled_at[sample] - site.clock, 0.0) / _SPANS[sample])
+        site.sample_load[sample] *= math.exp((site.sampled_at[sample] - site.clock) / _SPANS[sample])
         site.sampled_at[sample] = site.clock
-    thinned = view.weight if sample == Sample.ARRIVALS else 1.0  # those come from the recent sample
-    site.sample_load[sample] += share * thinned
-    thinning = max(1.0, site.sample_load[sample] / (SAMPLE_SIZE / 2) / thinned)
-    if combine(site.salt + np.uint64(sample), np.uint64(site.requests)) * thinning >= share * 2.0**64:
+    site.sample_load[sample] += 1
+    thinning = max(1.0, site.sample_load[sample] / (SAMPLE_SIZE / 2))
+    if not draws(site, len(_SPANS) + sample, 1 / thinning):
         return 0
     place = site.sampled[sample] % SAMPLE_SIZE
     copy_record(samples[sample, place], view)
     samples[sample, place].weight *= thinning
     site.sampled[sample] += 1
-    return site.sampled[sample]  # type: ignore[no-any-return]
+    return signed(site.sampled[sample])

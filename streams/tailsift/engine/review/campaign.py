@@ -1,55 +1,45 @@
 """What the review remembers, beside the records that the scan reads."""
 
+from datetime import datetime
+
 import msgspec
 
-from tailsift.engine.review.people import People
 from tailsift.records import IncidentTerm, Rule, SampleRequest
-
-# A segment of traffic: for some slots, the keys (or a trait's values) of which a view must have one.
-Segment = list[tuple[int, list[int]]]
-
-
-class Alarm(msgspec.Struct, frozen=True):
-    slot: int
-    key: int
-    since: float
-    of_others: bool
 
 
 class Campaign(msgspec.Struct, kw_only=True, eq=False):
-    """Times are on the site's clock."""
+    """Plain times are on the site's clock. A new field needs a default, for the sake of saved state."""
 
     id: str
     place: int
     serial: int
-    onset: float
-    opened: float
-    shift: float  # of the clock, when it opened
-    signs: list[str]
-    segment: Segment  # that gave it away
-    people: People | None = None  # as they were before it, if its members pass for people
-    weighted: bytes = b""  # the keys of the terms that have weights
-    harm: float = 0  # the share of people's visits that it is expected to hit
-    examples: int = 0  # of people, at its last fit
-    peak_rate: float = 0
-    fitted_at: float = 0
-    checked_at: float = 0
-    checked_members: float = 0
+    start: datetime  # of its incident
+    onset: float  # of its present run
+    shift: float  # of the clock, when it last ran
     due_at: float = 0
-    quiet_since: float | None = None  # it may come back, so it is kept for a while, without rules
-    target: str = ""  # the pages that it asks for, in words
+    patience: float = 0  # seconds of silence, after which it closes
+    is_attack: bool = False
+    reported: int = 0  # its requests when it was last reported
+    earlier: int = 0  # and before its present run
+    target: str = ""  # where it goes, in words
+    path: int = 0  # the upper half of its key, if that is one path
     terms: list[IncidentTerm] = []
     samples: list[SampleRequest] = []
     rules: list[Rule] = []
     no_rule: str | None = None
-    reported: int = 0  # its requests when it was last reported
+    # The rest are for a campaign that has weights.
+    model: int = -1
+    segment: list[tuple[int, int]] = []  # that last raised an alarm for it
+    weighted: bytes = b""  # the keys of the terms that have them
+    harm: float = 0  # the share of people's visits that it is expected to hit
+    visit_rate: float = 0  # of people, before it
+    examples: int = 0  # of people, at its last fit
+    peak_rate: float = 0
+    is_standing: bool = False  # it was there before the first line
 
 
 class Casebook(msgspec.Struct):
-    """One site's campaigns."""
+    """One site's campaigns, by place. Those that have closed stay until the place is needed."""
 
     name: str
-    campaigns: list[Campaign] = []
-    opened: int = 0
-    pending: tuple[float, Alarm] | None = None  # to look at again at that time
-    people: People | None = None
+    campaigns: dict[int, Campaign] = {}

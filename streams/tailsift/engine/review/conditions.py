@@ -14,10 +14,10 @@ import numpy as np
 
 from tailsift.engine.judge.texts import texts_of
 from tailsift.engine.layout import Rarity, Records, State
-from tailsift.engine.review.evidence import Codes, Vocabulary
 from tailsift.engine.review.views import Floats, Keys, Mask, column, share
+from tailsift.engine.review.weights import Codes, Vocabulary
 from tailsift.engine.terms.agents import BROWSERS
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.terms.layout import LABELS, Slot, slots_of
 from tailsift.engine.terms.urls import TRACKING_KEYS
 from tailsift.records import Condition
 
@@ -34,10 +34,6 @@ class Test(NamedTuple):
     slot: int
     is_own: bool  # it lists only values that no person has used
     conditions: Callable[[], list[Condition]]  # none if their texts are no longer known
-
-
-def _listed(field: str) -> Callable[[list[str]], list[Condition]]:
-    return lambda values: [Condition(field, "in", values)]
 
 
 def _networks(values: list[str]) -> list[Condition]:
@@ -66,28 +62,17 @@ def _any_of(before: str, values: list[str], after: str) -> list[str]:
     return [f"{before}({'|'.join(map(re.escape, values))}){after}"]
 
 
-# For each slot: the most values in a list, and the conditions that say "one of these".
-_LISTS: dict[Slot, tuple[int, Callable[[list[str]], list[Condition]]]] = {
-    Slot.IP: (256, _networks),
-    Slot.NETWORK: (32, _networks),
-    Slot.WIDE_NETWORK: (8, _networks),
-    Slot.ASN: (16, _listed("asn")),
-    Slot.COUNTRY: (8, _listed("country")),
-    Slot.USER_AGENT: (64, _listed("user_agent")),
-    Slot.VERSION: (128, _versions),
-    Slot.JA4: (16, _listed("ja4")),
-    Slot.HEADERS: (16, _listed("headers")),
-    Slot.PATH: (16, _listed("path")),
-    Slot.SECTION: (16, lambda values: [Condition("path", "regex", _any_of("^/+", values, "(/|$)"))]),
-    Slot.QUERY_KEY: (16, lambda values: [Condition("query", "regex", _any_of("^", values, "(=|&|$)"))]),
-    Slot.REFERER_HOST: (
-        8,
-        lambda values: [Condition("referer", "regex", _any_of("^[^/]*//", values, "([/?]|$)"))],
-    ),
-    Slot.METHOD: (4, _listed("method")),
-    Slot.PROTOCOL: (2, _listed("protocol")),
+# The conditions that say "one of these", for the terms that are not a whole field.
+_LISTS: dict[Slot, Callable[[list[str]], list[Condition]]] = {
+    **dict.fromkeys(slots_of("ip"), _networks),
+    Slot.VERSION: _versions,
+    Slot.SECTION: lambda values: [Condition("path", "regex", _any_of("^/+", values, "(/|$)"))],
+    Slot.QUERY_KEY: lambda values: [Condition("query", "regex", _any_of("^", values, "(=|&|$)"))],
+    Slot.REFERER_HOST: lambda values: [
+        Condition("referer", "regex", _any_of("^[^/]*//", values, "([/?]|$)"))
+    ],
 }
-_NO_REFERER = [Condition("referer", "in", [""])]
+NO_REFERER = [Condition("referer", "in", [""])]
 _ANY_QUERY = [Condition("query", "in", [""], negated=True)]
 _UNTRACKED = [Condition("query", "regex", _any_of("(^|&)", TRACKING_KEYS, ""), negated=True)]
 
@@ -108,6 +93,14 @@ def exact_texts(state: State, keys: Keys) -> list[str | None]:
     ]
 
 
+def one_of(state: State, slot: Slot, keys: Keys) -> list[Condition]:
+    """None if no value's text is known."""
+    values = sorted(filter(None, exact_texts(state, keys)))
+    if not values:
+        return []
+    return _LISTS[slot](values) if slot in _LISTS else [Condition(LABELS[slot], "in", values)]
+
+
 def tests_for(state: State, members: Records, people: Records) -> list[Test]:
     """`people` must be in order of visit."""
     tests = [*_plain_tests(members, people), *_list_tests(state, members, people)]
@@ -118,7 +111,7 @@ def _plain_tests(members: Records, people: Records) -> Iterator[Test]:
     def test(holds: Callable[[Records], Mask], slot: Slot, conditions: list[Condition]) -> Test:
         return Test(holds(members), holds(people), slot, False, lambda: conditions)
 
-    yield test(lambda views: column(views, Slot.REFERER) == 0, Slot.REFERER, _NO_REFERER)
+    yield test(lambda views: column(views, Slot.REFERER) == 0, Slot.REFERER, NO_REFERER)
     yield test(lambda views: column(views, Slot.URL) != 0, Slot.URL, _ANY_QUERY)
     yield test(lambda views: views["query"] < Rarity.NONE.value, Slot.URL, _ANY_QUERY + _UNTRACKED)
 
@@ -129,16 +122,12 @@ def _list_tests(state: State, members: Records, people: Records) -> Iterator[Tes
     counts, favoured = vocabulary.count(ours), _FAVOURED * len(members) / (len(people) + 1)
     our_slots, from_proxy = vocabulary.slot_of[1 : vocabulary.in_first], members["from_proxy"].any()
 
-    def conditions(slot: Slot, codes: Codes) -> list[Condition]:
-        values = sorted(filter(None, exact_texts(state, vocabulary.keys[codes])))
-        return _LISTS[slot][1](values) if values else []
-
     def holding(codes: Codes, listed: Codes) -> Mask:
         is_listed = np.zeros(len(counts), np.bool_)
         is_listed[listed] = True
         return is_listed[codes]
 
-    for slot, (most, _) in sorted(_LISTS.items()):
+    for slot, most in ((slot, slot.listed) for slot in Slot if slot.listed):
         codes = 1 + (our_slots == slot.value).nonzero()[0]
         if slot == Slot.VERSION and len(codes):
             codes = codes[_of_one_family(exact_texts(state, vocabulary.keys[codes]), counts[codes])]
@@ -154,7 +143,7 @@ def _list_tests(state: State, members: Records, people: Records) -> Iterator[Tes
                     holding(theirs[slot.value], codes[(count >= least) & (among_people - 1 <= ceiling)]),
                     slot,
                     is_own,
-                    partial(conditions, slot, codes[fits & (count >= least)]),
+                    partial(one_of, state, slot, vocabulary.keys[codes[fits & (count >= least)]]),
                 )
         if slot == Slot.PATH:
             codes = ((vocabulary.slot_of == slot.value) & (peoples >= 1)).nonzero()[0]

@@ -1,157 +1,192 @@
-"""Chooses the samples that a campaign's weights are learned from, and adopts the result."""
+"""Chooses the members that a campaign's weights are learned from, and adopts the result."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import SAMPLE_SIZE, Records, Sample
-from tailsift.engine.review.apps import mark_apps, may_be_an_app
+from tailsift.engine.judge.alarms import LEAST_VIEWS
+from tailsift.engine.judge.behaviours import HARMS, floods, knocks
+from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
+from tailsift.engine.layout import HORIZONS, HOURS, Records, Sample
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.case import Case
-from tailsift.engine.review.model import Model, Population, Stakes, fit, install
-from tailsift.engine.review.people import ENOUGH_PEOPLE
+from tailsift.engine.review.case import PATIENCE, Case
+from tailsift.engine.review.model import Model, Stakes, fit, install
+from tailsift.engine.review.populations import people_until, usual_traffic
 from tailsift.engine.review.portrait import portray
 from tailsift.engine.review.rules import campaign_rules
-from tailsift.engine.review.segments import matching
-from tailsift.engine.review.views import Mask, SiteViews, column, pick, repeats
+from tailsift.engine.review.views import (
+    Floats,
+    Mask,
+    SiteViews,
+    column,
+    distinct,
+    in_segment,
+    pages,
+    pick,
+    repeats,
+    share,
+)
 from tailsift.engine.terms.layout import Slot
+from tailsift.engine.windows.tallies import SETTLING
 
 _MOST_VIEWS = 1024
-_LATEST_MEMBERS = 200
-_SIGNS_TO_BLOCK = 3  # of a campaign that loads assets
-_EARLIEST = 40
-ONSET_DOUBT = 30  # seconds
-_LEAST_MEMBERS = 3.5  # four, less the doubt about each
 _RATE_MEMBERS = 20  # a campaign's present rate is taken over about this many
-_GROWTH, _LEAST_WAIT, _LONGEST_WAIT = 0.6, 8, 50_000  # in members, between fits
-_WEAK_GROWTH = 1.5
-_JUMP = 4  # times its rate at the last fit: other traffic may have been taken for it
+_GROWTH, _WEAK_GROWTH, _LEAST_WAIT, _LONGEST_WAIT = 0.6, 2, 8, 50_000  # in members, between fits
+_JUMP, _ENDED = 4, 0.1  # times its rate: other traffic may have been taken for it; it has stopped
 # In new addresses for each visit by a person. At full strength it has earned half the allowance of harm,
 # and the rest as it overwhelms the site.
-_WEAK, _FULL_STRENGTH, _SWARM = 0.5, 1, 3
-_FRINGE = 0.8
-_OVERWHELMING = (10, 40)
+_WEAK, _OVERWHELMING = 0.5, (10, 40)
+_VERIFIED = (20, 80)  # the least and the most of its latest members that are checked
+_MANY_PEOPLE = 200
+_LIVELY = 0.2  # the share of its members that must load assets, or walk, for that to be allowed for
+_BROAD = 0.25  # distinct pages for each view
+_LEAST_CORE = 0.1  # the share of its members that must be in the segment that gave it away
+_COST = 8000  # of a fit, in requests
 
 
-def enrol(case: Case, campaign: Campaign, places: NDArray[np.intp], membership: float) -> None:
-    """Start from these recent views as its members, and fit it."""
-    record = case.record(campaign)
-    ring, record["is_surge"] = case.site.rings[Sample.RECENT + bool(record["of_others"])], True
-    ring["membership"][places], ring["campaign_serial"][places] = membership, campaign.serial
-    campaign.quiet_since = None
-    fit_surge(case, campaign, rounds=2)
+def unexplained(case: Case, since: float, but: int = 0) -> tuple[Records, NDArray[np.intp]]:
+    """Recent views that no campaign with weights accounts for, `but` one, and their places."""
+    ring, places = case.site.rings[Sample.RECENT], case.site.places(Sample.RECENT, since)
+    records, serials = case.records, ring["campaign_serial"][places]
+    is_free = ring["convicted"][places] != 0  # one address is dealt with by itself
+    for serial in records["serial"][records["has_model"] & ~records["is_crowd"]].tolist():
+        is_free &= (serials != serial) | (serial == but) | (ring["membership"][places] < 0.5)
+    return pick(ring, places[is_free]), places[is_free]
 
 
-def fit_surge(case: Case, campaign: Campaign, rounds: int) -> None:
-    site, record = case.site, case.record(campaign)
-    others, loads_assets = bool(record["of_others"]), bool(record["loads_assets"])
-    views, places, seconds = case.unexplained(others, campaign.onset, but=campaign.serial)
+def has_new_examples(case: Case, campaign: Campaign) -> bool:
+    """On a quiet site, each further person is worth more to a fit than hundreds of members."""
+    return 0 < 1.25 * campaign.examples < min(int(case.site.record["sampled"][Sample.ARRIVALS]), _MANY_PEOPLE)
+
+
+def renders(site: SiteViews, members: Records, visit_rate: float) -> bool:
+    """Whether more of them load assets than people account for, and on too many pages for a crowd."""
+    lively = pick(members, members["followed"])
+    people = visit_rate * (site.clock - float(members["time"][0]) + 1) / 2
+    is_many = len(lively) - people > max(_LIVELY * len(members), LEAST_VIEWS)
+    return site.has_assets and is_many and _is_broad(lively)
+
+
+def refit(case: Case, campaign: Campaign) -> None:
+    """Weights can drift on to other traffic, so what they have lately picked out must still do harm."""
+    model, members = case.model(campaign), case.members(campaign)
+    members = pick(members, members["time"] <= case.site.clock - SETTLING)[-_VERIFIED[1] :]
+    if len(members) >= _VERIFIED[0] and not case.record(campaign)["is_crowd"]:
+        model["loads_assets"] |= renders(case.site, members, 2 * campaign.visit_rate)
+        is_harmful = (
+            _is_broad(members) if model["loads_assets"] else share(members["marks"] & HARMS != 0) > 0.3
+        )
+        if not is_harmful or share(in_segment(members, campaign.segment)) < _LEAST_CORE:
+            case.close(campaign)
+            return
+    fit_campaign(case, campaign, rounds=1)
+
+
+def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
+    """False if too few members are left, and it is closed."""
+    site, record, ring = case.site, case.record(campaign), case.site.rings[Sample.RECENT]
+    is_lively = bool(case.model(campaign)["loads_assets"] or record["is_crowd"])
+    views, places = unexplained(case, campaign.onset, but=campaign.serial)
+    arrivals = _arrivals(views, is_lively) / site.seconds_since(Sample.RECENT, campaign.onset)
     if len(views) > _MOST_VIEWS // 2:
         # Of the older views only its members are kept, so that a slow campaign has enough of them.
         is_kept = (views["campaign_serial"] == campaign.serial) & (views["membership"] > 0.3)
         is_kept[-_MOST_VIEWS // 2 :] = True
         kept = np.flatnonzero(is_kept)[-_MOST_VIEWS:]
         views, places = pick(views, kept), places[kept]
-        seconds = site.clock - float(views["time"][0]) + 1
-    can_belong = ~views["followed"] | loads_assets | record["is_crowd"]
-    membership = views["membership"].astype(np.float64) * (
-        can_belong & (views["campaign_serial"] == campaign.serial)
-    )
-
-    past, past_seconds = site.past(others, campaign.onset - ONSET_DOUBT)
-    ring = site.rings[Sample.PAST + others]
-    usual = Population(
-        pick(ring, past[-_MOST_VIEWS:]), (float(ring["weight"][past].sum()) + 1) / past_seconds
-    )
-    arrivals = _examples_of_people(site, campaign.onset if loads_assets else site.clock)
-    visit_rate = (campaign.people or case.people).visit_rate
-    people = usual if others or len(arrivals) < ENOUGH_PEOPLE else Population(arrivals, visit_rate)
-    model = fit(views, seconds, membership, can_belong, people, usual, rounds)
-
-    if model.membership.sum() < _LEAST_MEMBERS or _turns_out_an_app(
-        case, campaign, views, model.membership > 0.5
-    ):
+    can_belong, membership = _candidates(case, campaign, views)
+    case.spend(_COST)
+    if membership.sum() >= LEAST_VIEWS:
+        seconds = site.seconds_since(Sample.RECENT, float(views["time"][0]))
+        rate, until = (campaign.visit_rate, campaign.onset) if is_lively else (site.visit_rate, site.clock)
+        walks = bool(membership @ (views["rank"] > 0) > _LIVELY * membership.sum())
+        people, usual = people_until(site, until, rate, views, walks), usual_traffic(site, campaign)
+        model = fit(views, seconds, membership, can_belong, people, usual, rounds)
+        membership = model.membership
+    if membership.sum() < LEAST_VIEWS:
         case.close(campaign)
-        return
-
-    ring = site.rings[Sample.RECENT + others]
-    ours = (model.membership > views["membership"]) | (views["campaign_serial"] == campaign.serial)
-    ring["membership"][places[ours]] = model.membership[ours] * (not record["is_crowd"])
-    ring["campaign_serial"][places[ours]] = campaign.serial
-    # A few busy addresses can be stopped without touching anyone else, so only their number counts.
-    addresses = model.membership @ (views["weight"] / repeats(column(views, Slot.IP))) / seconds
-    _adopt(case, campaign, model, views, float(addresses) / visit_rate)
-
-
-def fit_standing(case: Case, campaign: Campaign) -> None:
-    views, _, seconds = case.unexplained(others=False, since=-np.inf)
-    own = matching(views, campaign.segment) & ~views["followed"]
-    # Every site has robots, and harm done in stopping them never ends. Only a swarm is worth any.
-    is_single = repeats(column(views, Slot.IP)) == 1
-    # The segment would be a swarm's core. The rest of it falls short of that by one term.
-    misses = sum(~matching(views, [term]) for term in campaign.segment)
-    fringe = (misses == 1) & is_single & ~views["followed"] & (len(campaign.segment) > 1)
-    visits = seconds * case.people.visit_rate
-    core, around = (float(views["weight"][part].sum()) / visits for part in (own & is_single, fringe))
-    is_swarm = core + min(around, core) * _FRINGE >= _SWARM
-    own |= fringe & is_swarm
-    if own.sum() < _LEAST_MEMBERS or _turns_out_an_app(case, campaign, views, own):
-        case.close(campaign)
-        return
-    members, rest = pick(views, own), pick(views, ~own)
-    people = Population(_examples_of_people(case.site, case.site.clock), case.people.visit_rate)
-    usual = Population(rest[-_MOST_VIEWS // 2 :], (float(rest["weight"].sum()) + 1) / seconds)
-    model = fit(members, seconds, np.ones(len(members)), own[own], people, usual, rounds=0)
-    _adopt(case, campaign, model, members, _SWARM * float(is_swarm))
-
-
-def _turns_out_an_app(case: Case, campaign: Campaign, views: Records, is_member: Mask) -> bool:
-    """The segment that raised the alarm may have been a mixture, or the latest members may be new ones."""
-    record, members = case.record(campaign), pick(views, is_member)[-_LATEST_MEMBERS:]
-    if record["is_crowd"] or record["loads_assets"] or not may_be_an_app(members, case.people):
         return False
-    if not record["of_others"]:
-        mark_apps(case, members)
+
+    is_ours = (views["campaign_serial"] == campaign.serial) | (
+        membership > np.minimum(views["membership"], 0.5)
+    )
+    ring["membership"][places[is_ours]] = membership[is_ours]
+    ring["campaign_serial"][places[is_ours]] = campaign.serial
+    case.enlist(campaign, places[membership > 0.5])
+    # A few busy addresses can be stopped without touching anyone else, so only their number counts.
+    addresses = float(membership @ (views["weight"] / repeats(column(views, Slot.IP)))) / seconds
+    # Weights can drift on to the robots that were always there, so only a real rise earns any harm.
+    before = usual.rate * _arrivals(usual.views, is_lively) / float(usual.views["weight"].sum() + 1)
+    strength = min(addresses, 2 * max(arrivals - before, 0)) / rate
+    is_spent = campaign.is_standing and strength < SWARM + 1
+    _adopt(case, campaign, model, views, min(strength, _WEAK / 2) if is_spent else strength)
     return True
 
 
-def _examples_of_people(site: SiteViews, until: float) -> Records:
-    """The earliest are left out: when they came, every page and browser was still rare."""
-    arrivals = site.before(Sample.ARRIVALS, until)
-    is_whole = site.record["sampled"][Sample.ARRIVALS] <= SAMPLE_SIZE
-    return arrivals[is_whole * max(min(len(arrivals) // 4, len(arrivals) - ENOUGH_PEOPLE, _EARLIEST), 0) :]
+def _candidates(case: Case, campaign: Campaign, views: Records) -> tuple[Mask, Floats]:
+    """Which views may be members, and the membership that each starts from."""
+    record, model = case.record(campaign), case.model(campaign)
+    is_ours, can_belong = views["campaign_serial"] == campaign.serial, np.ones(len(views), np.bool_)
+    if not record["is_crowd"]:  # two attacks at once stay apart if their harms differ
+        can_belong &= views["risks"] >> knocks & 1 == 1 if record["marks"] >> knocks & 1 else views["is_read"]
+    if not (record["is_crowd"] or model["loads_assets"]):
+        can_belong &= ~views["followed"] & ((views["marks"] & HARMS != 0) | (is_ours & ~views["went_on"]))
+    membership = views["membership"].astype(np.float64) * is_ours
+    if campaign.is_standing and case.site.has_assets and not (model["loads_assets"] or model["is_weak"]):
+        # There is no past to tell it from, so it is taken to be all that arrives as a swarm does.
+        membership = np.maximum(membership, 0.9 * _are_strangers(views))
+        past = case.site.unordered(Sample.PAST)
+        past["weight"][_are_strangers(past)] = 0
+    return can_belong, membership * can_belong
+
+
+def _are_strangers(views: Records) -> Mask:
+    """A swarm sends one view from each address, and loads nothing."""
+    is_dead_end = (views["rank"] == 0) & (views["marks"] >> floods & 1 == 1)
+    return is_dead_end & (repeats(column(views, Slot.IP)) == 1)  # type: ignore[no-any-return]
+
+
+def _is_broad(views: Records) -> bool:
+    return len(distinct(pages(views))[0]) > _BROAD * min(len(views), _VERIFIED[1])
+
+
+def _arrivals(views: Records, with_people: bool) -> float:
+    return float(views["weight"] @ ((views["rank"] == 0) & (~views["followed"] | with_people)))
 
 
 def _adopt(case: Case, campaign: Campaign, model: Model, views: Records, addresses: float) -> None:
-    strength = min(addresses / _FULL_STRENGTH, 1) ** 2
-    record, harm = case.record(campaign), case.settings.judge.harm
-    record["is_weak"] = addresses < _WEAK
-    spent = sum(other.harm for other in case.book.campaigns if other is not campaign)
+    record, installed, harm = case.record(campaign), case.model(campaign), case.settings.judge.harm
+    strength, is_weak, acts = min(addresses, 1) ** 2, addresses < _WEAK, not record["is_crowd"]
+    spent = sum(other.harm for other in case.open_campaigns() if other is not campaign)
     earned = strength * float(np.interp(addresses, _OVERWHELMING, (0.5, 1)))
-    stakes = Stakes(
-        allowance=min(harm * earned / (5 if record["of_others"] else 1), max(harm - spent, 0)),
-        strength=strength,
-    )
-    install(model, campaign, record, case.state.terms, stakes if harm and not record["is_crowd"] else None)
-    if record["loads_assets"] and len(campaign.signs) < _SIGNS_TO_BLOCK:
-        record["block_weight"] = np.inf
+    stakes = Stakes(min(harm * earned, max(harm - spent, 0)), harm, strength)
+    installed["is_weak"], installed["due_cleared"] = is_weak, 1.5 * installed["cleared"] + 3
+    install(model, campaign, installed, case.state.terms, stakes if acts else None)
+    if installed["loads_assets"] and not record["marks"] >> ONE_SOURCE & 1:
+        installed["block_weight"] = math.inf  # nothing would clear a person who was taken for it
 
     memory = max(_RATE_MEMBERS / model.rate, 10)
-    if not campaign.peak_rate:
-        record["members"], record["load"] = model.membership.sum(), model.rate * memory
-    else:
+    if campaign.peak_rate:
         record["load"] *= memory / record["memory"]
+    else:
+        record["members"], record["load"], record["running_at"] = (
+            model.membership.sum(),
+            model.rate * memory,
+            case.site.clock,
+        )
     record["memory"], campaign.peak_rate = memory, max(campaign.peak_rate, model.rate)
-    wait = min(
-        max((_WEAK_GROWTH if record["is_weak"] else _GROWTH) * record["members"], _LEAST_WAIT), _LONGEST_WAIT
+    # Its peak may have been a burst. While it rivals the site's visits, an attack has not ended.
+    least_rate = _ENDED * campaign.peak_rate
+    record["least_load"] = memory * (min(least_rate, max(model.people.rate, 0.05)) if acts else least_rate)
+    campaign.patience = min(max(PATIENCE, 10 * memory), 2.0 * HORIZONS[HOURS])
+    growth = (_WEAK_GROWTH if is_weak or not acts else _GROWTH) * (1 + 3 * case.is_in_debt)
+    record["due_members"] = record["members"] + min(
+        max(growth * record["members"], _LEAST_WAIT), _LONGEST_WAIT
     )
-    record["due_cleared"] = 1.5 * record["cleared"] + 3
-    if not record["is_crowd"]:
-        campaign.fitted_at = case.site.clock
-        campaign.examples = 0 if record["is_weak"] else int(case.site.record["sampled"][Sample.ARRIVALS])
-        record["due_members"] = record["members"] + wait
-        record["due_load"] = _JUMP * max(record["load"], model.rate * memory)
+    record["due_load"] = _JUMP * max(record["load"], model.rate * memory)
+    campaign.examples = 0 if is_weak or not acts else int(case.site.record["sampled"][Sample.ARRIVALS])
 
-    portray(case, campaign, views, model.membership, model.people.views)
-    if harm and not record["is_crowd"]:
+    portray(case, campaign, pick(views, model.membership >= model.membership.max() / 2), model.people.views)
+    if acts:
         campaign_rules(case, campaign, model, views, stakes)
-    case.schedule(campaign)

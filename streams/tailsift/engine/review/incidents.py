@@ -1,15 +1,22 @@
 """A campaign as an incident record."""
 
 import math
+import re
 from datetime import UTC, datetime
+from typing import Literal
 
 import numpy as np
 
-from tailsift.engine.layout import FIRST_ADDRESS, SKETCH_SIZE, Action
+from tailsift.engine.judge.behaviours import BEHAVIOURS, SIGN_NAMES, Shows, knocks
+from tailsift.engine.judge.evidence import ONE_SOURCE
+from tailsift.engine.layout import CEILING, FIRST_BEHAVIOUR, FIRST_CAMPAIGN, SKETCH_SIZE, Action
 from tailsift.engine.review.campaign import Campaign
 from tailsift.kernels.text import Bytes, Record
 from tailsift.records import Incident
 
+State = Literal["open", "update", "close"]
+
+_SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
@@ -18,30 +25,37 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
 
 
-def report(site: str, campaign: Campaign, record: Record, now: datetime, closing: bool) -> Incident:
-    """Its sizes and costs are counted from when it was recognised."""
-    requests, last_seen = int(record["requests"].sum()), float(record["counted_at"])
-    seconds = max(last_seen - campaign.opened, 0) + 1
-    addresses, names = (min(_distinct(sketch), requests) for sketch in record["sketches"])
+def kind_of(campaign: Campaign, record: Record) -> Literal["attack", "scan", "crowd"]:
+    return "crowd" if record["is_crowd"] else "attack" if campaign.is_attack else "scan"
+
+
+def report(site: str, campaign: Campaign, record: Record, now: datetime, state: State) -> Incident:
+    counts = record["requests"].tolist()
+    requests, last_seen = sum(counts), moment(float(record["running_at"]) - campaign.shift)
+    start = min(campaign.start, last_seen)
+    seconds = (last_seen - start).total_seconds() + 1
+    addresses, user_agents = (min(_distinct(sketch), requests) for sketch in record["sketches"])
+    evidence = _evidence(record)
     return Incident(
         id=campaign.id,
         site=site,
-        kind="crowd" if record["is_crowd"] else "attack",
-        state="close" if closing else "update" if campaign.reported else "open",
+        kind=kind_of(campaign, record),
+        state=state,
         time=now,
-        start=moment(campaign.onset - campaign.shift),
-        last_seen=moment(last_seen - campaign.shift),
-        description=_sentence(campaign, bool(record["is_crowd"]), addresses),
+        start=start,
+        last_seen=last_seen,
+        description=_sentence(campaign, record, addresses),
         requests=requests,
-        challenged=int(record["requests"][Action.CHALLENGE]),
-        blocked=int(record["requests"][Action.BLOCK]),
+        challenged=counts[Action.CHALLENGE],
+        blocked=counts[Action.BLOCK],
         addresses=addresses,
-        user_agents=names,
-        requests_per_second=round(requests / seconds, 4),
+        user_agents=user_agents,
+        requests_per_second=float(f"{requests / seconds:.4g}"),
         bytes_per_second=round(float(record["bytes"]) / seconds, 1),
         server_ms_per_second=round(float(record["duration_ms"]) / seconds, 1)
         if record["duration_ms"]
         else None,
+        signs=evidence,
         terms=campaign.terms,
         samples=campaign.samples,
         rules=list(campaign.rules),
@@ -49,17 +63,33 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, closing
     )
 
 
-def _sentence(campaign: Campaign, is_crowd: bool, addresses: int) -> str:
-    target = f" for {campaign.target}" if campaign.target else ""
-    if is_crowd:
-        return f"A surge of visits{target} behaves like people, and is left alone."
-    source = (
-        "one address"
-        if campaign.place >= FIRST_ADDRESS or addresses == 1
-        else f"about {addresses:,} addresses"
-    )
-    *others, last = campaign.signs
-    return f"Traffic from {source}{target} {', '.join(others)}{' and ' if others else ''}{last}."
+def _evidence(record: Record) -> dict[str, float]:
+    scores = zip(SIGN_NAMES, record["scores"].tolist(), strict=False)
+    return {} if record["is_crowd"] else {name: score / 10 for name, score in scores if score}
+
+
+def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
+    if record["is_crowd"]:
+        return f"A surge of visits{campaign.target} behaves like people, and is left alone."
+    source = "Traffic from " + ("one address" if addresses <= 1 else f"about {addresses:,} addresses")
+    if campaign.place < FIRST_CAMPAIGN:
+        reason = (
+            "over a ceiling in the settings"
+            if campaign.place == CEILING
+            else "a robot that the settings refuse"
+        )
+        return f"{source} is {reason}."
+    marks = int(record["marks"])
+    shown = [each for counter, each in enumerate(BEHAVIOURS, FIRST_BEHAVIOUR) if marks >> counter & 1]
+    harms = [each.sentence for each in shown if each.shows & Shows.HARM]
+    harm = harms[0] if harms else "surges{}"
+    if marks >> knocks & 1 and _SIGN_IN.search(campaign.target):
+        harm = "guesses passwords{}"
+    signs = [each.sentence for each in shown if each.shows == Shows.AUTOMATION]
+    signs += ["shares one user agent, network or fingerprint"] * (marks >> ONE_SOURCE & 1)
+    *others, last = signs or [""]
+    rest = f"; it {', '.join(others)}{' and ' if others else ''}{last}" if signs else ""
+    return f"{source} {harm.replace('{}', campaign.target)}{rest}."
 
 
 def _distinct(registers: Bytes) -> int:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.evidence import Members, Vocabulary, Weights, learn
 from tailsift.engine.review.views import Floats, Mask, repeats
+from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
 from tailsift.kernels.text import Record
 
@@ -18,11 +18,13 @@ _CHALLENGE_ODDS = (27, 7)
 _BLOCK_ODDS = (45, 25)
 _MARGIN = 3  # in decibans, above every person in the sample
 _LEAST_MEMBER_ODDS = 0.5
+_LEAST_DEFAULT = -4  # a sender can change any value at will, so that does little to clear a request
 _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
 _LEAST_TO_BLOCK = 50  # members
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
 _STRENGTH_TO_BLOCK = 0.25
+_PARTS, _LEAST_PART = 4, 50  # of the sample of people, and in visits
 
 
 class Population(NamedTuple):
@@ -34,6 +36,7 @@ class Population(NamedTuple):
 
 class Stakes(NamedTuple):
     allowance: float  # the share of people's visits that a campaign may have challenged
+    limit: float  # and that all campaigns together may
     strength: float  # from 0 to 1: how much of the site's traffic is at stake
 
 
@@ -69,7 +72,7 @@ def fit(
         membership = (can_belong & (odds > _LEAST_MEMBER_ODDS)) * odds / (1 + odds)
         members = Members.of(vocabulary, codes, membership, visit_views)
         against_usual = learn(vocabulary, members, reference)
-    weights = (learn(vocabulary, members, peoples), against_usual)
+    weights = (learn(vocabulary, members, peoples, _LEAST_DEFAULT), against_usual)
     rate = (float(membership @ views["weight"]) + 0.1) / seconds
     return Model(vocabulary, weights, membership, rate, people, usual)
 
@@ -81,11 +84,12 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     by_code = np.stack([weights.by_code[weighted] for weights in model.weights], axis=1)
     campaign.weighted = model.vocabulary.keys[weighted].tobytes()
     places = places_of(terms.keys, model.vocabulary.keys[weighted])
-    terms.rows["weights"][places[places >= 0], campaign.place] = by_code[places >= 0]
+    terms.rows["weights"][places[places >= 0], campaign.model] = by_code[places >= 0]
     record["defaults"] = np.stack([weights.defaults for weights in model.weights], axis=1)
     record["rates"][PEOPLE], record["rates"][USUAL] = model.people.rate, model.usual.rate
 
-    visits = _worst_of_each_visit(model.weights[PEOPLE].of_reference, model.people.views)
+    in_order = _worst_of_each_visit(model.weights[PEOPLE].of_reference, model.people.views)
+    visits = -np.sort(-in_order)
     record["challenge_weight"] = record["block_weight"] = math.inf
     if stakes is None or len(visits) == 0:
         return
@@ -94,10 +98,13 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     # A new visit outweighs the k-th heaviest of n with chance k / (n + 1).
     allowed = (math.ceil if stakes.strength == 1 else math.floor)(stakes.allowance * (len(visits) + 1))
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
+    # A sender can fill part of the sample with fake visits, so the limit must hold in every part of it.
+    for part in np.array_split(in_order, min(_PARTS, 1 + len(visits) // _LEAST_PART)):
+        lowest = max(lowest, np.sort(part)[-max(math.ceil(stakes.limit * len(part)), 1)] + 1)
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
-    record["challenge_weight"] = min(worthwhile, beyond_people)
+    record["challenge_weight"] = min(worthwhile, visits[0] + 2 * _MARGIN if allowed > 1 else beyond_people)
     if model.membership.sum() >= _LEAST_TO_BLOCK and stakes.strength >= _STRENGTH_TO_BLOCK:
         record["block_weight"] = max(worthwhile, beyond_people)
     least = max(
@@ -123,11 +130,11 @@ def _worthwhile(model: Model, visits: Floats, cost: float) -> float:
 
 def uninstall(campaign: Campaign, terms: Table) -> None:
     places = places_of(terms.keys, np.frombuffer(campaign.weighted, np.uint32))
-    terms.rows["weights"][places[places >= 0], campaign.place] = 0
+    terms.rows["weights"][places[places >= 0], campaign.model] = 0
     campaign.weighted = b""
 
 
 def _worst_of_each_visit(weights: Floats, views: Records) -> NDArray[np.float64]:
-    """The largest weight in each visit, in falling order."""
+    """The largest weight in each visit."""
     starts = np.flatnonzero(np.diff(views["visit"], prepend=np.uint32(0)))
-    return -np.sort(-np.maximum.reduceat(weights, starts)) if len(starts) else np.empty(0)
+    return np.maximum.reduceat(weights, starts) if len(starts) else np.empty(0)

@@ -5,24 +5,24 @@ from bisect import bisect_right
 import numpy as np
 
 from tailsift.engine.judge.texts import texts_of
-from tailsift.engine.judge.traits import trait_texts
-from tailsift.engine.layout import GROUP_STARTS, Records
+from tailsift.engine.judge.traits import TRAITS, trait_texts
+from tailsift.engine.judge.visits import ENOUGH_PEOPLE
+from tailsift.engine.layout import Records
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.people import ENOUGH_PEOPLE
-from tailsift.engine.review.views import TRAIT_FIELDS, Floats, column, distinct, pages, pick
-from tailsift.engine.terms.layout import LABELS, Slot
+from tailsift.engine.review.views import column, distinct, pages, pick
+from tailsift.engine.terms.layout import GROUP_STARTS, LABELS, Slot
 from tailsift.records import IncidentTerm, SampleRequest
 
 _GROUP_STARTS = GROUP_STARTS.tolist()
 _SLOTS = _GROUP_STARTS[-1]
 _MOST_MEMBERS, _MOST_PEOPLE = 256, 512
 _MOST_TERMS, _SAMPLES = 6, 3
-_LEAST_SHARE = 0.2
+_LEAST_SHARE, TARGET_SHARE = 0.2, 0.6
 
 
-def portray(case: Case, campaign: Campaign, views: Records, membership: Floats, people: Records) -> None:
-    members = pick(views, membership >= membership.max() / 2)[-_MOST_MEMBERS:]
+def portray(case: Case, campaign: Campaign, members: Records, people: Records) -> None:
+    members = members[-_MOST_MEMBERS:]
     earlier = (people["time"] < campaign.onset).nonzero()[0]  # a crowd is itself among the later ones
     people = (
         pick(people, earlier[-_MOST_PEOPLE:]) if len(earlier) >= ENOUGH_PEOPLE else people[-_MOST_PEOPLE:]
@@ -42,8 +42,8 @@ def portray(case: Case, campaign: Campaign, views: Records, membership: Floats, 
         slot = Slot(slots[term])
         if telling[term] <= 0.1:
             break
-        if slot in TRAIT_FIELDS:
-            text = trait_texts()[slot][members[TRAIT_FIELDS[slot]][examples[term]]]
+        if slot in TRAITS:
+            text = trait_texts()[slot][members[TRAITS[slot][0]][examples[term]]]
         elif texts[term] is not None:
             text = f"{LABELS[slot]}:{texts[term]}"
         else:
@@ -55,10 +55,11 @@ def portray(case: Case, campaign: Campaign, views: Records, membership: Floats, 
     most = {
         slot: text
         for slot, text, share in zip(slots.tolist(), texts, ours, strict=True)
-        if text and share > 0.6
+        if text and share > TARGET_SHARE
     }
-    section = most.get(Slot.SECTION) and f"pages under /{most[Slot.SECTION]}"
-    campaign.target = (most.get(Slot.PATH) or section or "")[:80]
+    section = most.get(Slot.SECTION) and f" under /{most[Slot.SECTION]}"
+    campaign.target = ((most.get(Slot.PATH) and f" at {most[Slot.PATH]}") or section or "")[:80]
+    campaign.path = int(keys[(slots == Slot.PATH.value) & (ours > TARGET_SHARE)].sum())
     campaign.samples = _samples(case, members[-_SAMPLES:])
 
 

@@ -7,16 +7,17 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import Rarity, Records, Sample
+from tailsift.engine.layout import Action, Rarity, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.conditions import Test, exact_texts, is_network, tests_for
+from tailsift.engine.review.conditions import NO_REFERER, Test, exact_texts, one_of, tests_for
 from tailsift.engine.review.model import Model, Stakes
 from tailsift.engine.review.views import Floats, Mask, among, column, distinct, join, pick, share
-from tailsift.engine.senders import spared_conditions
+from tailsift.engine.senders import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.sites import OVERFLOW_NAME
-from tailsift.engine.terms.layout import ORIGIN_SLOTS, Sender, Slot
-from tailsift.engine.terms.urls import ASSET_EXTENSIONS
+from tailsift.engine.terms.layout import ORIGIN_SLOTS, SEGMENTS, Sender, Slot
+from tailsift.engine.terms.paths import ASSET_PATTERN
+from tailsift.engine.windows.tallies import ADDRESS
 from tailsift.records import Condition, Rule
 
 _MOST_RULES, _MOST_TESTS, _TESTS_TRIED = 3, 3, 12
@@ -30,7 +31,9 @@ _ADDRESS_RISK = 1e-5  # that a visit comes from one of a list of addresses which
 _MOST_NAMES = 8
 _NEVER = datetime.fromtimestamp(0, UTC)
 
-_NO_ASSETS = Condition("path", "regex", [rf"(?i)\.({'|'.join(ASSET_EXTENSIONS)})$"], negated=True)
+_NO_ASSETS = Condition("path", "regex", [ASSET_PATTERN], negated=True)
+_NO_PREFETCH = Condition("ip", "cidr", list(PREFETCH_PROXY), negated=True)
+_NO_CONDITION = "no condition that a web server can check tells it from people"
 _BROWSERS_ONLY = [
     Condition("user_agent", "regex", ["^(Mozilla/|Opera/|$)"]),
     Condition(
@@ -42,7 +45,7 @@ _BROWSERS_ONLY = [
 def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records, stakes: Stakes) -> None:
     """Each rule is the few tests that cover the most of what is left, within the allowance of harm."""
     members = pick(views, model.membership > 0.5)
-    others = bool(case.record(campaign)["of_others"])
+    record, numbered = case.model(campaign), [_rule_id(campaign, number) for number in range(_MOST_RULES)]
     people, weights = _bystanders(case, campaign, model)
     rules: list[Rule] = []
     if len(members) and case.book.name != OVERFLOW_NAME:
@@ -50,10 +53,10 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
         # Assets are let through, for they are not among the samples.
         left, reach = members["path"] != Rarity.ASSET.value, people["path"] != Rarity.ASSET.value
         pages, allowance = left, stakes.allowance
-        if case.record(campaign)["is_weak"]:
+        if record["is_weak"]:
             allowance = min(allowance, _WEAK_ALLOWANCE * case.settings.judge.harm)
             # Without assets, those who read one page are in no sample, and anything else might describe them.
-            if not (others or case.people.load_assets) and share(members["is_read"]) > 0.5:
+            if not case.site.has_assets and share(members["is_read"]) > 0.5:
                 tests = [test for test in tests if test.slot in ORIGIN_SLOTS]
         while len(rules) < _MOST_RULES:
             chosen = _best(
@@ -65,38 +68,77 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
             covered = np.logical_and.reduce([pages, *(test.members for test in chosen)])
             hit = np.logical_and.reduce([reach, *(test.people for test in chosen)])
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
-            match = [*itertools.chain(*parts), *_guards(case, chosen, members, others)]
+            match = [*itertools.chain(*parts), *_guards(case, chosen)]
             rules.append(_rule(case, campaign, len(rules), match, share(covered), collateral))
             left, allowance = left & ~covered, allowance - collateral
-    _adopt(case, campaign, rules, "no condition that a web server can check tells it from people")
+    _adopt(
+        case, campaign, rules + [rule for rule in campaign.rules if rule.id not in numbered], _NO_CONDITION
+    )
 
 
-def address_rule(case: Case, campaign: Campaign, views: Records) -> None:
-    """An address may be shared, so its rule also names the browser or the method where it can."""
-    state = case.state
-    key = column(views, Slot.IP)[:1]
-    rings = (case.site.unordered(sample) for sample in (Sample.ARRIVALS, Sample.BROWSING))
-    people = join(*(pick(ring, column(ring, Slot.IP) == key[0]) for ring in rings))
-    (address,), hit = exact_texts(state, key), np.ones(len(people), np.bool_)
-    if case.record(campaign)["loads_assets"]:  # it passed for a person itself
-        hit &= ~np.isin(people["visit"], views["visit"])
-    match = [Condition("ip", "cidr", [address or ""])]
-    for slot, field, most in ((Slot.USER_AGENT, "user_agent", _MOST_NAMES), (Slot.METHOD, "method", 1)):
-        keys, _ = distinct(column(views, slot))
-        if len(keys) <= most and all(values := exact_texts(state, keys)):
-            match.append(Condition(field, "in", sorted(filter(None, values))))
-            hit &= among(column(people, slot), keys)
-    if views["from_proxy"].any():
-        _adopt(case, campaign, [], "its address is a proxy's")
-        return
-    rules = []
-    if address and is_network(address) and not hit.any() and case.book.name != OVERFLOW_NAME:
-        rules.append(_rule(case, campaign, 0, match + spared_conditions(case.settings), 1.0, 0.0))
-    _adopt(case, campaign, rules, "people share its address and its browser name")
+def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
+    """A rule for each kind of segment that is convicted, if it meets none of the sampled people."""
+    record, otherwise = case.record(campaign), _NO_CONDITION
+    rules = {rule.id: rule for rule in campaign.rules}
+    for segment in distinct(members["convicted"])[0].tolist() if case.book.name != OVERFLOW_NAME else ():
+        views = pick(members, members["convicted"] == segment)
+        if segment == ADDRESS and views["from_proxy"].any():
+            otherwise = "its address is a proxy's"
+        elif segment == ADDRESS or (segment > ADDRESS and campaign.is_attack):
+            number = _MOST_RULES + segment
+            rules.pop(_rule_id(campaign, number), None)
+            if match := _conviction_match(case, views, segment, bool(record["of_others"])):
+                rule = _rule(case, campaign, number, match, len(views) / len(members), 0.0)
+                is_blocked = (
+                    segment == ADDRESS and (views["action"][-_MOST_NAMES:] == Action.BLOCK.value).all()
+                )
+                is_blocked = is_blocked and len(match[0].values) == 1
+                rules[rule.id] = msgspec.structs.replace(rule, action="block") if is_blocked else rule
+            elif segment == ADDRESS:
+                otherwise = "people share its address and its user agent"
+    _adopt(case, campaign, list(rules.values()), otherwise)
 
 
-def rule_to_block(rule: Rule) -> Rule:
-    return msgspec.structs.replace(rule, action="block", until=_NEVER)
+def _conviction_match(case: Case, views: Records, segment: int, of_others: bool) -> list[Condition]:
+    """A server does not know who is trusted, so the rule names all that the views have in common."""
+    own = [slot for slot in SEGMENTS[segment][1:] if isinstance(slot, Slot) and slot.listed]
+    own += [Slot.PATH] * (not own and bool((views["page"] == Rarity.PROBE.value).all()))
+    is_bare = bool((column(views, Slot.REFERER) == 0).all())
+    is_sure = bool(own) and (
+        own[0] in ORIGIN_SLOTS
+        or of_others
+        or (is_bare and Slot.PATH in own)
+        or len(own) > 1 > own.count(Slot.METHOD)
+    )
+    if not is_sure:
+        return []
+    match, lists = [], {}
+    for slot in dict.fromkeys([*own, Slot.USER_AGENT, Slot.METHOD]):
+        keys = distinct(column(views, slot))[0]
+        if slot in own:
+            keys = np.sort(
+                np.array(list(dict.fromkeys(column(views, slot)[::-1].tolist()))[: slot.listed], np.uint32)
+            )
+        elif len(keys) > _MOST_NAMES or not all(exact_texts(case.state, keys)):
+            continue
+        if not (conditions := one_of(case.state, slot, keys)):
+            return []
+        match += conditions
+        lists[slot] = keys
+    for sample in (Sample.ARRIVALS, Sample.BROWSING):
+        people = case.site.unordered(sample)
+        for slot, keys in lists.items():
+            people = pick(people, among(column(people, slot), keys))
+        is_hit = ~np.isin(people["visit"], views["visit"]) if len(people) else np.zeros(0, np.bool_)
+        if (is_hit & ((column(people, Slot.REFERER) == 0) | (not is_bare or segment == ADDRESS))).any():
+            return []
+    match += NO_REFERER * (is_bare and segment != ADDRESS)
+    is_impostor = bool((views["sender"] == Sender.UNVERIFIED.value).any())
+    if segment != ADDRESS and not (of_others or Slot.USER_AGENT in lists):
+        match += _BROWSERS_ONLY
+    elif segment != ADDRESS and Slot.USER_AGENT not in lists:
+        return []
+    return match + spared_conditions(case.settings, search_engines=is_impostor and segment != ADDRESS)
 
 
 def _adopt(case: Case, campaign: Campaign, rules: list[Rule], otherwise: str) -> None:
@@ -105,11 +147,15 @@ def _adopt(case: Case, campaign: Campaign, rules: list[Rule], otherwise: str) ->
     campaign.no_rule = None if rules else "it is on one of several small sites" if is_overflow else otherwise
 
 
+def _rule_id(campaign: Campaign, number: int) -> str:
+    return f"{campaign.id}-{number + 1}"
+
+
 def _rule(
     case: Case, campaign: Campaign, number: int, match: list[Condition], coverage: float, collateral: float
 ) -> Rule:
     return Rule(
-        id=f"{campaign.id}-{number + 1}",
+        id=_rule_id(campaign, number),
         incident=campaign.id,
         site=case.book.name,
         action="challenge",
@@ -123,16 +169,13 @@ def _rule(
 
 def _bystanders(case: Case, campaign: Campaign, model: Model) -> tuple[Records, Floats]:
     """All that a rule would meet of people's visits, by visit, and each view's share of the visits."""
-    site, record, arrivals = case.site, case.record(campaign), model.people.views
+    site, arrivals = case.site, model.people.views
+    end = campaign.onset if case.model(campaign)["loads_assets"] else site.clock + 1
+    browsing = pick(site.sample(Sample.BROWSING), site.sample(Sample.BROWSING)["time"] < end)
     visits = float(arrivals["weight"][arrivals["rank"] == 0].sum()) + 1
-    if record["of_others"]:
-        views, weights = arrivals, arrivals["weight"] / visits
-    else:
-        end = campaign.onset if record["loads_assets"] else site.clock + 1
-        browsing = pick(site.sample(Sample.BROWSING), site.sample(Sample.BROWSING)["time"] < end)
-        spans = [max(end - site.start_of(sample), 1) for sample in (Sample.ARRIVALS, Sample.BROWSING)]
-        views = join(arrivals, browsing)
-        weights = np.append(arrivals["weight"] / visits, browsing["weight"] / (visits * spans[1] / spans[0]))
+    spans = [max(end - site.start_of(sample), 1) for sample in (Sample.ARRIVALS, Sample.BROWSING)]
+    views = join(arrivals, browsing)
+    weights = np.append(arrivals["weight"] / visits, browsing["weight"] / (visits * spans[1] / spans[0]))
     order = np.argsort(views["visit"], kind="stable")
     return pick(views, order), weights[order].astype(np.float64)
 
@@ -189,15 +232,10 @@ def _share_of_visits(visits: NDArray[np.uint32], weights: Floats) -> float:
     return float(weights[np.unique(visits, return_index=True)[1]].sum())
 
 
-def _guards(case: Case, chosen: list[Test], members: Records, others: bool) -> list[Condition]:
+def _guards(case: Case, chosen: list[Test]) -> list[Condition]:
     """Conditions that keep a rule off the traffic which its collateral was not measured on."""
     slots = {test.slot for test in chosen}
     guards = [] if Slot.PATH in slots else [_NO_ASSETS]
-    if not others and Slot.USER_AGENT not in slots:
-        guards += _BROWSERS_ONLY
-    may_hit_engines = others and (
-        Slot.USER_AGENT not in slots or (members["sender"] == Sender.UNVERIFIED.value).any()
-    )
-    if others and Slot.USER_AGENT not in slots:
-        guards.append(Condition("user_agent", "prefix", ["Mozilla/", "Opera/"], negated=True))
-    return guards + spared_conditions(case.settings, search_engines=bool(may_hit_engines))
+    guards += [] if Slot.USER_AGENT in slots else _BROWSERS_ONLY
+    guards += [] if slots.intersection(ORIGIN_SLOTS[:2]) else [_NO_PREFETCH]
+    return guards + spared_conditions(case.settings)

@@ -1,138 +1,120 @@
-"""Refits campaigns as they grow, and closes them when they stop."""
+"""Looks at campaigns as they open, grow and stop."""
+
+import math
 
 import numpy as np
 
-from tailsift.engine.judge.visits import ASSETS_GONE
-from tailsift.engine.layout import CEILING, FIRST_ADDRESS, MODELS, Action, Records, Sample
-from tailsift.engine.review.addresses import escalate
+from tailsift.engine.judge.behaviours import fails, probes
+from tailsift.engine.layout import FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.fitting import fit_standing, fit_surge
-from tailsift.engine.review.lively import examine_lively
-from tailsift.engine.review.shapes import gathers
-from tailsift.engine.review.signs import signs_of_browsers, signs_of_others
-from tailsift.engine.review.splitting import split_off
-from tailsift.engine.review.surges import on_alarm
-from tailsift.engine.review.survey import survey
-from tailsift.engine.review.views import SETTLING, Mask, is_refused, pick, share
+from tailsift.engine.review.fitting import has_new_examples, refit
+from tailsift.engine.review.portrait import portray
+from tailsift.engine.review.rules import conviction_rules
+from tailsift.engine.review.views import in_segment, segment_of
 
-_LEAST_TO_VERIFY, _VERIFIED_VISITS = 30, 80
-_MANY_CLEARED, _LIVELY_MULTIPLE = 12, 1.5
-_MORE_PEOPLE, _MANY_PEOPLE = 1.25, 200
-_ENDED, _RESUMED = 0.1, 0.3  # of its peak rate
-_LONGEST_PAUSE, _TRICKLE_PAUSE = 600, 4 * 3600
-_RIVAL, _LEAST_RIVAL = 0.5, 0.05  # in times people's visits, and a second
-_TRICKLE = 0.2  # a second
+ATTACK, LASTING_ATTACK = 300, 1000  # requests: in one run; and in all, or in one run of mere scanning
+_GROWTH = 3  # in members, between looks at a campaign without weights
+_COST = 2000  # of such a look, in requests
 _LONGEST_CROWD = 6 * 3600  # after that it is the site's new normal
-_ORDER_SECONDS = 1800
+_NEWS_SECONDS = 10
 
 
 def on_due(case: Case) -> None:
-    site = case.site
-    if case.book.pending and site.clock >= case.book.pending[0]:
-        alarm, case.book.pending = case.book.pending[1], None
-        on_alarm(case, alarm)
-    # On a quiet site, each further person is worth more to a fit than hundreds of members.
-    examples = min(int(site.record["sampled"][Sample.ARRIVALS]), _MANY_PEOPLE)
-    grown = _grown(case.records).tolist()
-    for campaign in list(case.book.campaigns):
-        has_grown = grown[campaign.place] or 0 < _MORE_PEOPLE * campaign.examples < examples
-        is_due = site.clock >= campaign.due_at
-        if not (has_grown or is_due) or campaign not in case.book.campaigns:  # it may have made room
-            continue
-        if is_due and _has_faded(case, campaign):
-            _wind_down(case, campaign)
-        elif has_grown and campaign.place >= FIRST_ADDRESS:
-            escalate(case, campaign)
-        elif has_grown or (is_due and campaign.quiet_since is not None):
-            _refit(case, campaign)
-        elif is_due:
-            case.schedule(campaign)
-    if site.record["views"] >= site.record["due_views"]:
-        survey(case)
+    records, clock = case.records, case.site.clock
+    is_late = (records["is_open"] | records["has_model"]) & (records["due_at"] <= clock)
+    for place in (records["is_due"] | is_late).nonzero()[0].tolist():
+        record = records[place]
+        if record["has_model"]:
+            _tend_weights(case, case.book.campaigns[place])
+        elif record["is_due"]:
+            _tend_convictions(case, place)
+        else:
+            campaign = case.book.campaigns[place]
+            if not _winds_down(case, campaign):
+                _grade(case, campaign)
+                case.schedule(campaign)
 
 
-def _grown(records: Records) -> Mask:
-    cleared, due_cleared = records["cleared"], records["due_cleared"]
-    is_larger = (records["members"] >= records["due_members"]) | (records["load"] >= records["due_load"])
-    return is_larger | ((cleared >= due_cleared) & (due_cleared > 0))
-
-
-def on_order(case: Case, place: int) -> None:
-    """Open the incident that gathers the requests which one of the operator's settings stops."""
-    sign = "is over a ceiling in the settings" if place == CEILING else "is a robot that the settings refuse"
-    if campaign := case.open(range(place, place + 1), case.site.clock, [sign], []):
-        record = case.record(campaign)
-        record["memory"] = _ORDER_SECONDS
-        campaign.no_rule = "it follows from a setting"
+def _tend_weights(case: Case, campaign: Campaign) -> None:
+    record, model = case.record(campaign), case.model(campaign)
+    has_grown = record["members"] >= record["due_members"] or record["load"] >= record["due_load"]
+    if not record["is_due"] and _winds_down(case, campaign):
+        return
+    if has_grown or model["cleared"] >= model["due_cleared"] or has_new_examples(case, campaign):
+        refit(case, campaign)
+    if campaign.model >= 0:
+        _grade(case, campaign)
+        record["has_news"] = False
         case.schedule(campaign)
 
 
-def _wind_down(case: Case, campaign: Campaign) -> None:
-    record, clock = case.record(campaign), case.site.clock
-    campaign.quiet_since = campaign.quiet_since or campaign.checked_at
-    is_trickle = campaign.peak_rate < _TRICKLE  # it comes in fits, hours apart
-    has_ended = clock - campaign.quiet_since >= (_TRICKLE_PAUSE if is_trickle else _LONGEST_PAUSE)
-    if campaign.place >= MODELS or record["is_crowd"] or has_ended:
-        case.close(campaign)
-        return
-    case.withdraw_rules(campaign)
-    campaign.examples = 0
-    campaign.peak_rate *= 0.5 if is_trickle else 1
-    record["due_members"], record["due_cleared"] = np.inf, 0
-    record["due_load"] = max(record["load"], _RESUMED * campaign.peak_rate * record["memory"]) + 1
-    case.schedule(campaign)
-
-
-def _refit(case: Case, campaign: Campaign) -> None:
-    campaign.quiet_since, record = None, case.record(campaign)
-    if not _is_still_automated(case, campaign):
-        case.close(campaign)
-    elif record["is_surge"]:
-        split_off(case, campaign)
-        fit_surge(case, campaign, rounds=1)
-    else:
-        fit_standing(case, campaign)
-
-
-def _is_still_automated(case: Case, campaign: Campaign) -> bool:
-    """Weights can drift on to other traffic, so what they have lately picked out must be unlike people."""
-    record = case.record(campaign)
-    others = bool(record["of_others"])
-    views, _, _ = case.unexplained(others, campaign.onset, but=campaign.serial)
-    is_member = (views["membership"] > 0.5) | (views["action"] != Action.ALLOW.value)
-    is_member &= views["time"] <= case.site.clock - SETTLING
-    members = pick(views, is_member & (views["campaign_serial"] == campaign.serial))
-    firsts = np.flatnonzero(members["rank"] == 0)[-_VERIFIED_VISITS:]
-    # Those who are refused, or who find the site down, have had no chance to show life.
-    if len(firsts) == 0 or share(is_refused(members)[firsts] | (members["status"][firsts] >= 500)) > 0.5:
-        return True
-    members, is_lively = members[firsts[0] :], share(members["followed"][firsts]) > 0.15
-    if record["loads_assets"]:
-        return len(firsts) < _LEAST_TO_VERIFY or (
-            is_lively and not gathers(pick(members, members["rank"] == 0))
+def _tend_convictions(case: Case, place: int) -> None:
+    site, record = case.site, case.records[place]
+    known = case.book.campaigns.get(place)
+    earlier, onset = np.zeros(0, np.intp), site.clock
+    if place >= FIRST_CAMPAIGN and (known is None or known.serial != record["serial"]):
+        sample = Sample.RECENT + bool(record["of_others"])
+        ring, places = (
+            site.rings[sample],
+            site.places(sample, site.clock - float(HORIZONS[record["horizon"]])),
         )
-    if record["cleared"] >= _MANY_CLEARED and not others:
-        signs, people = examine_lively(case, views, campaign.onset, _LIVELY_MULTIPLE)
-        if signs and record["is_surge"]:  # some of it loads assets
-            record["loads_assets"], campaign.people = True, people
-            return True
-    if len(firsts) < _LEAST_TO_VERIFY:
-        return not (is_lively and record["cleared"] >= record["due_cleared"])
-    if others:
-        return bool(signs_of_others(case.site, members, case.people))
-    return bool(signs_of_browsers(case.site, members, case.people, ASSETS_GONE))
-
-
-def _has_faded(case: Case, campaign: Campaign) -> bool:
-    site, record = case.site, case.record(campaign)
-    if campaign.place >= MODELS:
-        return bool(record["seen_at"] <= campaign.checked_at)
-    seconds = site.clock - campaign.checked_at
-    # Its peak may have been a burst. While it rivals the site's visits, it has not ended.
-    least = min(_ENDED * campaign.peak_rate, max(case.people.visit_rate * _RIVAL, _LEAST_RIVAL))
-    has_faded = (
-        record["members"] - campaign.checked_members
-        < (_ENDED * campaign.peak_rate if record["is_crowd"] else least) * seconds
+        earlier = places[(in_segment(ring, segment_of(record)) & ~ring["is_counted"])[places]]
+        onset = float(ring["time"][earlier[0]]) if len(earlier) else onset
+    campaign = case.begin(place, onset)
+    case.enlist(campaign, earlier)
+    was_attack, has_grown = campaign.is_attack, record["members"] >= record["due_members"]
+    _grade(case, campaign)
+    members = case.members(campaign)
+    if place < FIRST_CAMPAIGN:
+        campaign.no_rule = "it follows from a setting"
+    elif len(members):
+        if has_grown or not campaign.samples:
+            portray(case, campaign, members, site.unordered(Sample.ARRIVALS))
+        conviction_rules(case, campaign, members)
+    case.spend(_COST)
+    # A new address gets its rule at once, unless they come so fast that it would be most of the work.
+    record["has_news"], record["news_at"] = (
+        False,
+        site.clock + (campaign.patience if case.is_in_debt else _NEWS_SECONDS),
     )
-    return bool(has_faded or (record["is_crowd"] and site.clock - campaign.onset > _LONGEST_CROWD))
+    if has_grown:
+        members = float(record["members"])
+        steps = [size - int(record["requests"].sum()) + campaign.earlier for size in (ATTACK, LASTING_ATTACK)]
+        record["due_members"] = members + min(
+            [(_GROWTH - 1) * members + 100, *(step for step in steps if step > 0)]
+        )
+    case.schedule(campaign)
+    if campaign.is_attack and not was_attack and campaign.reported < record["requests"].sum():
+        case.report(campaign)
+
+
+def _grade(case: Case, campaign: Campaign) -> None:
+    """Whether it is now an attack, of which someone would want to be told."""
+    record = case.record(campaign)
+    requests = int(record["requests"].sum())
+    only_scans = record["marks"] & (1 << probes | 1 << fails)
+    is_large = (
+        requests - campaign.earlier >= (LASTING_ATTACK if only_scans else ATTACK)
+        or requests >= LASTING_ATTACK
+    )
+    is_swarm = campaign.model >= 0 and not case.model(campaign)["is_weak"]
+    campaign.is_attack |= bool(is_large or is_swarm or campaign.place < FIRST_CAMPAIGN)
+
+
+def _winds_down(case: Case, campaign: Campaign) -> bool:
+    """True if it has not run since the last look. Its rules then lapse, and in the end it closes."""
+    record, clock = case.record(campaign), case.site.clock
+    silence = clock - float(record["running_at"])
+    if silence >= campaign.patience or (record["is_crowd"] and clock - campaign.onset > _LONGEST_CROWD):
+        case.close(campaign)
+        return True
+    if campaign.model >= 0 and silence < max(2 * float(record["memory"]), 60):
+        return False
+    if campaign.model < 0 and silence < campaign.patience / 2:
+        return False
+    if campaign.model >= 0:
+        case.withdraw_rules(campaign)
+    record["due_at"] = campaign.due_at = math.ceil(float(record["running_at"]) + campaign.patience)
+    record["has_news"], record["news_at"] = True, 0  # so that its rules are renewed if it comes back
+    return True

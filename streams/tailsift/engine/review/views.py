@@ -1,26 +1,24 @@
 """Reads a site's samples of page views."""
 
 from bisect import bisect_left
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import SAMPLE_SIZE, VIEW, Rarity, Records, Sample, State
+from tailsift.engine.judge.evidence import visit_rate
+from tailsift.engine.judge.visits import has_assets
+from tailsift.engine.layout import DAYS, SAMPLE_SIZE, VIEW, Rarity, Records, State
 from tailsift.engine.terms.layout import Slot
+from tailsift.engine.windows.clock import IN_FULL
+from tailsift.kernels.text import Record
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Keys = NDArray[np.uint32]
+Segment = list[tuple[int, int]]  # slots, and the upper halves of the keys in them
 
-SETTLING = 3  # seconds that a client gets to load a page's assets
-TRAIT_FIELDS = {
-    Slot.AGENT_RARITY: "agent",
-    Slot.PATH_RARITY: "path",
-    Slot.QUERY_RARITY: "query",
-    Slot.ARRIVAL: "arrival",
-    Slot.CLIENT: "client",
-}
 _PLACES = np.arange(2 * SAMPLE_SIZE) % SAMPLE_SIZE  # twice round a ring
 _OPAQUE_VIEW = np.dtype((np.void, VIEW.itemsize))
 
@@ -43,19 +41,18 @@ def pages(views: Records) -> Keys:
     return np.where(views["query"] < Rarity.NONE.value, column(views, Slot.URL), column(views, Slot.PATH))
 
 
-def is_cold(views: Records) -> Mask:
-    """Whether no person is known to have read the page."""
-    rarity = np.where(views["query"] < Rarity.NONE.value, views["query"], views["path"])
-    return (rarity == Rarity.COLD.value) | (rarity == Rarity.UNSEEN.value)  # type: ignore[no-any-return]
+def segment_of(record: Record) -> Segment:
+    """`record` is a campaign or a finding."""
+    return [
+        pair for pair in zip(record["slots"].tolist(), record["halves"].tolist(), strict=True) if pair[0] >= 0
+    ]
 
 
-def has_new_name(views: Records) -> Mask:
-    return (views["agent"] == Rarity.UNSEEN.value) | (views["agent"] == Rarity.UNSEEN_VERSION.value)  # type: ignore[no-any-return]
-
-
-def is_refused(views: Records) -> Mask:
-    """As a web server answers when it enforces a rule."""
-    return (views["status"] == 403) | (views["status"] == 429)  # type: ignore[no-any-return]
+def in_segment(views: Records, segment: Segment) -> Mask:
+    inside = np.ones(len(views), np.bool_)
+    for slot, half in segment:
+        inside &= column(views, slot) == half
+    return inside
 
 
 def share(mask: Mask) -> float:
@@ -68,21 +65,6 @@ def distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     edges = is_edge.nonzero()[0]
     return ordered[edges[:-1]], edges[1:] - edges[:-1]
-
-
-def tally(values: Keys) -> NDArray[np.intp]:
-    """How often each distinct value occurs, the commonest first."""
-    counts = distinct(values)[1]
-    counts.sort()
-    return counts[::-1]
-
-
-def commonest(views: Records, slot: int, most: int, least_views: int) -> list[int]:
-    if len(views) < least_views:
-        return []
-    keys, counts = distinct(column(views, slot))
-    enough = (counts >= least_views).nonzero()[0]
-    return [key for key in keys[enough[(-counts[enough]).argsort(kind="stable")[:most]]].tolist() if key]
 
 
 def repeats(values: Keys) -> NDArray[np.intp]:
@@ -105,6 +87,18 @@ class SiteViews:
         self.clock = float(self.record["clock"])
         self.rings = state.samples[index]
         self._unrolled: dict[int, Records] = {}
+
+    @cached_property
+    def has_assets(self) -> bool:
+        return has_assets(self._as_in_a_kernel)
+
+    @cached_property
+    def visit_rate(self) -> float:
+        return float(visit_rate(self._as_in_a_kernel))
+
+    @property
+    def _as_in_a_kernel(self) -> Record:
+        return self.record.view((np.record, self.record.dtype))
 
     def sample(self, sample: int) -> Records:
         if sample not in self._unrolled:
@@ -136,28 +130,12 @@ class SiteViews:
             self.rings[sample, taken % SAMPLE_SIZE]["time"] if taken > SAMPLE_SIZE else self.record["born"]
         )
 
-    def past(self, others: bool, before: float) -> tuple[NDArray[np.intp], float]:
-        """The places of the usual views before a time, and the seconds that they cover.
+    def since(self, sample: int, time: float) -> tuple[Records, NDArray[np.intp]]:
+        """The views from that time on, and their places."""
+        places = self.places(sample, time)
+        return pick(self.rings[int(sample)], places), places
 
-        Once those are gone, it is all of them.
-        """
-        sample = Sample.PAST + others
-        places, start = self.places(sample), self.start_of(sample)
-        count = len(places) - len(self.places(sample, before))
-        if len(places) == SAMPLE_SIZE and count < SAMPLE_SIZE // 4:
-            return places, self.clock - start + 1
-        return places[:count], max(before - start, 1.0)
-
-    def lacks_assets(self, gaps: float) -> bool:
-        """Whether no visit has loaded assets for so many of the usual gaps between them."""
-        return bool(self.clock - self.record["loaded_at"] > gaps * self.record["load_gap"] + SETTLING)
-
-    def rate_of(self, views: Records) -> float:
-        """A second, from the first of them until now."""
-        return float(views["weight"].sum()) / (self.clock - float(views["time"][0]) + 1)
-
-    def could_follow(self, views: Records) -> Mask:
-        """Views after which a browser would by now have loaded assets. A refusal or an error has none."""
-        served = (views["status"] < 500) & ~is_refused(views)
-        settled = views["time"] <= self.clock - SETTLING
-        return served & settled & (views["path"] != Rarity.ASSET.value)  # type: ignore[no-any-return]
+    def seconds_since(self, sample: int, time: float) -> float:
+        """That a sample covers. Time in which the site was not watched does not count."""
+        watched = float(self.record["seconds"][IN_FULL, DAYS])
+        return min(self.clock - max(time, self.start_of(sample)), watched) + 1

@@ -25,6 +25,7 @@ BROWSERS = _BROWSERS.split(",")
 _PLATFORMS = "Linux,Macintosh,Windows,CrOS,Android,iPhone,iPad"
 _BROWSER_PREFIXES = "^Mozilla/,^Opera/"
 _ROBOT_HINTS = "bot/,Bot/,bot;,Bot;,bot),Bot),rawler,pider,http://,https://"
+_LIKE = np.frombuffer(b"like ", np.uint8)
 _ZERO, _NINE = b"09"
 
 
@@ -76,6 +77,15 @@ def vocabulary() -> Vocabulary:
 
 
 @step
+def _is_likened(text: Bytes, start: int, at: int) -> bool:
+    """Feed readers say that they are "like" another robot, which is no claim to be it."""
+    matches = at - start >= len(_LIKE)
+    for place in range(len(_LIKE) * matches):
+        matches &= text[at - len(_LIKE) + place] == _LIKE[place]
+    return matches
+
+
+@step
 def split_agent(text: Bytes, start: int, end: int, known: Vocabulary, spans: Spans, facts: Record) -> None:
     browser = platform = -1
     poses_as_browser, hints_at_robot, robot_length = start == end, False, 0
@@ -98,11 +108,15 @@ def split_agent(text: Bytes, start: int, end: int, known: Vocabulary, spans: Spa
             elif word.meaning == Meaning.PLATFORM and word.rank > platform:
                 platform = word.rank
                 mark(spans, Slot.PLATFORM.value, first, at)
-            elif word.meaning == Meaning.ROBOT and at - first > robot_length:
+            elif (
+                word.meaning == Meaning.ROBOT
+                and at - first > robot_length
+                and not _is_likened(text, start, first)
+            ):
                 facts.robot, robot_length = word.rank, at - first
             poses_as_browser |= word.meaning == Meaning.BROWSER_PREFIX
             hints_at_robot |= word.meaning >= Meaning.ROBOT_HINT
     if hints_at_robot:
         facts.sender = Sender.ROBOT.value
-    elif not poses_as_browser:
+    elif not poses_as_browser or (browser < 0 and start < end):
         facts.sender = Sender.APP.value

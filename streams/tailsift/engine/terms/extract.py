@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from tailsift.columns import times_of
 from tailsift.engine.terms.agents import Vocabulary, split_agent, vocabulary
-from tailsift.engine.terms.layout import FACTS, KINDS, SLOTS, Policy, Slot, Terms
-from tailsift.engine.terms.urls import Spans, find, is_asset, mark, split_path, split_query
+from tailsift.engine.terms.layout import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
+from tailsift.engine.terms.paths import kind_of_path
+from tailsift.engine.terms.urls import Spans, find, is_among, mark, split_path, split_query
 from tailsift.kernels.addresses import read_address
 from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, signed, step
 from tailsift.kernels.hashing import hash_bytes
@@ -18,32 +19,12 @@ from tailsift.kernels.spelling import LONGEST_NETWORK, write_network
 from tailsift.kernels.text import Bytes, Record, Text
 
 _SITE = SLOTS  # a slot beyond the terms, while they are being found
-_WHOLE_FIELDS = {
-    "ip": Slot.IP,
-    "url": Slot.PATH,
-    "user_agent": Slot.USER_AGENT,
-    "referer": Slot.REFERER,
-    "method": Slot.METHOD,
-    "protocol": Slot.PROTOCOL,
-    "status": Slot.STATUS,
-    "country": Slot.COUNTRY,
-    "asn": Slot.ASN,
-    "ja4": Slot.JA4,
-    "headers": Slot.HEADERS,
-    "site": _SITE,
-}
-# The slots that each field with tokens fills, starting with its own.
-_OF_ADDRESS = np.array([Slot.IP, Slot.NETWORK, Slot.WIDE_NETWORK], np.uint8)
-_OF_URL = np.array(
-    [Slot.PATH, Slot.TEMPLATE, Slot.SECTION, Slot.URL, Slot.QUERY_KEY, *range(Slot.SEGMENT_2, SLOTS)],
-    np.uint8,
-)
-_OF_AGENT = np.array([Slot.USER_AGENT, Slot.BROWSER, Slot.VERSION, Slot.PLATFORM], np.uint8)
-_OF_REFERER = np.array([Slot.REFERER, Slot.REFERER_HOST], np.uint8)
-_OF_THE_REST = np.array(
-    [Slot.METHOD, Slot.PROTOCOL, Slot.STATUS, Slot.COUNTRY, Slot.ASN, Slot.JA4, Slot.HEADERS], np.uint8
-)
-_SLASH, _QUESTION, _G, _H = b"/?GH"
+_WHOLE_FIELDS = {slot.field: slots_of(slot.field)[0].value for slot in Slot if slot.field} | {"site": _SITE}
+_SPLIT_FIELDS = ("ip", "url", "user_agent", "referer")
+_OF_ADDRESS, _OF_URL, _OF_AGENT, _OF_REFERER = (np.array(slots_of(name), np.uint8) for name in _SPLIT_FIELDS)
+_OF_THE_REST = np.array([slot for slot in Slot if slot.field not in ("", *_SPLIT_FIELDS)], np.uint8)
+_SLASH, _QUESTION = b"/?"
+_WRITES = np.array([int.from_bytes(start) for start in (b"PO", b"PU", b"PA", b"DE")])
 _MOST_RECENT = 8192
 
 
@@ -114,7 +95,7 @@ def _extract(
 
         earlier = _recall(terms, row, _OF_URL, recent, seed)
         if earlier >= 0:
-            facts.is_asset = terms.facts[earlier].is_asset
+            facts.path_kind = terms.facts[earlier].path_kind
             facts.is_only_tagged = terms.facts[earlier].is_only_tagged
         else:
             free = _split_url(text, spans, facts, free)
@@ -144,7 +125,7 @@ def _extract(
         start, end = _span(spans, Slot.METHOD.value)
         if start == end and facts.status >= 400:  # a connection that browsers open in advance
             facts.policy = Policy.ALLOW.value
-        facts.is_read = start < end and (text[start] == _G or text[start] == _H)
+        facts.is_read = end - start < 2 or not is_among(signed(text[start]) << 8 | text[start + 1], _WRITES)
 
 
 @inlined_step
@@ -189,7 +170,7 @@ def _split_url(text: Bytes, spans: Spans, facts: Record, free: int) -> int:
     start, end = _span(spans, Slot.PATH.value)
     question = find(text, start, end, _QUESTION)
     mark(spans, Slot.PATH.value, start, question)
-    facts.is_asset = is_asset(text, start, question)
+    facts.path_kind = kind_of_path(text, start, question)
     free = split_path(text, start, question, spans, free)
     if question + 1 < end:
         free = split_query(text, start, question, end, spans, free)

@@ -1,7 +1,7 @@
-"""A request's terms sit in numbered slots, one for each kind of term."""
+"""The table of terms. A request's terms sit in numbered slots, one for each kind of term."""
 
 from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,68 +10,120 @@ from tailsift.kernels.text import Bytes
 
 
 class Slot(IntEnum):
-    """Saved state depends on these numbers. Within a group of evidence, the most specific comes first."""
+    """Each kind of term, and what is done with it.
 
-    IP = 0
-    NETWORK = auto()
-    WIDE_NETWORK = auto()
-    ASN = auto()
-    COUNTRY = auto()
-    USER_AGENT = auto()
-    VERSION = auto()
-    AGENT_RARITY = auto()
-    JA4 = auto()
-    HEADERS = auto()
-    PATH = auto()
-    TEMPLATE = auto()
-    SECTION = auto()
-    PATH_RARITY = auto()
-    URL = auto()
-    QUERY_KEY = auto()
-    QUERY_RARITY = auto()
-    REFERER = auto()
-    REFERER_HOST = auto()
-    ARRIVAL = auto()
-    CLIENT = auto()
-    METHOD = auto()
-    PROTOCOL = auto()
-    ARRIVAL_AND_PAGE = auto()
-    ARRIVAL_AND_AGENT = auto()
-    ENTRANCE = auto()
-    BROWSER = auto()
-    # Samples do not keep the rest.
-    PLATFORM = auto()
-    STATUS = auto()
-    SEGMENT_2 = auto()
-    SEGMENT_3 = auto()
-    SEGMENT_4 = auto()
-    QUERY_KEY_2 = auto()
-    QUERY_KEY_3 = auto()
-    QUERY_KEY_4 = auto()
+    `kind` goes into the term's hash, so it must never change; saved state knows a slot by its name.
+    `field` is the request's field that it comes from. The judge makes those that have none.
+    `group` is the piece of evidence that it is weighed as. A group's terms stand together, the most
+    specific first, and the terms that are not weighed come last.
+    `listed` is the most values that a rule may list.
+    """
 
+    kind: int
+    field: str
+    group: str
+    listed: int
+
+    def __new__(cls, kind: int, field: str = "", group: str = "", listed: int = 0) -> Self:
+        slot = int.__new__(cls, len(cls.__members__))
+        slot._value_ = int(slot)
+        slot.kind, slot.field, slot.group, slot.listed = kind, field, group, listed
+        return slot
+
+    IP = 0, "ip", "network", 256
+    NETWORK = 1, "ip", "network", 32
+    WIDE_NETWORK = 2, "ip", "network", 8
+    ASN = 3, "asn", "provider", 16
+    COUNTRY = 4, "country", "provider", 8
+    USER_AGENT = 5, "user_agent", "browser", 64
+    VERSION = 6, "user_agent", "browser", 128
+    AGENT_RARITY = 7, "", "browser"
+    JA4 = 8, "ja4", "fingerprint", 16
+    HEADERS = 9, "headers", "fingerprint", 16
+    PATH = 10, "url", "path", 16
+    TEMPLATE = 11, "url", "path"
+    SECTION = 12, "url", "path", 16
+    PATH_RARITY = 13, "", "path"
+    URL = 14, "url", "query"
+    QUERY_KEY = 15, "url", "query", 16
+    QUERY_RARITY = 16, "", "query"
+    REFERER = 17, "referer", "referer"
+    REFERER_HOST = 18, "referer", "referer", 8
+    ARRIVAL = 19, "", "referer"
+    CLIENT = 20, "", "client"
+    METHOD = 21, "method", "method", 4
+    PROTOCOL = 22, "protocol", "protocol", 2
+    PAGE_RARITY = 35, ""
+    BROWSER = 26, "user_agent"
+    PLATFORM = 27, "user_agent"
+    STATUS = 28, "status"
+    SEGMENT_2 = 29, "url"
+    SEGMENT_3 = 29, "url"
+    SEGMENT_4 = 29, "url"
+    QUERY_KEY_2 = 15, "url"
+    QUERY_KEY_3 = 15, "url"
+    QUERY_KEY_4 = 15, "url"
+
+
+class Reach(IntEnum):
+    """How many senders a segment is likely to hold."""
+
+    ONE = 0  # an address
+    FEW = auto()  # so it may be stopped whole, if no people are in it
+    MANY = auto()  # so it takes weights to tell an attack from the rest
+
+
+# The segments of traffic whose behaviour is tallied and tested: a term, or a few together.
+SEGMENTS = [
+    (Reach.ONE, Slot.IP),
+    (Reach.FEW, Slot.USER_AGENT, Slot.PATH),
+    (Reach.FEW, Slot.USER_AGENT),
+    (Reach.FEW, Slot.NETWORK),
+    (Reach.FEW, Slot.JA4),
+    (Reach.FEW, Slot.HEADERS),
+    (Reach.FEW, Slot.METHOD, Slot.PATH, Slot.ARRIVAL),
+    (Reach.MANY, Slot.WIDE_NETWORK),
+    (Reach.MANY, Slot.ASN),
+    (Reach.MANY, Slot.COUNTRY),
+    (Reach.MANY, Slot.TEMPLATE),
+    (Reach.MANY, Slot.ARRIVAL, Slot.PAGE_RARITY),
+    (Reach.MANY, Slot.ARRIVAL, Slot.AGENT_RARITY),
+    (Reach.MANY, Slot.PAGE_RARITY),
+    (Reach.MANY, Slot.AGENT_RARITY),
+    (Reach.MANY, Slot.ARRIVAL),
+    (Reach.MANY, Slot.CLIENT),
+]
 
 SLOTS = len(Slot)
-JUDGED_SLOTS = int(Slot.PLATFORM)
+WEIGHED_SLOTS = sum(bool(slot.group) for slot in Slot)
+JUDGED_SLOTS = 1 + max(WEIGHED_SLOTS - 1, *(slot.value for _, *slots in SEGMENTS for slot in slots))
+GROUP_STARTS = np.array(
+    [slot for slot in range(WEIGHED_SLOTS + 1) if not slot or Slot(slot).group != Slot(slot - 1).group]
+)
+GROUPS = len(GROUP_STARTS) - 1
+KINDS = np.array([slot.kind for slot in Slot])
+LABELS = [
+    next(each for each in Slot if each.kind == slot.kind).name.lower().removesuffix("_2") for slot in Slot
+]
+TRAIT_SLOTS = [slot for slot in Slot if not slot.field]
 ORIGIN_SLOTS = (Slot.IP, Slot.NETWORK, Slot.ASN, Slot.JA4, Slot.HEADERS)  # who sent it, beyond what it claims
 
-# Query keys are one kind of term wherever they stand, and so are the segments after the first.
-KINDS = np.arange(SLOTS)
-KINDS[Slot.SEGMENT_2 : Slot.QUERY_KEY_2] = Slot.SEGMENT_2
-KINDS[Slot.QUERY_KEY_2 :] = Slot.QUERY_KEY
 
-
-LABELS = [Slot(kind).name.lower().removesuffix("_2") for kind in KINDS.tolist()]
+def slots_of(field: str) -> list[Slot]:
+    """The first holds the field's whole value, or a URL's path."""
+    return [slot for slot in Slot if slot.field == field]
 
 
 class Sender(IntEnum):
-    """What a request's browser name claims, and whether its address bears that out."""
+    """What a request's user agent claims, and whether its address bears that out."""
 
     BROWSER = 0  # or no name at all
-    APP = auto()  # neither a browser nor a known robot
+    APP = auto()  # an HTTP library, or neither a browser nor a known robot
     ROBOT = auto()
     SEARCH_ENGINE = auto()  # whose addresses are not published
     UNVERIFIED = auto()  # a search engine's name, from an address that is not on its list
     VERIFIED = auto()
+    HEADLESS = auto()  # a browser that says that a program drives it
 
 
 class Policy(IntEnum):
@@ -79,6 +131,17 @@ class Policy(IntEnum):
     CHALLENGE = auto()
     BLOCK = auto()
     ALLOW = auto()
+
+
+class PathKind(IntEnum):
+    """What a path's spelling suggests."""
+
+    PAGE = 0
+    ACCOUNT = auto()  # a place to sign in, sign up or administer
+    PRIVATE = auto()  # a script, a backup or a hidden file
+    CONVENTION = auto()  # what clients ask every site for, such as /robots.txt
+    MEDIA = auto()  # this and the next are assets
+    CODE = auto()  # a style sheet or a script for the browser
 
 
 FACTS = np.dtype(
@@ -94,8 +157,8 @@ FACTS = np.dtype(
         ("sender", "u1"),
         ("policy", "u1"),
         ("from_proxy", "?"),
-        ("is_asset", "?"),
-        ("is_read", "?"),  # GET or HEAD
+        ("path_kind", "u1"),
+        ("is_read", "?"),  # not POST, PUT, PATCH or DELETE
         ("is_only_tagged", "?"),  # it has a query, of nothing but tracking parameters
         ("referer_is_bare", "?"),
     ],

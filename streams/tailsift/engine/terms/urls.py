@@ -4,30 +4,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.terms.layout import Slot
-from tailsift.kernels.compiler import signed, step
+from tailsift.kernels.compiler import step
 from tailsift.kernels.memory import copy_bytes
 from tailsift.kernels.text import Bytes
 
 Spans = NDArray[np.int32]
 
-_SLASH, _QUESTION, _AND, _EQUALS, _DOT, _STAR, _HYPHEN = b"/?&=.*-"
-_EXTENSIONS = "avif bmp css eot gif ico jpeg jpg js map mjs otf png svg swf ttf wasm webp woff woff2"
+_SLASH, _QUESTION, _AND, _EQUALS, _STAR, _HYPHEN = b"/?&=*-"
 # Links in mail and adverts carry these, with a value that is new for every reader. Compared by prefix.
 _TAGS = (
     "utm_ mc_cid mc_eid fbclid gclid gclsrc gbraid wbraid gad_ dclid msclkid twclid ttclid yclid igshid "
     "srsltid mkt_tok _hsenc _hsmi _ga= _gl= _kx= ck_subsc vero_ oly_ mtm_ pk_"
 )
-ASSET_EXTENSIONS, TRACKING_KEYS = _EXTENSIONS.split(), _TAGS.split()
+TRACKING_KEYS = _TAGS.split()
 _LONGEST_NAME = 20  # a longer segment is a title or an id
 # How far a byte goes towards making its segment a variable one; 2 is enough.
 _VARIABILITY = np.array([2 * (chr(c) in "0123456789%,") + (c == _HYPHEN) for c in range(256)])
 
 
-def _packed(words: list[str]) -> NDArray[np.int64]:
+def packed(words: list[str]) -> NDArray[np.int64]:
+    """Words of up to eight bytes as numbers, which a kernel compares at once."""
     return np.array([int.from_bytes(word.encode()) for word in words])
 
 
-_ASSETS, _TRACKING = _packed(ASSET_EXTENSIONS), _packed(TRACKING_KEYS)
+_TRACKING = packed(TRACKING_KEYS)
 
 
 @step
@@ -80,28 +80,17 @@ def split_query(text: Bytes, path: int, question: int, end: int, spans: Spans, f
 
 
 @step
-def is_asset(text: Bytes, start: int, end: int) -> bool:
-    extension = 0
-    for length in range(min(end - start, 6)):
-        byte = signed(text[end - 1 - length])
-        if byte == _DOT:
-            return _is_among(extension, _ASSETS)
-        extension |= (byte | 0x20) << 8 * length
-    return False
-
-
-@step
 def _is_tracking(text: Bytes, start: int, end: int) -> bool:
     prefix = 0
     for at in range(start, min(end, start + 8)):
         prefix = prefix << 8 | text[at]
-        if at >= start + 2 and _is_among(prefix, _TRACKING):
+        if at >= start + 2 and is_among(prefix, _TRACKING):
             return True
     return False
 
 
 @step
-def _is_among(word: int, words: NDArray[np.int64]) -> bool:
+def is_among(word: int, words: NDArray[np.int64]) -> bool:
     found = False
     for place in range(len(words)):
         found |= words[place] == word

@@ -12,7 +12,7 @@ from tailsift.engine.layout import DAY
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
-PEOPLE_MEMORY = 36  # what people did is remembered this many times longer than the baseline
+PEOPLE_MEMORY = 168  # what people did is remembered this many times longer than the baseline
 _ONE = np.uint64(1)
 
 
@@ -30,7 +30,7 @@ def open_window(site: Record, limits: Record) -> None:
         fast, slow = _fading(window - site.window, limits)
         site.baseline = (site.baseline + site.allowed) * fast
         site.visits, site.people, site.own = site.visits * slow, site.people * slow, site.own * slow
-        site.window, site.in_window, site.allowed = window, 0, 0
+        site.window, site.in_window, site.views_in_window, site.allowed = window, 0, 0, 0
 
 
 @step

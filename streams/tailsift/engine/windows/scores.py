@@ -1,4 +1,4 @@
-"""A request's tail and tf-idf scores. They count the request itself, and write nothing."""
+"""The two scores, and a request's own. Those count the request itself, and write nothing."""
 
 import math
 
@@ -13,6 +13,18 @@ from tailsift.stats.binomial import LN_10, exact_score
 
 PRIOR_MULTIPLE = 2.0  # the tail asks whether a term is this many times as common as it was
 _LOG10 = np.log10(np.maximum(np.arange(1024), 1))
+
+
+@step
+def tfidf_of(log_tf: float, idf: float) -> float:
+    """Both logarithms are to base 10."""
+    return (1 + log_tf) * idf
+
+
+@step
+def tail_of(p: float, n: float, k: float) -> float:
+    """-log10 of the chance of k or more in n trials; 0 unless that is above the mean."""
+    return exact_score(p, n, min(k, n)) if k > p * n else 0.0
 
 
 @inlined_step
@@ -43,8 +55,13 @@ def read_term(row: Record, site: Record, limits: Record, reading: Record) -> Non
     days = np.uint64(row.days)
     reading.tf, reading.df, reading.streak = row.tf + 1, frequency(row.windows), streak(row.windows)
     reading.day_tf, reading.day_df, reading.day_streak = row.day_tf + 1, frequency(days), streak(days)
-    reading.tfidf, reading.tail = _tfidf(row, _past_windows(site, limits)), _tail(row, site)
+    reading.tfidf, reading.tail = term_tfidf(row, site, limits), _tail(row, site)
     reading.expected = _prior(row, site) * (site.in_window + 1)
+
+
+@step
+def term_tfidf(row: Record, site: Record, limits: Record) -> float:
+    return _tfidf(row, _past_windows(site, limits))
 
 
 @step
@@ -55,8 +72,7 @@ def _prior(row: Record, site: Record) -> float:
 
 @step
 def _tail(row: Record, site: Record) -> float:
-    p, n, k = PRIOR_MULTIPLE * _prior(row, site), site.in_window + 1.0, row.tf + 1.0
-    return exact_score(p, n, k) if k > p * n else 0.0
+    return tail_of(PRIOR_MULTIPLE * _prior(row, site), site.in_window + 1.0, row.tf + 1.0)
 
 
 @step
@@ -81,7 +97,7 @@ def _past_windows(site: Record, limits: Record) -> int:
 @step
 def _tfidf(row: Record, past: int) -> float:
     idf: float = _LOG10[np.uint64(past + 1)] - _LOG10[np.uint64(frequency(row.windows) + 1)]
-    return (1 + _log10(row.tf + 1)) * idf if row.tf < len(_LOG10) - 1 or idf else 0.0
+    return tfidf_of(_log10(row.tf + 1), idf) if row.tf < len(_LOG10) - 1 or idf else 0.0
 
 
 @step

@@ -7,22 +7,12 @@ from scipy import sparse
 
 from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.layout import LABELS, Slot
+from tailsift.engine.terms.layout import LABELS, Slot, slots_of
 from tailsift.kernels.text import Text
 from tailsift.search.columns import Column
 from tailsift.search.vectors import Block
 
-SLOTS_OF = {
-    "ip": [Slot.IP, Slot.NETWORK, Slot.WIDE_NETWORK],
-    "user_agent": [Slot.USER_AGENT, Slot.VERSION, Slot.BROWSER, Slot.PLATFORM],
-    "url": [Slot.PATH, Slot.TEMPLATE, Slot.SECTION, Slot.URL, Slot.QUERY_KEY]
-    + [slot for slot in Slot if slot >= Slot.SEGMENT_2],
-    "referer": [Slot.REFERER, Slot.REFERER_HOST],
-    **{
-        name: [Slot[name.upper()]]
-        for name in ("method", "protocol", "status", "country", "asn", "ja4", "headers")
-    },
-}
+SLOTS_OF = {slot.field: slots_of(slot.field) for slot in Slot if slot.field}
 FIELD_OF = {LABELS[slot]: field for field, slots in SLOTS_OF.items() for slot in slots}
 
 _PREFIXES = pl.Series([f"{label}:" for label in LABELS])

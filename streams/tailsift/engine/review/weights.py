@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import GROUP_STARTS, GROUPS, Records
+from tailsift.engine.layout import Records
 from tailsift.engine.review.views import Floats
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
 from tailsift.kernels.compiler import kernel, of_fixed_types, signed
 from tailsift.kernels.text import Bytes
 
 Codes = NDArray[np.intp]
 
-SLOTS = int(GROUP_STARTS[-1])  # those that are weighed
-_TRAITS = [Slot.AGENT_RARITY, Slot.PATH_RARITY, Slot.QUERY_RARITY, Slot.ARRIVAL, Slot.CLIENT]
+SLOTS = WEIGHED_SLOTS
+_TRAITS = [slot for slot in TRAIT_SLOTS if slot.group]
 # Each trait has a byte of one word, to count its values in.
 _TRAIT_SHIFTS = np.array([8 * _TRAITS.index(slot) if slot in _TRAITS else -1 for slot in list(Slot)[:SLOTS]])
 _TIERS = 8  # a slot's share of the category numbers; a trait's values take the place of tiers
@@ -110,7 +110,7 @@ class Weights(NamedTuple):
     of_reference: Floats
 
 
-def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded) -> Weights:
+def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded, least_default: int = -128) -> Weights:
     members, others = float(campaign.votes.sum()), reference.codes.shape[1]
     scale = (others + 1) / (members + 1)
 
@@ -136,6 +136,7 @@ def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded) -> Weight
     weight[weight == 0] = -1
     weight[_CATEGORIES] = 0
     defaults = weight[_DEFAULTS:_CATEGORIES]
+    np.maximum(defaults, least_default, out=defaults)
     defaults[np.abs(defaults) == 1] = 0
     return Weights(
         weight.astype(np.int8).take(categories(0.0, 0.0)),

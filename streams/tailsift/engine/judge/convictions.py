@@ -1,0 +1,183 @@
+"""Convicts a guilty segment that has no people in it, and says which of its next requests are stopped."""
+
+from tailsift.engine.judge.behaviours import HARMS, UNLED, floods, impostor
+from tailsift.engine.judge.campaigns import is_current, open_campaign
+from tailsift.engine.layout import (
+    BEST,
+    COUNTERS,
+    DAYS,
+    HORIZONS,
+    HOURS,
+    PROVED,
+    VIEWS,
+    WINDOW,
+    Action,
+    Arrival,
+    Rarity,
+    Records,
+    Scratch,
+    Table,
+)
+from tailsift.engine.terms.layout import Reach, Sender, Slot
+from tailsift.engine.windows.table import find
+from tailsift.engine.windows.tallies import ADDRESS, PARTS, REACH, WHOLE_SITE, views_now
+from tailsift.kernels.compiler import signed, step
+from tailsift.kernels.text import Record
+
+FEW_HARMS, MANY_HARMS = 3, 20  # of its own, before a client at a shared address is stopped; if it is trusted
+# The segments that tell who sent a request, and not what it asked for.
+IS_SENDER = (PARTS[:, 0] <= Slot.HEADERS.value) & (PARTS[:, 0] != Slot.AGENT_RARITY.value)
+_PURITY, _SWARMS_PURITY = 200, 40  # views for each person, in a segment that is stopped whole
+_SMALL_SHARE = 0.02  # of people's visits
+_UNDER_WAY = 5  # recent views
+_STOPS_TO_BLOCK = 100
+_OWN_CAMPAIGN = 50  # views in the last hours
+
+
+@step
+def stands(tally: Record, site: Record, campaigns: Records) -> bool:
+    return bool(tally.until > site.clock and is_current(tally, campaigns))
+
+
+@step
+def is_pure(scratch: Scratch, tally: Record, site: Record, segment: int) -> bool:
+    """Whether so few people are in the segment that it may be stopped whole."""
+    people, views = tally.counts[DAYS, PROVED], tally.counts[DAYS, VIEWS]
+    is_swarm = REACH[segment] == Reach.MANY and not scratch.context[0].is_probe
+    if people < max(0.5, views / (_SWARMS_PURITY if is_swarm else _PURITY)):
+        return True
+    # Expected over observed is the collateral: a small segment is pure for as long as a flood swamps it.
+    expected = people * site.seconds[0, WINDOW] / site.seconds[0, DAYS]
+    is_small = (
+        people <= _SMALL_SHARE * site.visits and PARTS[segment, 1] == Slot.PATH.value and IS_SENDER[segment]
+    )
+    return bool(is_small and views_now(tally, site.second, WINDOW, floods) >= _SWARMS_PURITY * expected + 1)
+
+
+@step
+def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> int:
+    """What the segment's conviction, if it has one, calls for on this view."""
+    place = _place_of(table, scratch, segment)
+    if place < 0 or not stands(table.rows[place], site, campaigns):
+        return Action.ALLOW.value
+    tally, client, view, at = table.rows[place], scratch.client[0], scratch.page[0], scratch.context[0]
+    is_address, has_no_people = (
+        segment == ADDRESS and not view.from_proxy,
+        is_pure(scratch, tally, site, segment),
+    )
+    if not (
+        _is_the_culprit(tally, scratch)
+        if is_address
+        else has_no_people and _resembles(tally, scratch, site, segment)
+    ):
+        return Action.ALLOW.value
+    at.convicted, at.campaign, scratch.tally_places[segment] = segment, tally.campaign, place
+    # A robot that goes by its own name is only ever challenged.
+    is_known = (
+        client.harms >= FEW_HARMS
+        if at.is_browser
+        else view.sender not in (Sender.ROBOT, Sender.SEARCH_ENGINE)
+    )
+    is_certain = (is_address or tally.marks >> impostor & 1) and has_no_people and is_known
+    return Action.BLOCK.value if is_certain and tally.stopped >= _STOPS_TO_BLOCK else Action.CHALLENGE.value
+
+
+@step
+def _is_the_culprit(tally: Record, scratch: Scratch) -> bool:
+    """An address can be a campus's or a phone network's, so a client there must act like the culprit."""
+    client, at = scratch.client[0], scratch.context[0]
+    is_alike = scratch.page[0].risks & tally.marks != 0
+    if at.is_trusted or tally.counts[DAYS, PROVED] >= 1:
+        return bool(client.harms >= (MANY_HARMS if at.is_trusted else FEW_HARMS))
+    if client.harms or client.harmless:
+        return bool(client.harms > 0 and (is_alike or client.harms >= client.harmless // 4))
+    return bool(is_alike)
+
+
+@step
+def _resembles(tally: Record, scratch: Scratch, site: Record, segment: int) -> bool:
+    """Whether a stranger's request could do the segment's harm, and arrives as the segment's do."""
+    view, at = scratch.page[0], scratch.context[0]
+    if at.is_trusted or not (view.risks & tally.marks or PARTS[segment, 1] == Slot.PATH.value):
+        return False
+    if (view.arrival == Arrival.EXTERNAL or at.is_linked) and _share(tally, DAYS, UNLED) > 0.6:
+        return False
+    is_by_name = PARTS[segment, 0] == Slot.USER_AGENT.value and PARTS[segment, 1] < 0
+    if at.is_browser and view.is_read and (is_by_name or not IS_SENDER[segment]) and not at.is_probe:
+        # Anyone may ask for a page, or have a browser like the visitors', so that alone is not enough.
+        is_likely = (
+            is_by_name
+            or view.arrival != Arrival.NONE
+            or views_now(tally, site.second, HOURS, VIEWS) >= _UNDER_WAY
+        )
+        if not (is_likely and view.agent >= Rarity.COLD_VERSION):
+            return False
+    # People may come to it at any time, and then it no longer does mostly harm.
+    return bool(tally.counts[WINDOW, VIEWS] < _UNDER_WAY or _share(tally, WINDOW, HARMS) > 0.3)
+
+
+@step
+def convict(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> None:
+    """On the best finding."""
+    tally, best = table.rows[scratch.tally_places[segment]], scratch.findings[BEST]
+    place = _campaign_for(table, scratch, site, campaigns, segment)
+    if place < 0:
+        name_finding(best, scratch, segment)
+        place = open_campaign(site, campaigns, best, not scratch.context[0].is_browser)
+        if place < 0:
+            return
+    campaign = campaigns[place]
+    campaign.has_news |= not stands(tally, site, campaigns)
+    tally.campaign, tally.campaign_serial, tally.horizon = place, campaign.serial, best.horizon
+    tally.marks, tally.evidence = best.marks, best.evidence
+    tally.until = max(tally.until, site.clock + HORIZONS[max(best.horizon, WINDOW)])
+    for counter in range(COUNTERS):
+        tally.scores[counter] = best.scores[counter]
+
+
+@step
+def _campaign_for(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> int:
+    """That of whatever else in the view is convicted, the sender's terms before the target's; or -1."""
+    tally, at = table.rows[scratch.tally_places[segment]], scratch.context[0]
+    place = signed(tally.campaign) if is_current(tally, campaigns) else -1
+    for other in range(WHOLE_SITE):
+        found = _place_of(table, scratch, other)
+        if place < 0 and found >= 0 and stands(table.rows[found], site, campaigns):
+            # Senders share a user agent or a network by chance, so they must share their harm too.
+            is_kin = other == ADDRESS or table.rows[found].marks & scratch.findings[BEST].marks & HARMS
+            place = signed(table.rows[found].campaign) if is_kin else -1
+    if place < 0:
+        return (
+            signed(at.campaign)
+            if at.model >= 0 and scratch.page[0].is_counted and not campaigns[at.campaign].is_crowd
+            else -1
+        )
+    # A sender that comes to outweigh the rest of a campaign is an actor of its own.
+    is_apart = IS_SENDER[segment] and tally.counts[HOURS, VIEWS] >= max(
+        _OWN_CAMPAIGN, campaigns[place].recent / 2
+    )
+    for other in range(WHOLE_SITE):
+        is_apart &= not (IS_SENDER[other] and scratch.segments[other] == campaigns[place].key)
+    return -1 if is_apart and not campaigns[place].has_model else place
+
+
+@step
+def name_finding(finding: Record, scratch: Scratch, segment: int) -> None:
+    view, finding.key = scratch.page[0], scratch.segments[segment]
+    for part in range(3):
+        is_hidden = segment == ADDRESS and part == 0 and view.from_proxy
+        finding.slots[part] = slot = Slot.USER_AGENT.value if is_hidden else PARTS[segment, part]
+        finding.halves[part] = view.keys[slot] if slot >= 0 else 0
+
+
+@step
+def _place_of(table: Table, scratch: Scratch, segment: int) -> int:
+    return find(table.keys, scratch.segments[segment]) if scratch.segments[segment] else -1
+
+
+@step
+def _share(tally: Record, horizon: int, counters: int) -> float:
+    total = 0.0
+    for counter in range(COUNTERS):
+        total += (counters >> counter & 1) * tally.counts[horizon, counter]
+    return total / max(tally.counts[horizon, VIEWS], 1e-3)  # type: ignore[no-any-return]
