@@ -16,7 +16,16 @@ from tailsift.kernels.text import Record
 AHEAD = 4  # requests
 CLIENT_SLOT = SLOTS
 _ALWAYS_READ = np.array(
-    [Slot.IP, Slot.WIDE_NETWORK, Slot.VERSION, Slot.PATH, Slot.TEMPLATE, Slot.SECTION, Slot.REFERER_HOST],
+    [
+        Slot.IP,
+        Slot.NETWORK,
+        Slot.WIDE_NETWORK,
+        Slot.VERSION,
+        Slot.PATH,
+        Slot.TEMPLATE,
+        Slot.SECTION,
+        Slot.REFERER_HOST,
+    ],
     np.uint8,
 )
 _OFTEN_NEW = np.array(

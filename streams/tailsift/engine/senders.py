@@ -51,7 +51,10 @@ class Senders:
         for is_its_name, ranges in self._engines:
             if len(claims := np.flatnonzero(is_its_name[robots])):
                 is_real = ranges.hold(facts["address"][rows[claims]])
-                senders[claims] = np.where(is_real, Sender.VERIFIED.value, Sender.UNVERIFIED.value)
+                # Feed readers and the like gain nothing by a borrowed name, and their ranges change more often.
+                is_borrowed = senders[claims] == Sender.SEARCH_ENGINE.value
+                otherwise = np.where(is_borrowed, Sender.UNVERIFIED.value, Sender.ROBOT.value)
+                senders[claims] = np.where(is_real, Sender.VERIFIED.value, otherwise)
                 # The real one is welcome unless a setting refuses it. A borrowed name earns no welcome.
                 refused = policies[claims] * (policies[claims] != Policy.ALLOW.value)
                 policies[claims] = np.where(is_real & (refused == 0), Policy.ALLOW.value, refused)

@@ -14,7 +14,15 @@ from tailsift.engine.judge.behaviours import (
     scatters,
 )
 from tailsift.engine.judge.campaigns import is_current
-from tailsift.engine.judge.convictions import IS_SENDER, convict, is_pure, name_finding, stands
+from tailsift.engine.judge.convictions import (
+    IS_SENDER,
+    NAME_AT_PAGE,
+    convict,
+    floods_by_name,
+    is_pure,
+    name_finding,
+    stands,
+)
 from tailsift.engine.judge.evidence import (
     ALARM_EVIDENCE,
     LEAST_EVIDENCE,
@@ -60,9 +68,8 @@ GRANT = 200_000  # requests' worth of reviews that a site may have before it has
 LEAST_VIEWS = 3.5
 _SUBTLE_VIEWS = 20  # of a surge that loads its assets and breaks nothing
 _RETEST, _REALARM = 0.1, 0.3  # growth, in a segment's views
-_DEBT_FOR_A_VIEW = 20_000  # while the reviews are in debt, an alarm needs more views
+_DEBT_FOR_A_VIEW = 5000  # while the reviews are in debt, an alarm needs more views
 _BLATANT = HARMS & AUTOMATION | 1 << no_assets
-_NAME_AT_PAGE = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT, Slot.PATH))
 _PAGE = SEGMENTS.index((Reach.FEW, Slot.METHOD, Slot.PATH, Slot.ARRIVAL))
 _IS_SOURCE = IS_SENDER & (PARTS[:, 1] < 0)
 _HAS_PAGE_RARITY = (Slot.PAGE_RARITY.value == PARTS).any(axis=1)
@@ -75,7 +82,7 @@ def examine(
     """Test the first `count` of the view's segments. True if that raises an alarm."""
     at, best, alarm = scratch.context[0], scratch.findings[BEST], scratch.findings[ALARM]
     # Without people to compare with there are no weights, and so a swarm's segment is stopped whole.
-    can_weigh, alarm.rank = at.is_browser and at.has_people, 0.0
+    can_weigh, is_handled, alarm.rank = at.is_browser and at.has_people, at.convicted >= 0, 0.0
     for segment in range(count):
         if not _is_proposed(table, scratch, site, campaigns, limits, segment):
             continue
@@ -83,10 +90,10 @@ def examine(
         is_probing = _HAS_PAGE_RARITY[segment] and scratch.page[0].page == Rarity.PROBE
         is_narrow, is_guilty = REACH[segment] != Reach.MANY or is_probing, False
         if segment != ADDRESS and _surges(table, scratch, site, campaigns, segment):
-            debt = max(site.reviewed - site.requests - GRANT, 0) / _DEBT_FOR_A_VIEW
+            debt = min(max(site.reviewed - site.requests - GRANT, 0) / _DEBT_FOR_A_VIEW, CROWD)
             has_grown = tally.unalarmed >= _REALARM * tally.counts[best.horizon, VIEWS] + debt
             best.rank = best.surge + best.evidence + 1000 * best.is_guilty
-            if has_grown and can_weigh and at.convicted < 0 and best.rank > alarm.rank:
+            if has_grown and can_weigh and best.rank > alarm.rank:
                 copy_record(alarm, best)
                 name_finding(alarm, scratch, segment)
             is_guilty = best.is_guilty and (is_narrow or not can_weigh)
@@ -94,6 +101,8 @@ def examine(
             continue
         if is_guilty or (is_narrow and _is_guilty(tally, scratch, site, segment)):
             convict(table, scratch, site, campaigns, segment)
+            is_handled |= segment != ADDRESS
+    alarm.rank *= not is_handled  # what the conviction leaves will raise an alarm of its own
     if alarm.rank:
         table.rows[scratch.tally_places[alarm.segment]].unalarmed = 0
     return bool(alarm.rank)
@@ -161,7 +170,7 @@ def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, se
         has_risen = rise >= LEAST_SURGE
         if not (has_risen or (horizon > BURST and (is_swarm or is_current(tally, campaigns)))):
             continue
-        _weigh_surge(table, scratch, site, segment, horizon, has_risen, is_swarm)
+        _weigh_surge(table, scratch, site, campaigns, segment, horizon, has_risen, is_swarm)
         found.surge = rise
         found.is_guilty &= found.evidence + min(rise, LEAST_EVIDENCE) >= ALARM_EVIDENCE
         found.is_guilty &= found.marks & _BLATANT != 0 or views >= _SUBTLE_VIEWS or not at.is_browser
@@ -176,7 +185,14 @@ def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, se
 
 @step
 def _weigh_surge(
-    table: Table, scratch: Scratch, site: Record, segment: int, horizon: int, has_risen: bool, is_swarm: bool
+    table: Table,
+    scratch: Scratch,
+    site: Record,
+    campaigns: Records,
+    segment: int,
+    horizon: int,
+    has_risen: bool,
+    is_swarm: bool,
 ) -> None:
     """As `weigh`, with the evidence that lies in its volume and in its having one source."""
     at, found, flood, source = scratch.context[0], scratch.findings[IN_HAND], 0.0, 0.0
@@ -193,8 +209,13 @@ def _weigh_surge(
         and score_of(tally, horizon, rare_pages, peoples_rate(site, rare_pages, False)) >= LEAST_SIDE
     ):
         source = max(source, one_source(tally, whole, horizon, rare_pages))
-    if segment == _NAME_AT_PAGE and at.is_document and at.has_assets and scratch.segments[_PAGE]:
-        flood = max(flood, one_name(tally, table.rows[scratch.tally_places[_PAGE]], max(horizon, WINDOW)))
+    if segment == NAME_AT_PAGE and at.has_assets and scratch.segments[_PAGE]:
+        is_known, page = (
+            floods_by_name(table, scratch, site, campaigns),
+            table.rows[scratch.tally_places[_PAGE]],
+        )
+        if is_known or at.is_document:
+            flood = max(flood, one_name(tally, page, max(horizon, WINDOW), is_known))
     weigh(tally, site, segment, horizon, flood, has_risen, found)
     add_score(found, ONE_SOURCE, source)
     decide(found)

@@ -117,13 +117,15 @@ def probes(view: Record, at: Record) -> bool:
 def fails(view: Record, at: Record) -> bool:
     # Crawlers and apps meet dead links and missing records in the course of their work.
     is_suspect = at.is_browser or (view.sender in (Sender.APP, Sender.UNVERIFIED) and at.trust <= 0)
+    is_suspect &= not (at.is_same_path and view.is_read) or at.is_browser
     is_suspect &= view.arrival != Arrival.FETCHED or at.is_hurried  # a broken link is the site's fault
     return bool(400 <= view.status < 500 and view.status not in (401, 429, 499) and is_suspect)
 
 
 @_behaviour(Shows.BOTH, Known.AT_ONCE, 0.01, 0.01, "crawls{} under a search engine's name")
 def impostor(view: Record, at: Record) -> bool:
-    return bool(view.sender == Sender.UNVERIFIED and not view.from_proxy)
+    # The real one may have a few networks that are not on its list yet.
+    return bool(view.sender == Sender.UNVERIFIED and at.is_new_network and not view.from_proxy)
 
 
 @_behaviour(Shows.HARM, Known.AT_ONCE, 0.5, 0.25, "takes pages that people rarely read{}", Slot.PATH)
@@ -189,7 +191,7 @@ def false_referer(view: Record, at: Record) -> bool:
     Slot.IP,
 )
 def strange_user_agent(view: Record, at: Record) -> bool:
-    return bool(at.is_browser and at.has_people and view.agent >= Rarity.COLD_VERSION)
+    return bool(at.is_browser and at.has_people and view.agent >= Rarity.UNSEEN)
 
 
 @_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.4, 0.4, "goes faster or for longer than a person can")
@@ -202,9 +204,9 @@ def hurried(view: Record, at: Record) -> bool:
 
 @_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.3, 0.3, "is one program at work, by its user agent")
 def one_program(view: Record, at: Record) -> bool:
-    # One client under a library's name is a matter for a ceiling, but not its work spread over many networks.
+    # One client under a library's name is a matter for a ceiling, but not its work spread over many addresses.
     return bool(
-        view.sender == Sender.HEADLESS or (view.sender == Sender.APP and at.is_new_network and at.is_document)
+        view.sender == Sender.HEADLESS or (view.sender == Sender.APP and at.is_new_address and at.is_document)
     )
 
 

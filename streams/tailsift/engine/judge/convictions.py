@@ -1,6 +1,6 @@
 """Convicts a guilty segment that has no people in it, and says which of its next requests are stopped."""
 
-from tailsift.engine.judge.behaviours import HARMS, UNLED, floods, impostor
+from tailsift.engine.judge.behaviours import HARMS, UNLED, floods, hurried, impostor, knocks
 from tailsift.engine.judge.campaigns import is_current, open_campaign
 from tailsift.engine.layout import (
     BEST,
@@ -18,7 +18,7 @@ from tailsift.engine.layout import (
     Scratch,
     Table,
 )
-from tailsift.engine.terms.layout import Reach, Sender, Slot
+from tailsift.engine.terms.layout import SEGMENTS, Reach, Sender, Slot
 from tailsift.engine.windows.table import find
 from tailsift.engine.windows.tallies import ADDRESS, PARTS, REACH, WHOLE_SITE, views_now
 from tailsift.kernels.compiler import signed, step
@@ -27,6 +27,8 @@ from tailsift.kernels.text import Record
 FEW_HARMS, MANY_HARMS = 3, 20  # of its own, before a client at a shared address is stopped; if it is trusted
 # The segments that tell who sent a request, and not what it asked for.
 IS_SENDER = (PARTS[:, 0] <= Slot.HEADERS.value) & (PARTS[:, 0] != Slot.AGENT_RARITY.value)
+NAME = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT))
+NAME_AT_PAGE = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT, Slot.PATH))
 _PURITY, _SWARMS_PURITY = 200, 40  # views for each person, in a segment that is stopped whole
 _SMALL_SHARE = 0.02  # of people's visits
 _UNDER_WAY = 5  # recent views
@@ -48,9 +50,7 @@ def is_pure(scratch: Scratch, tally: Record, site: Record, segment: int) -> bool
         return True
     # Expected over observed is the collateral: a small segment is pure for as long as a flood swamps it.
     expected = people * site.seconds[0, WINDOW] / site.seconds[0, DAYS]
-    is_small = (
-        people <= _SMALL_SHARE * site.visits and PARTS[segment, 1] == Slot.PATH.value and IS_SENDER[segment]
-    )
+    is_small = people <= _SMALL_SHARE * site.visits and segment == NAME_AT_PAGE
     return bool(is_small and views_now(tally, site.second, WINDOW, floods) >= _SWARMS_PURITY * expected + 1)
 
 
@@ -73,11 +73,7 @@ def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records,
         return Action.ALLOW.value
     at.convicted, at.campaign, scratch.tally_places[segment] = segment, tally.campaign, place
     # A robot that goes by its own name is only ever challenged.
-    is_known = (
-        client.harms >= FEW_HARMS
-        if at.is_browser
-        else view.sender not in (Sender.ROBOT, Sender.SEARCH_ENGINE)
-    )
+    is_known = client.harms >= FEW_HARMS if at.is_browser else not _is_declared(view)
     is_certain = (is_address or tally.marks >> impostor & 1) and has_no_people and is_known
     return Action.BLOCK.value if is_certain and tally.stopped >= _STOPS_TO_BLOCK else Action.CHALLENGE.value
 
@@ -98,8 +94,21 @@ def _is_the_culprit(tally: Record, scratch: Scratch) -> bool:
 def _resembles(tally: Record, scratch: Scratch, site: Record, segment: int) -> bool:
     """Whether a stranger's request could do the segment's harm, and arrives as the segment's do."""
     view, at = scratch.page[0], scratch.context[0]
-    if at.is_trusted or not (view.risks & tally.marks or PARTS[segment, 1] == Slot.PATH.value):
+    # Reading the form is part of knocking at it, wherever the form is.
+    is_the_form = IS_SENDER[segment] or PARTS[segment, 1] == Slot.PATH.value
+    may_knock = tally.marks >> knocks & 1 and is_the_form and view.arrival != Arrival.EXTERNAL
+    if at.is_trusted or not (view.risks & tally.marks or may_knock):
         return False
+    if not IS_SENDER[segment]:  # then anything in the client's favour is enough
+        client = scratch.client[0]
+        is_slower = _share(tally, DAYS, 1 << hurried) > 0.8 and at.is_linked
+        if (
+            client.has_loaded
+            or is_slower
+            or _is_declared(view)
+            or (at.is_probe and client.harmless > client.harms + 1)
+        ):
+            return False
     if (view.arrival == Arrival.EXTERNAL or at.is_linked) and _share(tally, DAYS, UNLED) > 0.6:
         return False
     is_by_name = PARTS[segment, 0] == Slot.USER_AGENT.value and PARTS[segment, 1] < 0
@@ -127,6 +136,12 @@ def convict(table: Table, scratch: Scratch, site: Record, campaigns: Records, se
         if place < 0:
             return
     campaign = campaigns[place]
+    name = _place_of(table, scratch, NAME)
+    if segment == NAME_AT_PAGE and name >= 0 and not is_current(table.rows[name], campaigns):
+        table.rows[name].campaign, table.rows[name].campaign_serial = (
+            place,
+            campaign.serial,
+        )  # for its next page
     campaign.has_news |= not stands(tally, site, campaigns)
     tally.campaign, tally.campaign_serial, tally.horizon = place, campaign.serial, best.horizon
     tally.marks, tally.evidence = best.marks, best.evidence
@@ -146,6 +161,8 @@ def _campaign_for(table: Table, scratch: Scratch, site: Record, campaigns: Recor
             # Senders share a user agent or a network by chance, so they must share their harm too.
             is_kin = other == ADDRESS or table.rows[found].marks & scratch.findings[BEST].marks & HARMS
             place = signed(table.rows[found].campaign) if is_kin else -1
+    if place < 0 and segment == NAME_AT_PAGE and floods_by_name(table, scratch, site, campaigns):
+        return signed(table.rows[_place_of(table, scratch, NAME)].campaign)
     if place < 0:
         return (
             signed(at.campaign)
@@ -162,12 +179,27 @@ def _campaign_for(table: Table, scratch: Scratch, site: Record, campaigns: Recor
 
 
 @step
+def floods_by_name(table: Table, scratch: Scratch, site: Record, campaigns: Records) -> bool:
+    """Whether the view's user agent has lately been convicted of flooding some page."""
+    place = _place_of(table, scratch, NAME)
+    if place < 0 or not is_current(table.rows[place], campaigns):
+        return False
+    campaign = campaigns[table.rows[place].campaign]
+    return bool(campaign.marks >> floods & 1 and site.clock - campaign.seen_at < HORIZONS[HOURS])
+
+
+@step
 def name_finding(finding: Record, scratch: Scratch, segment: int) -> None:
     view, finding.key = scratch.page[0], scratch.segments[segment]
     for part in range(3):
         is_hidden = segment == ADDRESS and part == 0 and view.from_proxy
         finding.slots[part] = slot = Slot.USER_AGENT.value if is_hidden else PARTS[segment, part]
         finding.halves[part] = view.keys[slot] if slot >= 0 else 0
+
+
+@step
+def _is_declared(view: Record) -> bool:
+    return bool(view.sender == Sender.ROBOT or view.sender == Sender.SEARCH_ENGINE)
 
 
 @step

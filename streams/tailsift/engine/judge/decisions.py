@@ -7,7 +7,7 @@ from tailsift.engine.judge.campaigns import incident_of, is_current
 from tailsift.engine.judge.convictions import action_for
 from tailsift.engine.judge.odds import belief, weigh_view
 from tailsift.engine.layout import CEILING, COUNTERS, ROBOT_POLICY, Action, Client, Scratch, State
-from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy
+from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy, Sender
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, name_segments
 from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
@@ -35,6 +35,8 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
         # A client stays stopped until it shows life, though only some of its requests give it away.
         is_free = (
             view.from_proxy
+            or view.sender == Sender.ROBOT
+            or view.sender == Sender.SEARCH_ENGINE
             or at.is_app
             or (at.is_trusted and not client.is_held)
             or view.client == Client.SAME_URL_AGAIN

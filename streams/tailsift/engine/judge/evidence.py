@@ -130,10 +130,10 @@ def one_source(tally: Record, whole: Record, horizon: int, counter: int) -> floa
 
 
 @step
-def one_name(tally: Record, page: Record, horizon: int) -> float:
+def one_name(tally: Record, page: Record, horizon: int, is_known: bool) -> float:
     """The tail of one user agent's part in a page's dead ends. Half of a real crowd never has the same."""
-    pending = tally.counts[BURST, VIEWS]
-    return tail_of(0.5, page.counts[horizon, VIEWS] - pending + 0.5, tally.counts[horizon, floods] - pending)
+    pending, rate = (tally.unsettled, 0.15) if is_known else (tally.counts[BURST, VIEWS], 0.5)
+    return tail_of(rate, page.counts[horizon, VIEWS] - pending + 0.5, tally.counts[horizon, floods] - pending)
 
 
 @step

@@ -6,20 +6,15 @@ up, with the ratio of the two rates, to the odds that the view is the campaign's
 
 import math
 
-import numpy as np
-
 from tailsift.engine.judge.behaviours import LONG_VISIT
 from tailsift.engine.judge.campaigns import load_of
 from tailsift.engine.layout import MODELS, PEOPLE, USUAL, Action, Arrival, Client, Records, Scratch
-from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS, ORIGIN_SLOTS, SLOTS, Slot
+from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
 _NATS = math.log(10) / 10  # in a deciban
 _LEAST_LOAD = 0.2  # so that a campaign which has paused is still known when it resumes
-_OWN_WEIGHT = 10
-_VALUE_SLOTS = np.array([slot for slot in Slot if slot.field and slot < Slot.CLIENT])
-_TELLS_OF_ORIGIN = np.isin(np.arange(SLOTS), ORIGIN_SLOTS)
 _UNUSUAL, _MOST_UNUSUAL = 1.0, 300.0  # the odds against usual traffic that a challenge and a block then need
 
 
@@ -40,9 +35,7 @@ def weigh_view(scratch: Scratch, site: Record, campaigns: Records, models: Recor
         rate = max(load_of(campaign, site.clock), _LEAST_LOAD) / campaign.memory
         weight = _weight(scratch, model, number, PEOPLE)
         odds = weight + math.log(rate / model.rates[PEOPLE]) / _NATS
-        if odds < -20 or (
-            model.is_weak and not _has_its_own_value(scratch, number, may_be_a_reader or view.rank > 0)
-        ):
+        if odds < -20:
             continue
         likeness = rate / model.rates[USUAL] * math.exp(_weight(scratch, model, number, USUAL) * _NATS)
         membership, action = likeness / (1 + likeness), Action.ALLOW.value
@@ -70,16 +63,6 @@ def deciding_slot(scratch: Scratch, number: int, against: int, group: int) -> in
         if scratch.keys[slot] and scratch.rows[slot].weights[number, against]:
             return slot
     return -1
-
-
-@step
-def _has_its_own_value(scratch: Scratch, number: int, needs_origin: bool) -> bool:
-    """Traits alone would describe any newcomer that loads no assets, such as an app or a feed reader."""
-    for slot in _VALUE_SLOTS:
-        is_telling = scratch.keys[slot] and scratch.rows[slot].weights[number, PEOPLE] >= _OWN_WEIGHT
-        if is_telling and (_TELLS_OF_ORIGIN[slot] or not needs_origin):
-            return True
-    return False
 
 
 @step

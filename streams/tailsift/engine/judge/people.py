@@ -67,7 +67,7 @@ def follow_client(state: State, index: int, scratch: Scratch, facts: Record) -> 
             site.people += 1
         return
     has_rendered = at.is_browser and renders(scratch, site, facts)
-    has_gone_on = not at.is_asset and goes_on(scratch, facts)
+    has_gone_on = not at.is_asset and goes_on(scratch, site, facts)
     follows_a_link = has_gone_on and at.is_browser and at.is_linked and not facts.referer_is_bare
     if (
         (has_rendered or follows_a_link)

@@ -78,10 +78,11 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
     is_believed = section.is_loaded or not section.is_document or follows_a_page
     at.is_asset = facts.path_kind >= PathKind.MEDIA and facts.is_read and is_believed
     at.is_document, at.is_served = template.is_document, path.is_served
+    at.is_same_path = client.views > 0 and client.path == scratch.keys[Slot.PATH.value]
     is_private = PathKind.ACCOUNT <= facts.path_kind <= PathKind.PRIVATE
-    at.is_probe = is_private and not path.is_served and view.arrival != Arrival.FETCHED
+    at.is_probe = is_private and not (path.is_served or at.is_same_path) and view.arrival != Arrival.FETCHED
     at.names_itself = facts.referer_path ^ site.salt == scratch.keys[Slot.PATH.value]
-    is_posted_back = not facts.is_read and client.views > 0 and client.path == scratch.keys[Slot.PATH.value]
+    is_posted_back = not facts.is_read and at.is_same_path
     at.is_known_form = path.is_form or (is_posted_back and client.got_a_page)
     at.is_form = at.is_known_form or facts.path_kind == PathKind.ACCOUNT
     # A tab that was left open goes on making its calls, long after its page was fetched.
@@ -100,7 +101,8 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
         client.views > 0 and site.clock - client.viewed_at < _HUMAN_PACE and not client.was_redirected
     )
     at.is_linked = view.arrival == Arrival.FETCHED and not at.is_hurried
-    at.is_new_network = not rows[Slot.WIDE_NETWORK.value].tf
+    at.is_new_network = not rows[Slot.NETWORK.value].days
+    at.is_new_address = not rows[Slot.IP.value].tf
     at.has_referers = site.has_user_agents or scratch.keys[Slot.BROWSER.value] != 0
     at.has_assets, at.has_people = has_assets(site), site.visits >= ENOUGH_PEOPLE
 
@@ -148,7 +150,7 @@ def renders(scratch: Scratch, site: Record, facts: Record) -> bool:
 
 
 @step
-def goes_on(scratch: Scratch, facts: Record) -> bool:
+def goes_on(scratch: Scratch, site: Record, facts: Record) -> bool:
     """Whether the client has moved on from its last view as a person or an app would."""
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
     if (
@@ -159,8 +161,9 @@ def goes_on(scratch: Scratch, facts: Record) -> bool:
         or facts.status >= 400
     ):
         return False
+    is_redirect = client.was_redirected and site.clock - client.viewed_at <= LOAD_GAP
     is_led = at.is_linked and not facts.referer_is_bare
-    follows_a_write = not client.was_read and (client.was_redirected or not at.is_browser or is_led)
+    follows_a_write = not client.was_read and (is_redirect or not at.is_browser or is_led)
     return bool(
         view.client != Client.SAME_URL_AGAIN and (at.is_linked if client.was_read else follows_a_write)
     )
@@ -183,8 +186,8 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
         ].own += 1  # the site's own host is the one that its assets and links name
         site.own += 1
     succeeds = facts.status < 300 or facts.status == 304
-    rows[Slot.PATH.value].is_served |= succeeds or (
-        facts.path_kind == PathKind.ACCOUNT and facts.status < 400
+    rows[Slot.PATH.value].is_served |= (
+        succeeds or facts.status == 401 or (facts.path_kind == PathKind.ACCOUNT and facts.status < 400)
     )
     site.mid_visits += at.is_in_mid_visit
     site.has_user_agents |= scratch.keys[Slot.BROWSER.value] != 0

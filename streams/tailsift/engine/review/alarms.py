@@ -10,13 +10,14 @@ from tailsift.engine.judge.people import withdraw_views
 from tailsift.engine.layout import ALARM, DAYS, HORIZONS, MODELS, VIEWS, Records, Sample, Scratch
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.fitting import fit_campaign, renders, unexplained
+from tailsift.engine.review.fitting import WEAK, fit_campaign, renders, unexplained
 from tailsift.engine.review.portrait import TARGET_SHARE
 from tailsift.engine.review.views import (
     Floats,
     column,
     distinct,
     in_segment,
+    lasting,
     pick,
     repeats,
     segment_of,
@@ -51,6 +52,11 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     members = pick(views, inside)
     if is_crowd and (len(members) < CROWD / 2 or share(members["marks"] & HARMS == 0) < _LIVELY):
         return
+    addresses = (
+        len(distinct(column(members, Slot.IP))[0]) if not members["from_proxy"].any() else len(members)
+    )
+    if addresses * members["weight"].mean() < WEAK * site.visit_rate * (site.clock - members["time"][0]):
+        return
     loads_assets = not is_crowd and renders(site, members, site.visit_rate * is_standing)
     inside &= ~views["followed"] | is_crowd | loads_assets
     onset = float(members["time"][0])
@@ -63,7 +69,10 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     if not campaign.peak_rate:
         campaign.is_standing, case.record(campaign)["is_crowd"] = is_standing, is_crowd
     case.model(campaign)["loads_assets"] |= loads_assets
-    campaign.segment, site.record["has_crowd"] = segment, site.record["has_crowd"] or is_crowd
+    campaign.segment, site.record["has_crowd"] = (
+        lasting(segment, members[:1]),
+        site.record["has_crowd"] or is_crowd,
+    )
     ring["membership"][places[inside]], ring["campaign_serial"][places[inside]] = 0.9, campaign.serial
     if campaign.is_standing:  # it is all through the past, which must show what is usual without it
         past = site.unordered(Sample.PAST)
@@ -124,7 +133,6 @@ def _kin(case: Case, finding: Record, members: Records) -> int:
     path = int(paths[counts.argmax()]) if counts.max() > TARGET_SHARE * len(members) else -1
     for place, campaign in case.book.campaigns.items():
         is_kin[place] |= campaign.path == path and campaign.serial == records["serial"][place]
-        is_kin[place] &= campaign.model < 0 or not campaign.is_standing or finding["surge"] < LEAST_SURGE
     is_kin &= ~records["of_others"] & (records["serial"] > 0) & (records["is_crowd"] != finding["is_guilty"])
     is_kin &= (records["marks"] & finding["marks"] & HARMS != 0) | records["is_crowd"]
     return int((is_kin * (1 + records["has_model"])).argmax()) if is_kin.any() else -1

@@ -16,7 +16,7 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     start: datetime  # of its incident
     onset: float  # of its present run
     shift: float  # of the clock, when it last ran
-    due_at: float = 0
+    closed_at: float = 0
     patience: float = 0  # seconds of silence, after which it closes
     is_attack: bool = False
     reported: int = 0  # its requests when it was last reported
@@ -34,6 +34,7 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     harm: float = 0  # the share of people's visits that it is expected to hit
     visit_rate: float = 0  # of people, before it
     examples: int = 0  # of people, at its last fit
+    fitted_load: float = 0
     peak_rate: float = 0
     is_standing: bool = False  # it was there before the first line
 

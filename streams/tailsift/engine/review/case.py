@@ -11,14 +11,15 @@ from tailsift.engine.judge.alarms import GRANT
 from tailsift.engine.judge.campaigns import count_views
 from tailsift.engine.layout import DAY, Records, Sample, State
 from tailsift.engine.review.campaign import Campaign, Casebook
-from tailsift.engine.review.incidents import moment, report
+from tailsift.engine.review.incidents import Stage, moment, report
 from tailsift.engine.review.model import uninstall
-from tailsift.engine.review.views import SiteViews
+from tailsift.engine.review.views import Mask, SiteViews
 from tailsift.kernels.text import Record
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings
 
 PATIENCE, LONGEST_PATIENCE = 600, 7 * DAY  # seconds of silence that close an incident
+_FIRST_PATIENCE = 3600  # for a campaign without weights, whose rules touch nobody else
 _BUSY_CHECK = 120  # seconds between checks that a campaign with weights still runs, unless it is slower
 _REPORT_GROWTH = 1.5
 
@@ -39,8 +40,11 @@ class Case:
         return moment(clock - float(self.site.record["shift"]))
 
     def open_campaigns(self) -> list[Campaign]:
-        places = (self.records["is_open"] | self.records["has_model"]).nonzero()[0]
-        return [self.book.campaigns[place] for place in places.tolist()]
+        return [self.book.campaigns[place] for place in self.are_watched.nonzero()[0].tolist()]
+
+    @property
+    def are_watched(self) -> Mask:
+        return self.records["is_open"] | self.records["has_model"]  # type: ignore[no-any-return]
 
     def spend(self, requests: float) -> None:
         """Charge work to the site, as so many requests' worth."""
@@ -62,13 +66,12 @@ class Case:
                 start=self.real_time(onset),
                 onset=onset,
                 shift=0,
-                patience=PATIENCE,
+                patience=_FIRST_PATIENCE,
             )
         elif not record["is_open"]:
             # One that comes and goes is waited for longer, so that it is not announced at every return.
-            campaign.patience = max(
-                campaign.patience, min(4 * (onset - campaign.due_at + campaign.patience), LONGEST_PATIENCE)
-            )
+            pause = onset - campaign.closed_at + campaign.patience
+            campaign.patience = min(max(4 * pause, _FIRST_PATIENCE), LONGEST_PATIENCE)
             campaign.onset, campaign.earlier = onset, campaign.reported
             campaign.rules = []
         return campaign
@@ -79,30 +82,29 @@ class Case:
         ring = self.site.rings[Sample.RECENT + bool(record["of_others"])]
         count_views(self.records, campaign.place, ring, np.ascontiguousarray(places))
 
-    def members(self, campaign: Campaign) -> Records:
-        """Its recent views, oldest first."""
+    def members(self, campaign: Campaign, most: int) -> Records:
+        """Its latest views, oldest first."""
         sample = Sample.RECENT + bool(self.record(campaign)["of_others"])
         ring, places = self.site.rings[sample], self.site.places(sample, self.site.clock - DAY)
         is_ours = (ring["campaign_serial"] == campaign.serial) & ring["is_counted"]
-        return ring.take(places[is_ours[places]])
+        return ring.take(places[is_ours[places]][-most:])
 
-    def schedule(self, campaign: Campaign) -> None:
+    def schedule(self, campaign: Campaign, must_report: bool) -> None:
         """Note that a campaign runs, and when to look again. Its rules last until after that."""
         clock, record = self.site.clock, self.record(campaign)
         campaign.shift = float(self.site.record["shift"])
         if campaign.model >= 0:
-            longest = PATIENCE if self.model(campaign)["is_weak"] else _BUSY_CHECK
-            wait = max(min(longest, 60 + clock - campaign.onset), min(float(record["memory"]), DAY / 2))
+            wait = max(min(_BUSY_CHECK, 60 + clock - campaign.onset), min(float(record["memory"]), DAY / 2))
         else:
             wait = campaign.patience = min(
                 max(campaign.patience, (clock - campaign.onset) / 4), LONGEST_PATIENCE
             )
-        campaign.due_at, record["is_due"], record["due_at"] = clock + wait, False, clock + wait
+        record["is_due"], record["due_at"] = False, clock + wait
         if campaign.rules:
             self._renew_rules(campaign, clock + wait, clock + 2 * wait)
         counts = record["requests"].tolist()
         has_grown = sum(counts) > _REPORT_GROWTH * campaign.reported
-        if (has_grown or not record["is_open"]) and (record["is_crowd"] or any(counts[1:])):
+        if (has_grown or must_report or not record["is_open"]) and (record["is_crowd"] or any(counts[1:])):
             self.report(campaign)
 
     def set_rules(self, campaign: Campaign, rules: list[Rule]) -> None:
@@ -133,23 +135,19 @@ class Case:
             uninstall(campaign, self.state.terms)
             self.site.record["models"] &= ~(1 << campaign.model)
             self.site.record["has_crowd"] &= ~record["is_crowd"]
-        campaign.model, campaign.harm, campaign.peak_rate, campaign.due_at = -1, 0, 0, self.site.clock
-        record["has_model"], record["is_due"], record["least_load"], record["due_load"] = (
-            False,
-            False,
-            0,
-            math.inf,
-        )
+        campaign.model, campaign.harm, campaign.peak_rate, campaign.closed_at = -1, 0, 0, self.site.clock
+        record["has_model"] = record["is_due"] = False
+        record["least_load"], record["due_load"] = 0, math.inf
 
     def report(self, campaign: Campaign, closing: bool = False) -> None:
         record, now = self.record(campaign), self.real_time(self.site.clock)
-        state = "close" if closing else "update" if record["is_open"] else "open"
-        self.published.append(report(self.book.name, campaign, record, now, state))  # type: ignore[arg-type]
-        campaign.reported, record["is_open"] = self.published[-1].requests, not closing  # type: ignore[union-attr]
+        state: Stage = "close" if closing else "update" if record["is_open"] else "open"
+        incident = report(self.book.name, campaign, record, now, state)
+        self.published.append(incident)
+        campaign.reported, record["is_open"] = incident.requests, not closing
 
     def finish(self) -> list[Incident | Rule]:
-        is_watched = self.records["is_open"] | self.records["has_model"]
-        self.site.record["due_at"] = self.records["due_at"].min(where=is_watched, initial=math.inf)
+        self.site.record["due_at"] = self.records["due_at"].min(where=self.are_watched, initial=math.inf)
         return self.published
 
     def _renew_rules(self, campaign: Campaign, due_at: float, until: float) -> None:

@@ -4,8 +4,8 @@ A list of values is judged as the weights are: each view against the list that w
 without it.
 """
 
-import ipaddress
 import re
+import socket
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -72,17 +72,24 @@ _LISTS: dict[Slot, Callable[[list[str]], list[Condition]]] = {
         Condition("referer", "regex", _any_of("^[^/]*//", values, "([/?]|$)"))
     ],
 }
+BROWSERS_ONLY = [
+    Condition("user_agent", "regex", ["^(Mozilla/|Opera/|$)"]),
+    Condition(
+        "user_agent", "regex", ["[Bb]ot[/;)-]|rawler|pider|https?://|Google|compatible; [^M]"], negated=True
+    ),
+]
 NO_REFERER = [Condition("referer", "in", [""])]
 _ANY_QUERY = [Condition("query", "in", [""], negated=True)]
 _UNTRACKED = [Condition("query", "regex", _any_of("(^|&)", TRACKING_KEYS, ""), negated=True)]
 
 
 def is_network(text: str) -> bool:
+    """Of a term of an address, which may be any text where the log has no address."""
     try:
-        ipaddress.ip_network(text)
-    except ValueError:
+        socket.inet_pton(socket.AF_INET6 if ":" in text else socket.AF_INET, text.partition("/")[0])
+    except OSError:
         return False
-    return True
+    return text.partition("/")[2] in ("", "16", "24", "32", "48", "64")
 
 
 def exact_texts(state: State, keys: Keys) -> list[str | None]:

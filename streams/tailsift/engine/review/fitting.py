@@ -32,17 +32,17 @@ from tailsift.engine.windows.tallies import SETTLING
 
 _MOST_VIEWS = 1024
 _RATE_MEMBERS = 20  # a campaign's present rate is taken over about this many
-_GROWTH, _WEAK_GROWTH, _LEAST_WAIT, _LONGEST_WAIT = 0.6, 2, 8, 50_000  # in members, between fits
+_GROWTH, _SLOW_GROWTH, _LEAST_WAIT, _LONGEST_WAIT = 0.6, 3, 8, 50_000  # in members, between fits
 _JUMP, _ENDED = 4, 0.1  # times its rate: other traffic may have been taken for it; it has stopped
 # In new addresses for each visit by a person. At full strength it has earned half the allowance of harm,
 # and the rest as it overwhelms the site.
-_WEAK, _OVERWHELMING = 0.5, (10, 40)
+WEAK, _OVERWHELMING = 0.5, (10, 40)
 _VERIFIED = (20, 80)  # the least and the most of its latest members that are checked
 _MANY_PEOPLE = 200
 _LIVELY = 0.2  # the share of its members that must load assets, or walk, for that to be allowed for
 _BROAD = 0.25  # distinct pages for each view
 _LEAST_CORE = 0.1  # the share of its members that must be in the segment that gave it away
-_COST = 8000  # of a fit, in requests
+_COST = 10_000  # of a fit, in requests
 
 
 def unexplained(case: Case, since: float, but: int = 0) -> tuple[Records, NDArray[np.intp]]:
@@ -55,8 +55,14 @@ def unexplained(case: Case, since: float, but: int = 0) -> tuple[Records, NDArra
     return pick(ring, places[is_free]), places[is_free]
 
 
-def has_new_examples(case: Case, campaign: Campaign) -> bool:
-    """On a quiet site, each further person is worth more to a fit than hundreds of members."""
+def is_stale(case: Case, campaign: Campaign) -> bool:
+    """Whether it has grown or shrunk since its last fit, or more is known about people."""
+    record, model = case.record(campaign), case.model(campaign)
+    if record["members"] >= record["due_members"] or model["cleared"] >= model["due_cleared"]:
+        return True
+    if not campaign.fitted_load / _JUMP < record["load"] < record["due_load"]:
+        return True
+    # On a quiet site, each further person is worth more to a fit than hundreds of members.
     return 0 < 1.25 * campaign.examples < min(int(case.site.record["sampled"][Sample.ARRIVALS]), _MANY_PEOPLE)
 
 
@@ -68,27 +74,27 @@ def renders(site: SiteViews, members: Records, visit_rate: float) -> bool:
     return site.has_assets and is_many and _is_broad(lively)
 
 
-def refit(case: Case, campaign: Campaign) -> None:
+def refit(case: Case, campaign: Campaign) -> bool:
     """Weights can drift on to other traffic, so what they have lately picked out must still do harm."""
-    model, members = case.model(campaign), case.members(campaign)
+    model, members = case.model(campaign), case.members(campaign, 2 * _VERIFIED[1])
     members = pick(members, members["time"] <= case.site.clock - SETTLING)[-_VERIFIED[1] :]
     if len(members) >= _VERIFIED[0] and not case.record(campaign)["is_crowd"]:
         model["loads_assets"] |= renders(case.site, members, 2 * campaign.visit_rate)
         is_harmful = (
             _is_broad(members) if model["loads_assets"] else share(members["marks"] & HARMS != 0) > 0.3
         )
-        if not is_harmful or share(in_segment(members, campaign.segment)) < _LEAST_CORE:
+        if not is_harmful or _core_share(members, campaign) < _LEAST_CORE:
             case.close(campaign)
-            return
-    fit_campaign(case, campaign, rounds=1)
+            return False
+    return fit_campaign(case, campaign, rounds=1)
 
 
 def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
-    """False if too few members are left, and it is closed."""
+    """False if it turns out too small, and it is closed."""
     site, record, ring = case.site, case.record(campaign), case.site.rings[Sample.RECENT]
     is_lively = bool(case.model(campaign)["loads_assets"] or record["is_crowd"])
     views, places = unexplained(case, campaign.onset, but=campaign.serial)
-    arrivals = _arrivals(views, is_lively) / site.seconds_since(Sample.RECENT, campaign.onset)
+    arrivals = _arrivals(views, campaign, is_lively) / site.seconds_since(Sample.RECENT, campaign.onset)
     if len(views) > _MOST_VIEWS // 2:
         # Of the older views only its members are kept, so that a slow campaign has enough of them.
         is_kept = (views["campaign_serial"] == campaign.serial) & (views["membership"] > 0.3)
@@ -115,12 +121,18 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     ring["campaign_serial"][places[is_ours]] = campaign.serial
     case.enlist(campaign, places[membership > 0.5])
     # A few busy addresses can be stopped without touching anyone else, so only their number counts.
-    addresses = float(membership @ (views["weight"] / repeats(column(views, Slot.IP)))) / seconds
+    uses = np.where(views["from_proxy"], 1, repeats(column(views, Slot.IP)))
+    addresses, single = (
+        float(membership @ (views["weight"] * part)) / seconds for part in (1 / uses, uses == 1)
+    )
     # Weights can drift on to the robots that were always there, so only a real rise earns any harm.
-    before = usual.rate * _arrivals(usual.views, is_lively) / float(usual.views["weight"].sum() + 1)
-    strength = min(addresses, 2 * max(arrivals - before, 0)) / rate
-    is_spent = campaign.is_standing and strength < SWARM + 1
-    _adopt(case, campaign, model, views, min(strength, _WEAK / 2) if is_spent else strength)
+    before = usual.rate * _arrivals(usual.views, campaign, is_lively) / float(usual.views["weight"].sum() + 1)
+    core = max(_core_share(pick(views, membership > 0.5), campaign), _LEAST_CORE)
+    strength = min(addresses, 2 * max(arrivals - before, 0) / core) / rate
+    if strength < WEAK or (campaign.is_standing and single < SWARM * rate):
+        case.close(campaign)  # convictions deal with such campaigns, at no risk to people
+        return False
+    _adopt(case, campaign, model, views, strength)
     return True
 
 
@@ -133,7 +145,7 @@ def _candidates(case: Case, campaign: Campaign, views: Records) -> tuple[Mask, F
     if not (record["is_crowd"] or model["loads_assets"]):
         can_belong &= ~views["followed"] & ((views["marks"] & HARMS != 0) | (is_ours & ~views["went_on"]))
     membership = views["membership"].astype(np.float64) * is_ours
-    if campaign.is_standing and case.site.has_assets and not (model["loads_assets"] or model["is_weak"]):
+    if campaign.is_standing and case.site.has_assets and not model["loads_assets"]:
         # There is no past to tell it from, so it is taken to be all that arrives as a swarm does.
         membership = np.maximum(membership, 0.9 * _are_strangers(views))
         past = case.site.unordered(Sample.PAST)
@@ -151,17 +163,25 @@ def _is_broad(views: Records) -> bool:
     return len(distinct(pages(views))[0]) > _BROAD * min(len(views), _VERIFIED[1])
 
 
-def _arrivals(views: Records, with_people: bool) -> float:
-    return float(views["weight"] @ ((views["rank"] == 0) & (~views["followed"] | with_people)))
+def _arrivals(views: Records, campaign: Campaign, with_people: bool) -> float:
+    """The views in its segment, with less weight for each further one of a visit."""
+    views = pick(views, in_segment(views, campaign.segment) & (~views["followed"] | with_people))
+    return float(views["weight"] @ np.where(views["from_proxy"], 1, 1 / (views["rank"] + 1.0)))
+
+
+def _core_share(members: Records, campaign: Campaign) -> float:
+    """Of its views or its visits, those in the segment that gave it away."""
+    inside = in_segment(members, campaign.segment)
+    return max(share(inside), share(inside[members["rank"] == 0]))
 
 
 def _adopt(case: Case, campaign: Campaign, model: Model, views: Records, addresses: float) -> None:
     record, installed, harm = case.record(campaign), case.model(campaign), case.settings.judge.harm
-    strength, is_weak, acts = min(addresses, 1) ** 2, addresses < _WEAK, not record["is_crowd"]
+    strength, acts = min(addresses, 1) ** 2, not record["is_crowd"]
     spent = sum(other.harm for other in case.open_campaigns() if other is not campaign)
     earned = strength * float(np.interp(addresses, _OVERWHELMING, (0.5, 1)))
     stakes = Stakes(min(harm * earned, max(harm - spent, 0)), harm, strength)
-    installed["is_weak"], installed["due_cleared"] = is_weak, 1.5 * installed["cleared"] + 3
+    installed["due_cleared"] = 1.5 * installed["cleared"] + 3
     install(model, campaign, installed, case.state.terms, stakes if acts else None)
     if installed["loads_assets"] and not record["marks"] >> ONE_SOURCE & 1:
         installed["block_weight"] = math.inf  # nothing would clear a person who was taken for it
@@ -180,12 +200,15 @@ def _adopt(case: Case, campaign: Campaign, model: Model, views: Records, address
     least_rate = _ENDED * campaign.peak_rate
     record["least_load"] = memory * (min(least_rate, max(model.people.rate, 0.05)) if acts else least_rate)
     campaign.patience = min(max(PATIENCE, 10 * memory), 2.0 * HORIZONS[HOURS])
-    growth = (_WEAK_GROWTH if is_weak or not acts else _GROWTH) * (1 + 3 * case.is_in_debt)
+    growth = _GROWTH if acts and not case.is_in_debt else _SLOW_GROWTH
     record["due_members"] = record["members"] + min(
         max(growth * record["members"], _LEAST_WAIT), _LONGEST_WAIT
     )
+    campaign.fitted_load = model.rate * memory
     record["due_load"] = _JUMP * max(record["load"], model.rate * memory)
-    campaign.examples = 0 if is_weak or not acts else int(case.site.record["sampled"][Sample.ARRIVALS])
+    campaign.examples = (
+        0 if case.is_in_debt or not acts else int(case.site.record["sampled"][Sample.ARRIVALS])
+    )
 
     portray(case, campaign, pick(views, model.membership >= model.membership.max() / 2), model.people.views)
     if acts:

@@ -14,7 +14,7 @@ from tailsift.engine.review.campaign import Campaign
 from tailsift.kernels.text import Bytes, Record
 from tailsift.records import Incident
 
-State = Literal["open", "update", "close"]
+Stage = Literal["open", "update", "close"]
 
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
@@ -29,7 +29,7 @@ def kind_of(campaign: Campaign, record: Record) -> Literal["attack", "scan", "cr
     return "crowd" if record["is_crowd"] else "attack" if campaign.is_attack else "scan"
 
 
-def report(site: str, campaign: Campaign, record: Record, now: datetime, state: State) -> Incident:
+def report(site: str, campaign: Campaign, record: Record, now: datetime, state: Stage) -> Incident:
     counts = record["requests"].tolist()
     requests, last_seen = sum(counts), moment(float(record["running_at"]) - campaign.shift)
     start = min(campaign.start, last_seen)

@@ -23,8 +23,7 @@ _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
 _LEAST_TO_BLOCK = 50  # members
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
-_STRENGTH_TO_BLOCK = 0.25
-_PARTS, _LEAST_PART = 4, 50  # of the sample of people, and in visits
+_PARTS, _LEAST_PART = 4, 100  # of the sample of people, and in visits
 
 
 class Population(NamedTuple):
@@ -100,12 +99,12 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
     # A sender can fill part of the sample with fake visits, so the limit must hold in every part of it.
     for part in np.array_split(in_order, min(_PARTS, 1 + len(visits) // _LEAST_PART)):
-        lowest = max(lowest, np.sort(part)[-max(math.ceil(stakes.limit * len(part)), 1)] + 1)
+        lowest = max(lowest, np.sort(part)[-max(math.ceil(stakes.limit * len(part)) + 1, 1)] + 1)
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
     record["challenge_weight"] = min(worthwhile, visits[0] + 2 * _MARGIN if allowed > 1 else beyond_people)
-    if model.membership.sum() >= _LEAST_TO_BLOCK and stakes.strength >= _STRENGTH_TO_BLOCK:
+    if model.membership.sum() >= _LEAST_TO_BLOCK:
         record["block_weight"] = max(worthwhile, beyond_people)
     least = max(
         record["challenge_weight"], record["challenge_odds"] - 10 * math.log10(model.rate / model.people.rate)

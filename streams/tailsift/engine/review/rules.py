@@ -3,62 +3,47 @@
 import itertools
 from datetime import UTC, datetime
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import Action, Rarity, Records, Sample
+from tailsift.engine.layout import Rarity, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.conditions import NO_REFERER, Test, exact_texts, one_of, tests_for
+from tailsift.engine.review.conditions import BROWSERS_ONLY, Test, tests_for
 from tailsift.engine.review.model import Model, Stakes
-from tailsift.engine.review.views import Floats, Mask, among, column, distinct, join, pick, share
+from tailsift.engine.review.views import Floats, Mask, join, pick, share
 from tailsift.engine.senders import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.sites import OVERFLOW_NAME
-from tailsift.engine.terms.layout import ORIGIN_SLOTS, SEGMENTS, Sender, Slot
+from tailsift.engine.terms.layout import ORIGIN_SLOTS, Slot
 from tailsift.engine.terms.paths import ASSET_PATTERN
-from tailsift.engine.windows.tallies import ADDRESS
 from tailsift.records import Condition, Rule
 
-_MOST_RULES, _MOST_TESTS, _TESTS_TRIED = 3, 3, 12
+MOST_RULES, _MOST_TESTS, _TESTS_TRIED = 3, 3, 12
 _SETS = np.arange(1, 1 << _TESTS_TRIED, dtype=np.uint16)  # of tests, as bits
 _OPTIONS = _SETS[np.bitwise_count(_SETS) <= _MOST_TESTS]
 _LEAST_COVERAGE = (0.3, 0.06)  # of the first rule, and what a further one must add
 _TEST_COST = 0.005  # in coverage, so that the shorter of two rules wins
 _HARM_COST = 2
-_WEAK_ALLOWANCE = 0.001  # of the operator's: such campaigns are always there, several at a time
 _ADDRESS_RISK = 1e-5  # that a visit comes from one of a list of addresses which no visitor has used
-_MOST_NAMES = 8
 _NEVER = datetime.fromtimestamp(0, UTC)
 
 _NO_ASSETS = Condition("path", "regex", [ASSET_PATTERN], negated=True)
 _NO_PREFETCH = Condition("ip", "cidr", list(PREFETCH_PROXY), negated=True)
-_NO_CONDITION = "no condition that a web server can check tells it from people"
-_BROWSERS_ONLY = [
-    Condition("user_agent", "regex", ["^(Mozilla/|Opera/|$)"]),
-    Condition(
-        "user_agent", "regex", ["[Bb]ot[/;)-]|rawler|pider|https?://|Google|compatible; [^M]"], negated=True
-    ),
-]
+NO_CONDITION = "no condition that a web server can check tells it from people"
 
 
 def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records, stakes: Stakes) -> None:
     """Each rule is the few tests that cover the most of what is left, within the allowance of harm."""
     members = pick(views, model.membership > 0.5)
-    record, numbered = case.model(campaign), [_rule_id(campaign, number) for number in range(_MOST_RULES)]
+    numbered = [rule_id(campaign, number) for number in range(MOST_RULES)]
     people, weights = _bystanders(case, campaign, model)
     rules: list[Rule] = []
-    if len(members) and case.book.name != OVERFLOW_NAME:
+    if len(members):
         tests = tests_for(case.state, members, people)
         # Assets are let through, for they are not among the samples.
         left, reach = members["path"] != Rarity.ASSET.value, people["path"] != Rarity.ASSET.value
         pages, allowance = left, stakes.allowance
-        if record["is_weak"]:
-            allowance = min(allowance, _WEAK_ALLOWANCE * case.settings.judge.harm)
-            # Without assets, those who read one page are in no sample, and anything else might describe them.
-            if not case.site.has_assets and share(members["is_read"]) > 0.5:
-                tests = [test for test in tests if test.slot in ORIGIN_SLOTS]
-        while len(rules) < _MOST_RULES:
+        while len(rules) < MOST_RULES:
             chosen = _best(
                 tests, left, people["visit"], weights * reach, allowance, _LEAST_COVERAGE[bool(rules)]
             )
@@ -69,93 +54,28 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
             hit = np.logical_and.reduce([reach, *(test.people for test in chosen)])
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
             match = [*itertools.chain(*parts), *_guards(case, chosen)]
-            rules.append(_rule(case, campaign, len(rules), match, share(covered), collateral))
+            rules.append(new_rule(case, campaign, len(rules), match, share(covered), collateral))
             left, allowance = left & ~covered, allowance - collateral
-    _adopt(
-        case, campaign, rules + [rule for rule in campaign.rules if rule.id not in numbered], _NO_CONDITION
-    )
+    adopt(case, campaign, rules + [rule for rule in campaign.rules if rule.id not in numbered], NO_CONDITION)
 
 
-def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
-    """A rule for each kind of segment that is convicted, if it meets none of the sampled people."""
-    record, otherwise = case.record(campaign), _NO_CONDITION
-    rules = {rule.id: rule for rule in campaign.rules}
-    for segment in distinct(members["convicted"])[0].tolist() if case.book.name != OVERFLOW_NAME else ():
-        views = pick(members, members["convicted"] == segment)
-        if segment == ADDRESS and views["from_proxy"].any():
-            otherwise = "its address is a proxy's"
-        elif segment == ADDRESS or (segment > ADDRESS and campaign.is_attack):
-            number = _MOST_RULES + segment
-            rules.pop(_rule_id(campaign, number), None)
-            if match := _conviction_match(case, views, segment, bool(record["of_others"])):
-                rule = _rule(case, campaign, number, match, len(views) / len(members), 0.0)
-                is_blocked = (
-                    segment == ADDRESS and (views["action"][-_MOST_NAMES:] == Action.BLOCK.value).all()
-                )
-                is_blocked = is_blocked and len(match[0].values) == 1
-                rules[rule.id] = msgspec.structs.replace(rule, action="block") if is_blocked else rule
-            elif segment == ADDRESS:
-                otherwise = "people share its address and its user agent"
-    _adopt(case, campaign, list(rules.values()), otherwise)
-
-
-def _conviction_match(case: Case, views: Records, segment: int, of_others: bool) -> list[Condition]:
-    """A server does not know who is trusted, so the rule names all that the views have in common."""
-    own = [slot for slot in SEGMENTS[segment][1:] if isinstance(slot, Slot) and slot.listed]
-    own += [Slot.PATH] * (not own and bool((views["page"] == Rarity.PROBE.value).all()))
-    is_bare = bool((column(views, Slot.REFERER) == 0).all())
-    is_sure = bool(own) and (
-        own[0] in ORIGIN_SLOTS
-        or of_others
-        or (is_bare and Slot.PATH in own)
-        or len(own) > 1 > own.count(Slot.METHOD)
-    )
-    if not is_sure:
-        return []
-    match, lists = [], {}
-    for slot in dict.fromkeys([*own, Slot.USER_AGENT, Slot.METHOD]):
-        keys = distinct(column(views, slot))[0]
-        if slot in own:
-            keys = np.sort(
-                np.array(list(dict.fromkeys(column(views, slot)[::-1].tolist()))[: slot.listed], np.uint32)
-            )
-        elif len(keys) > _MOST_NAMES or not all(exact_texts(case.state, keys)):
-            continue
-        if not (conditions := one_of(case.state, slot, keys)):
-            return []
-        match += conditions
-        lists[slot] = keys
-    for sample in (Sample.ARRIVALS, Sample.BROWSING):
-        people = case.site.unordered(sample)
-        for slot, keys in lists.items():
-            people = pick(people, among(column(people, slot), keys))
-        is_hit = ~np.isin(people["visit"], views["visit"]) if len(people) else np.zeros(0, np.bool_)
-        if (is_hit & ((column(people, Slot.REFERER) == 0) | (not is_bare or segment == ADDRESS))).any():
-            return []
-    match += NO_REFERER * (is_bare and segment != ADDRESS)
-    is_impostor = bool((views["sender"] == Sender.UNVERIFIED.value).any())
-    if segment != ADDRESS and not (of_others or Slot.USER_AGENT in lists):
-        match += _BROWSERS_ONLY
-    elif segment != ADDRESS and Slot.USER_AGENT not in lists:
-        return []
-    return match + spared_conditions(case.settings, search_engines=is_impostor and segment != ADDRESS)
-
-
-def _adopt(case: Case, campaign: Campaign, rules: list[Rule], otherwise: str) -> None:
+def adopt(case: Case, campaign: Campaign, rules: list[Rule], otherwise: str) -> None:
+    """`otherwise` says why there are none."""
+    if case.book.name == OVERFLOW_NAME:
+        rules, otherwise = [], "it is on one of several small sites"
     case.set_rules(campaign, rules)
-    is_overflow = case.book.name == OVERFLOW_NAME
-    campaign.no_rule = None if rules else "it is on one of several small sites" if is_overflow else otherwise
+    campaign.no_rule = None if rules else otherwise
 
 
-def _rule_id(campaign: Campaign, number: int) -> str:
+def rule_id(campaign: Campaign, number: int) -> str:
     return f"{campaign.id}-{number + 1}"
 
 
-def _rule(
+def new_rule(
     case: Case, campaign: Campaign, number: int, match: list[Condition], coverage: float, collateral: float
 ) -> Rule:
     return Rule(
-        id=_rule_id(campaign, number),
+        id=rule_id(campaign, number),
         incident=campaign.id,
         site=case.book.name,
         action="challenge",
@@ -236,6 +156,6 @@ def _guards(case: Case, chosen: list[Test]) -> list[Condition]:
     """Conditions that keep a rule off the traffic which its collateral was not measured on."""
     slots = {test.slot for test in chosen}
     guards = [] if Slot.PATH in slots else [_NO_ASSETS]
-    guards += [] if Slot.USER_AGENT in slots else _BROWSERS_ONLY
+    guards += [] if Slot.USER_AGENT in slots else BROWSERS_ONLY
     guards += [] if slots.intersection(ORIGIN_SLOTS[:2]) else [_NO_PREFETCH]
     return guards + spared_conditions(case.settings)

@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 Keys = NDArray[np.uint32]
 Segment = list[tuple[int, int]]  # slots, and the upper halves of the keys in them
 
+COLD = -1  # in a segment: any value of a trait that no person has
 _PLACES = np.arange(2 * SAMPLE_SIZE) % SAMPLE_SIZE  # twice round a ring
 _OPAQUE_VIEW = np.dtype((np.void, VIEW.itemsize))
 
@@ -48,10 +49,23 @@ def segment_of(record: Record) -> Segment:
     ]
 
 
+def lasting(segment: Segment, view: Records) -> Segment:
+    """What is unseen today is cold tomorrow, so a campaign that began with one may go on with the other."""
+    traits = (Slot.AGENT_RARITY, Slot.PAGE_RARITY)
+    return [
+        (slot, COLD if slot in traits and in_segment(view, [(slot, COLD)]).all() else half)
+        for slot, half in segment
+    ]
+
+
 def in_segment(views: Records, segment: Segment) -> Mask:
     inside = np.ones(len(views), np.bool_)
     for slot, half in segment:
-        inside &= column(views, slot) == half
+        if half != COLD:
+            inside &= column(views, slot) == half
+        else:
+            values = views["agent" if slot == Slot.AGENT_RARITY else "page"]
+            inside &= (values >= Rarity.COLD.value) & (values <= Rarity.UNSEEN_VERSION.value)
     return inside
 
 
