@@ -15,6 +15,8 @@ tests:
       - {series: 'tailsift_checkpoint_age_seconds', values: 300x120}
       - {series: 'tailsift_alerts_total{receiver="webhook",result="failed"}', values: 0x10 1x100}
       - {series: 'tailsift_incidents_total{kind="crowd",state="open"}', values: 0+1x120}
+      - {series: 'tailsift_incidents_total{kind="scan",state="open"}', values: 0+1x120}
+      - {series: 'tailsift_incidents_total{kind="scan",state="update"}', values: 0+1x120}
     promql_expr_test:
       - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 12m
@@ -129,3 +131,22 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="TailsiftAlertsFailing"}', value: 1}
+
+  - name: a scan that becomes an attack, and later ends
+    interval: 1m
+    input_series:
+      - {series: 'up{job="tailsift"}', values: 1x120}
+      - {series: 'tailsift_incidents_total{kind="scan",state="open"}', values: 0 1x60}
+      - {series: 'tailsift_incidents_total{kind="attack",state="update"}', values: 0x4 1x60}
+      - {series: 'tailsift_incidents_total{kind="attack",state="close"}', values: 0x24 1x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="TailsiftAttackSeen"}', value: 1}
+      - expr: *firing
+        eval_time: 27m
+        exp_samples: []

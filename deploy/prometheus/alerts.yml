@@ -66,8 +66,9 @@ groups:
         annotations:
           summary: Alerts about attacks are not being delivered.
 
+      # A scan becomes an attack in an update, so updates count too. Scans themselves raise nothing.
       - alert: TailsiftAttackSeen
-        expr: sum(increase(tailsift_incidents_total{kind="attack",state="open"}[10m])) > 0
+        expr: sum(increase(tailsift_incidents_total{kind="attack",state=~"open|update"}[10m])) > 0
         labels: {severity: info}
         annotations:
-          summary: An attack was found. The incidents topic has its evidence.
+          summary: An attack was found, has resumed or has grown. The incidents topic has its evidence.

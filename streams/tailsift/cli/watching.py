@@ -18,7 +18,7 @@ from tailsift.bus.operations import metrics
 from tailsift.bus.operations.health import Health
 from tailsift.bus.operations.health import serve as serve_health
 from tailsift.bus.operations.logs import log_to_standard_error
-from tailsift.cli.alerting import Alerts
+from tailsift.cli.alerting import Alerts, IncidentLog
 from tailsift.cli.outputs import open_outputs, write
 from tailsift.cli.reading import Reading
 from tailsift.cli.terminal import until_told_to_stop
@@ -62,6 +62,7 @@ def watch_logs(
             serve_health(health, *settings.worker.address)
         server = serve_console(settings, Host(lambda: [watcher.engine], watcher.between_batches))
         alerts = Alerts(settings.alerts, watcher.open_incidents.values())
+        incident_log = IncidentLog(watcher.open_incidents.values())
         failure = in_background([*_endpoints(watcher, settings), *alerts.jobs()])
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
@@ -73,6 +74,7 @@ def watch_logs(
             if outcome:
                 advice.add(parsed)
                 _publish(parsed, outcome, outputs)
+                incident_log.add(outcome.incidents)
                 alerts.add(outcome.incidents)
                 if server:
                     server.console.add(parsed.requests, outcome, parsed.rejects)
@@ -104,12 +106,6 @@ def _publish(parsed: Parsed, outcome: Outcome, outputs: Mapping[str, BinaryIO]) 
     for kind, some in (lines | {"rejects": reject_lines(parsed.rejects)}).items():
         if some and kind in outputs:
             write(outputs[kind], some)
-    for incident in outcome.incidents:
-        if incident.state != "update":
-            what = "began" if incident.state == "open" else "ended"
-            log.info(
-                "%s %s %s at %s: %s", incident.kind, incident.id, what, incident.time, incident.description
-            )
 
 
 def _default_state(files: Sequence[str]) -> Path:

@@ -7,7 +7,7 @@ three go back to the same moment, so the engine still counts each line once.
 import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +35,20 @@ class _Saved(msgspec.Struct):
     rules: list[Rule] = []
     incidents: dict[str, Incident] = {}
     cursors: dict[str, bytes] = {}  # the files in which `follow_logs` notes its places
+
+
+def still_open(before: Mapping[str, Incident], records: Iterable[Incident]) -> dict[str, Incident]:
+    """The latest record of each, with the time at which it opened or took its present kind.
+
+    An alert that is sent again after a restart then has the same idempotency key.
+    """
+    incidents = dict(before)
+    for record in records:
+        earlier = incidents.pop(record.id, record)
+        if record.state != "close":
+            since = earlier.time if earlier.kind == record.kind else record.time
+            incidents[record.id] = msgspec.structs.replace(record, time=since)
+    return incidents
 
 
 class Watcher:
@@ -103,8 +117,7 @@ class Watcher:
             requests = parsed.requests.slice(start, size)
             outcome = self.engine.process(requests)
             self.book.add(outcome.rules)
-            latest = self.open_incidents | {incident.id: incident for incident in outcome.incidents}
-            self.open_incidents = {key: each for key, each in latest.items() if each.state != "close"}
+            self.open_incidents = still_open(self.open_incidents, outcome.incidents)
             yield Parsed(requests, []) if start else replace(parsed, requests=requests), outcome
 
     def _save(self) -> None:

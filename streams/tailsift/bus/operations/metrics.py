@@ -36,7 +36,7 @@ _quiet_until: dict[str, float] = {}
 # A series that starts above 0 has no increase for Prometheus to see.
 for _action in _ACTIONS:
     VERDICTS.labels(_action)
-for _kind in ("attack", "crowd"):
+for _kind in ("attack", "scan", "crowd"):
     for _state in ("open", "update", "close"):
         INCIDENTS.labels(_kind, _state)
 

@@ -87,10 +87,9 @@ class Webhook(Receiver):
 
     async def announce(self, incident: Incident, is_firing: bool) -> None:
         status = "firing" if is_firing else "resolved"
-        body, headers = (
-            {"status": status, "incident": incident},
-            {"Idempotency-Key": f"{incident.id}-{status}"},
-        )
+        # An attack that resumes keeps its id, so the time tells its alerts apart.
+        key = f"{incident.id}-{status}-{round(1000 * incident.time.timestamp())}"
+        body, headers = {"status": status, "incident": incident}, {"Idempotency-Key": key}
         await _insist(lambda: self._post(body, headers))
 
 
