@@ -70,7 +70,7 @@ def test_totals_and_an_incident(summarise):
         "",
         "Attack i1 on b, 2024-03-01 12:00:00 to 12:30:00 UTC (30 minutes)",
         "  takes cold pages",
-        "  1,200 requests from 7 addresses under 1 browser name; 2 challenged, 1 blocked",
+        "  1,200 requests from 7 addresses under 1 user agent; 2 challenged, 1 blocked",
         "    attack   people  term",
         "     97.3%    <0.1%  url:cold",
     ]
@@ -101,7 +101,7 @@ def test_log_text_cannot_control_the_terminal(summarise):
 
 def test_it_says_what_weakens_the_verdicts(summarise):
     day = [line(time=f"01/Mar/2024:{hour:02}:00:00 +0000") for hour in range(24)]
-    assert "no browser names" in summarise([line(agent="-")])
+    assert "no user agents" in summarise([line(agent="-")])
     assert "no client's address" in summarise([line(head="- - -")])
     assert "runs backwards" in summarise([event(time=1709294400 - second) for second in range(200)])
     assert "mostly from cloudflare's addresses. No rule bans" in summarise([line(head="172.70.1.2 - -")])
@@ -117,3 +117,22 @@ def test_a_share_is_not_rounded_to_none_or_all():
         ">99.9%",
         "100%",
     ]
+
+
+def test_scans_are_counted_and_come_briefly_after_attacks(summarise):
+    scans = [incident(f"s{size}", size, kind="scan") for size in range(10, 60)]
+    text = summarise([line()], incidents=[*scans, incident("i", 5, signs={"no-assets": 2, "probes": 7.5})])
+    assert "Incidents  1 attack, 50 scans\n" in text
+    assert "  Signs: probes 7.5, no-assets 2.0\n" in text
+    assert text.split("\n\n")[2].splitlines() == [
+        "50 routine scans: 1,725 requests, 150 challenged or blocked. Scans raise no alert.",
+        *(f"  s{size}, {size} requests: takes cold pages" for size in (59, 58, 57)),
+        "  And 47 more scans; --incidents FILE writes them all.",
+    ]
+
+
+def test_scans_alone_are_not_passed_over(summarise):
+    text = summarise([line()], incidents=[incident("s", 9, kind="scan", site=HOSTILE, description=HOSTILE)])
+    assert "1 routine scan: 9 requests, 3 challenged or blocked" in text
+    assert "No attack" not in text
+    assert text.replace("\n", "").isprintable()

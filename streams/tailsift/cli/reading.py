@@ -122,7 +122,7 @@ class Reading:
         yield from self.assumptions()
         if self.requests and self._without_agent == self.requests:
             yield (
-                "The log has no browser names, so scrapers can be told from people only by their addresses "
+                "The log has no user agents, so scrapers can be told from people only by their addresses "
                 "and what they fetch, and search engines and monitors are not recognised. Log User-Agent."
             )
         yield from self._proxies()

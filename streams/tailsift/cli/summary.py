@@ -9,9 +9,10 @@ from tailsift.cli.terminal import counted, printable, share
 from tailsift.records import Incident
 from tailsift.settings import Settings
 
-_INCIDENTS_SHOWN = 8
+_INCIDENTS_SHOWN, _SCANS_SHOWN = 8, 3
+_KINDS = ("attack", "scan", "crowd")
 _TERMS_SHOWN = 6
-_TERM_WIDTH = 100
+_TERM_WIDTH, _SCAN_WIDTH = 100, 160
 _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
 
 
@@ -30,10 +31,13 @@ class Summary:
     def text(self, written: Mapping[str, str | None], *, next_steps: bool = True) -> str:
         """`written` maps the names of the output options to their files."""
         incidents = sorted(self._incidents.values(), key=lambda each: (each.kind != "attack", -each.requests))
+        scans = [each for each in incidents if each.kind == "scan"]
+        others = [each for each in incidents if each.kind != "scan"]
         paragraphs = [
             self._totals(incidents),
-            *map(_incident, incidents[:_INCIDENTS_SHOWN]),
-            _left_out(len(incidents) - _INCIDENTS_SHOWN, written.get("incidents")),
+            *map(_incident, others[:_INCIDENTS_SHOWN]),
+            _left_out(len(others) - _INCIDENTS_SHOWN, "incident", written.get("incidents")),
+            _scans(scans, written.get("incidents")),
             self.reading.unreadable(written.get("rejects")),
             self.reading.caveats(),
             self._next_steps(incidents, written) if next_steps else (),
@@ -55,13 +59,14 @@ class Summary:
             f"{self._actions[action]:,} {done} ({share(self._actions[action], reading.requests)})"
             for action, done in _ACTIONS.items()
         )
-        kinds = Counter(incident.kind for incident in incidents)
-        yield f"Incidents  {', '.join(counted(count, kind) for kind, count in kinds.items()) or 'none'}"
+        kinds = Counter[str](incident.kind for incident in incidents)
+        found = ", ".join(counted(kinds[kind], kind) for kind in _KINDS if kinds[kind])
+        yield f"Incidents  {found or 'none'}"
 
     def _next_steps(self, incidents: list[Incident], written: Mapping[str, str | None]) -> Iterator[str]:
         if not self.reading.requests:
             yield "The input holds no requests."
-        elif not any(incident.kind == "attack" for incident in incidents):
+        elif all(incident.kind == "crowd" for incident in incidents):
             yield "No attack was found. tailsift acts only on evidence."
         else:
             yield "Next"
@@ -84,9 +89,12 @@ def _incident(incident: Incident) -> Iterator[str]:
     addresses = counted(incident.addresses, "address", "addresses")
     yield (
         f"  {counted(incident.requests, 'request')} from {addresses} "
-        f"under {counted(incident.user_agents, 'browser name')}; "
+        f"under {counted(incident.user_agents, 'user agent')}; "
         f"{incident.challenged:,} challenged, {incident.blocked:,} blocked"
     )
+    if incident.signs:
+        signs = sorted(incident.signs.items(), key=lambda sign: -sign[1])
+        yield printable("  Signs: " + ", ".join(f"{name} {score:.1f}" for name, score in signs))
     if incident.terms:
         yield f"  {incident.kind:>8} {'people':>8}  term"
     for each in incident.terms[:_TERMS_SHOWN]:
@@ -100,15 +108,32 @@ def _incident(incident: Incident) -> Iterator[str]:
         yield f"  No rule: {incident.no_rule}."
 
 
-def _shortened(term: str) -> str:
-    term = printable(term)
-    return term if len(term) <= _TERM_WIDTH else term[: _TERM_WIDTH - 3] + "..."
+def _scans(scans: list[Incident], written_to: str | None) -> Iterator[str]:
+    """A line for each of the largest."""
+    if not scans:
+        return
+    stopped = sum(scan.challenged + scan.blocked for scan in scans)
+    yield (
+        f"{counted(len(scans), 'routine scan')}: {counted(sum(scan.requests for scan in scans), 'request')}, "
+        f"{stopped:,} challenged or blocked. Scans raise no alert."
+    )
+    for scan in scans[:_SCANS_SHOWN]:
+        site = f" on {scan.site}" if scan.site else ""
+        yield "  " + _shortened(
+            f"{scan.id}{site}, {counted(scan.requests, 'request')}: {scan.description}", _SCAN_WIDTH
+        )
+    yield from (f"  {line}" for line in _left_out(len(scans) - _SCANS_SHOWN, "scan", written_to))
 
 
-def _left_out(count: int, written_to: str | None) -> Iterator[str]:
+def _shortened(text: str, width: int = _TERM_WIDTH) -> str:
+    text = printable(text)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _left_out(count: int, noun: str, written_to: str | None) -> Iterator[str]:
     if count > 0:
         where = f"all are in {printable(written_to)}" if written_to else "--incidents FILE writes them all"
-        yield f"And {counted(count, 'more incident')}; {where}."
+        yield f"And {counted(count, f'more {noun}')}; {where}."
 
 
 def _period(start: datetime, end: datetime) -> str:
