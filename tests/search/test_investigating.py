@@ -8,16 +8,21 @@ import numpy as np
 import pytest
 
 from tailsift import stats
+from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.errors import TailsiftError
 from tailsift.search.traffic.answering import answer
 from tailsift.search.traffic.cases import plot_of, reach_of
-from tailsift.search.traffic.messages import Clusters, Explain, Phrases, Search, Similar
+from tailsift.search.traffic.journal import Journal
+from tailsift.search.traffic.messages import Clusters, Explain, Phrases, Reading, Search, Similar
 from tailsift.search.traffic.sources import read_source
+from tailsift.search.traffic.wording import signs_in_words, term_in_words
 from tailsift.settings import Settings
 from tests.formats.samples import line, parse, settings_with
+from tests.incidents import SCANNER, record, scanned
 from tests.search.traffic import day, late_scraper_row, source, verdicts
 
+CHROME = "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0"
 TRAITS = {text for texts in trait_texts().values() for text in texts}
 
 
@@ -136,6 +141,8 @@ def test_one_of_the_judges_terms_is_read_where_it_was_last_a_reason():
     [
         ({"allow.paths": "/a"}, line(), "[allow]"),
         ({}, line(agent="Googlebot/2.1", head="66.249.66.1 - -"), "its owner publishes"),
+        ({}, line(agent=CHROME, head="193.186.4.9 - -"), "Chrome's prefetch proxy"),
+        ({"allow.paths": "/a"}, line("POST /a HTTP/1.1", agent=CHROME, head="193.186.4.9 - -"), "[allow]"),
         ({"robots.block": "GPTBot"}, line(agent="GPTBot/1.0"), "blocked because it claims to be GPTBot"),
         (
             {"robots.block": "GPTBot", "judge.count_only": True},
@@ -149,6 +156,32 @@ def test_a_verdict_that_follows_from_a_setting_says_so(flags, sent, said):
     found = answer(read_source([requests], settings_with(flags)), Explain(requests["id"][0]))
     assert said in found.why[0]
     assert {each.place for each in found.terms} == {"new"}
+
+
+def test_a_conviction_is_explained_by_its_signs_and_weights_by_the_odds():
+    requests = parse(scanned()).requests
+    last = requests.filter(ip=SCANNER)["id"][-1]
+    found = answer(read_source([requests], Settings()), Explain(last))
+    assert f"The traffic with ip:{SCANNER} was judged as a whole. It " in found.why[1]
+    assert f"probes for scripts and secrets ({found.signs['probes']:.1f})" in found.why[1]
+    assert "odds" not in " ".join(found.why)
+    weighed = next(each for each in reversed(verdicts()) if each["score"] > 0.99 and "signs" not in each)
+    assert "multiplies the odds" in " ".join(answer(source(), Explain(weighed["id"])).why)
+
+
+def test_every_sign_and_every_kind_of_page_has_words():
+    for name, said, _ in signs_in_words(dict.fromkeys(filter(None, SIGN_NAMES), 1.0)):
+        assert said != f"shows {name}"
+        assert "{" not in said
+    for kind in ("common", "uncommon", "rare", "cold", "unseen", "probe"):
+        assert term_in_words(Reading(f"page:{kind}", 1, 0, 1, 0, 1, 0, 0)).startswith(f"page:{kind} (it")
+
+
+def test_scans_do_not_push_an_attack_out_of_a_full_journal():
+    journal = Journal(3)
+    journal.add_incidents([record("attack", "open", 0, 1000)])
+    journal.add_incidents(record("scan", "close", number, 9, f"s{number}") for number in range(5))
+    assert list(journal.incidents) == ["a", "s3", "s4"]
 
 
 def test_the_scraper_is_a_cluster_and_a_community():

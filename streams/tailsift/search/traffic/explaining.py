@@ -6,10 +6,11 @@ import msgspec
 import numpy as np
 
 from tailsift.engine.judge.traits import trait_texts
-from tailsift.engine.senders import Senders
+from tailsift.engine.senders import PREFETCH_PROXY, Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.errors import TailsiftError
+from tailsift.kernels.addresses import Ranges
 from tailsift.search.columns import Selection
 from tailsift.search.traffic import wording
 from tailsift.search.traffic.messages import Explain, Explanation, Reading
@@ -66,7 +67,12 @@ def _explain_request(source: Source, subject: Subject) -> Explanation:
         why = wording.why_stopped(verdict, policy, source.incidents.get(verdict.incident))
     else:
         as_it_was = terms if source.counted == "then" else []
-        why = wording.why_allowed(verdict, policy, sender, bool(subject.request.method), as_it_was)
+        is_prefetch = sender == Sender.BROWSER and bool(
+            extracted.facts["is_read"][0] and Ranges(PREFETCH_PROXY).hold(extracted.facts["address"])[0]
+        )
+        why = wording.why_allowed(
+            verdict, policy, sender, bool(subject.request.method), is_prefetch, as_it_was
+        )
     action = verdict.intended or verdict.action
     return Explanation(
         source.coverage,
@@ -77,6 +83,7 @@ def _explain_request(source: Source, subject: Subject) -> Explanation:
         verdict.reasons,
         terms,
         source.counted,
+        signs=verdict.signs,
     )
 
 

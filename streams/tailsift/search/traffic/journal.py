@@ -31,7 +31,10 @@ class Journal:
                 incident = replace(incident, rules=earlier.rules, no_rule=None)
             self.incidents[incident.id] = incident
             if self._most_incidents and len(self.incidents) > self._most_incidents:
-                del self.incidents[next(iter(self.incidents))]
+                # Scans come all day, and must not push an attack out.
+                scans = (each.id for each in self.incidents.values() if each.kind == "scan")
+                oldest = next(scans, incident.id)
+                del self.incidents[next(iter(self.incidents)) if oldest == incident.id else oldest]
 
     def add_rejects(self, rejects: Sequence[Reject]) -> None:
         self.rejected += len(rejects)

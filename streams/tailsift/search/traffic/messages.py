@@ -145,6 +145,7 @@ class Explanation(Struct):
     counted: Literal["then", "now"]  # when `terms` were read; `reasons` are always from then
     term: Reading | None = None  # if that was the subject
     holders: Profile | None = None
+    signs: dict[str, float] = {}  # of the convicted segment, if the request was stopped for one
 
 
 class Mark(Struct):

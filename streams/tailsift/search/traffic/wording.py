@@ -1,9 +1,10 @@
 """Verdicts, terms and surprises in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from tailsift.engine.judge.behaviours import BEHAVIOURS
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.records import Incident
 from tailsift.search.traffic.messages import Reading, Surprise
@@ -28,21 +29,19 @@ _RARITIES = {
     "cold-version": "is of a version that no person here uses",
     "unseen-version": "is new, and of a version that no person here uses",
 }
-_NOUNS = {"agent": "its browser name", "path": "its path", "query": "its query", "url": "its URL"}
+_NOUNS = {"agent": "its user agent", "path": "its path", "query": "its query", "page": "its page"}
 _TRAITS = {
     **{
         f"{kind}:{rarity}": f"{noun} {said}"
         for kind, noun in _NOUNS.items()
         for rarity, said in _RARITIES.items()
     },
-    "url:warm": "people visit its URL",
-    "agent:warm": "people use its browser name",
+    "page:asset": "it is for an asset",
+    "page:probe": "it asks for a script, a secret or a sign-in page that the site has never served",
     "path:asset": "it is for an asset",
     "query:none": "it has no query",
     "query:new-tag": "its query is a new tracking tag",
     "query:reused-tag": "its query is a tracking tag that was seen before",
-    "non-browser": "it does not claim to be a browser",
-    "address:new": "its address is new",
     "referer:none": "it has no referer",
     "referer:external": "its referer is another site",
     "referer:never-fetched": "its referer is a page that this client never fetched",
@@ -55,6 +54,11 @@ _TRAITS = {
     "client:browsing": "its client browses as people do",
     "client:loading-a-page": "it is loaded with a page, and shares that page's verdict",
 }
+_SIGNS = {
+    **{each.name: each.sentence.replace("{}", "") for each in BEHAVIOURS if each.sentence},
+    "one-source": "shares one user agent, network or fingerprint",
+    "scatters": "spreads over many pages",
+}
 
 
 class Verdict(msgspec.Struct):
@@ -64,7 +68,14 @@ class Verdict(msgspec.Struct):
     incident: str | None = None
     robot: str | None = None
     reasons: list[Reading] = []
+    signs: dict[str, float] = {}
     terms: list[Reading] = []
+
+
+def signs_in_words(signs: Mapping[str, float]) -> list[tuple[str, str, float]]:
+    """Each sign's name, what it says of the traffic, and its tail score. The strongest comes first."""
+    strongest_first = sorted(signs.items(), key=lambda sign: -sign[1])
+    return [(name, _SIGNS.get(name, f"shows {name}"), score) for name, score in strongest_first]
 
 
 def why_stopped(verdict: Verdict, policy: Policy, incident: Incident | None) -> Iterator[str]:
@@ -74,23 +85,44 @@ def why_stopped(verdict: Verdict, policy: Policy, incident: Incident | None) -> 
         yield f"{was} because it claims to be {verdict.robot}, which the settings under [robots] refuse."
         return
     yield f"{was} as part of incident {verdict.incident}." + (f" {incident.description}" if incident else "")
+    if verdict.signs:
+        yield from _conviction(verdict)
     for reason in verdict.reasons:
-        fact = _meaning(reason.term) or f"it has {reason.term}"
+        fact = _TRAITS.get(reason.term) or f"it has {reason.term}"
         counts = (
             f"{_count(reason.tf)} in its window had that, where {_amount(reason.expected)} would be usual"
         )
-        odds = f" That multiplies the odds by {_amount(10 ** (reason.weight / 10))}." if reason.weight else ""
+        # The terms of a convicted segment all carry the weight of its signs, and have none of their own.
+        weight = None if verdict.signs else reason.weight
+        odds = f" That multiplies the odds by {_amount(10 ** (weight / 10))}." if weight else ""
         yield f"{fact[0].upper()}{fact[1:]}: {counts}.{odds}"
     if verdict.score:
         yield f"In all, the judge's belief that it belongs to a campaign is {_belief(verdict.score)}."
 
 
+def _conviction(verdict: Verdict) -> Iterator[str]:
+    segment = " and ".join(reason.term for reason in verdict.reasons if reason.weight)
+    signs = "; ".join(f"{said} ({score:.1f})" for _, said, score in signs_in_words(verdict.signs))
+    yield f"The traffic with {segment} was judged as a whole. It {signs}."
+    yield "Those figures are tail scores: 3 means that people would do as much once in 1,000 times."
+
+
 def why_allowed(
-    verdict: Verdict, policy: Policy, sender: Sender, has_method: bool, terms: list[Reading]
+    verdict: Verdict,
+    policy: Policy,
+    sender: Sender,
+    has_method: bool,
+    is_prefetch: bool,
+    terms: list[Reading],
 ) -> Iterator[str]:
     if policy == Policy.ALLOW:
         if sender == Sender.VERIFIED:
             yield f"It was allowed because it is {verdict.robot}, from an address that its owner publishes."
+        elif has_method and is_prefetch:
+            yield (
+                "It was allowed because it comes from Chrome's prefetch proxy, which fetches pages for "
+                "people who see them among Google's results."
+            )
         elif has_method:
             yield "It was allowed because the settings under [allow] or [robots] welcome it."
         else:
@@ -104,7 +136,7 @@ def why_allowed(
     else:
         yield "It was allowed, because no campaign that was open at the time fitted it."
     for reading in terms:
-        if reading.term.startswith("client:") and (fact := _meaning(reading.term)):
+        if reading.term.startswith("client:") and (fact := _TRAITS.get(reading.term)):
             yield f"{fact[0].upper()}{fact[1:]}."
     if surge := next((each for each in terms if each.tail >= _SURE and each.tf >= _A_VISIT), None):
         yield (
@@ -116,7 +148,7 @@ def why_allowed(
 
 
 def term_in_words(reading: Reading) -> str:
-    meaning = f" ({fact})" if (fact := _meaning(reading.term)) else ""
+    meaning = f" ({fact})" if (fact := _TRAITS.get(reading.term)) else ""
     surge = " But it is far above its usual share." * (reading.place == "steady" and reading.tail >= _SURE)
     return (
         f"{reading.term}{meaning} is in {_count(reading.tf)} of the window, where "
@@ -145,11 +177,6 @@ def duration(seconds: int) -> str:
         each for each in ((3600, "hour"), (60, "minute"), (1, "second")) if seconds % each[0] == 0
     )
     return f"{seconds // size} {unit}{'s' * (seconds != size)}"
-
-
-def _meaning(term: str) -> str | None:
-    parts = term.split(" & ")
-    return ", and ".join(_TRAITS[part] for part in parts) if _TRAITS.keys() >= set(parts) else None
 
 
 def _count(requests: int) -> str:
