@@ -7,8 +7,12 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
+from tailsift.engine import Engine
+from tailsift.settings import Settings
 from tailsift.web import report
-from tests.formats.samples import line
+from tailsift.web.overview import by_importance
+from tests.formats.samples import line, parse
+from tests.incidents import record, scanned
 from tests.invoking import invoke
 from tests.search.traffic import day
 from tests.web.hostile import MARKUP, hostile_log
@@ -91,3 +95,34 @@ def test_incidents_that_do_not_fit_are_counted(tmp_path, page, monkeypatch):
     monkeypatch.setattr(report, "_CASE_BYTES", 1000)
     page.goto(replay(tmp_path, day().log)[0].as_uri())
     expect(page.locator(".note")).to_contain_text("Not shown: ")
+
+
+def test_a_scan_has_a_badge_of_its_own_and_its_signs(tmp_path, page):
+    path, data = replay(tmp_path, b"\n".join([*scanned(), b""]))
+    assert (data["attacks"], data["scans"], data["crowds"]) == (0, 1, 0)
+    page.goto(path.as_uri())
+    expect(page.locator("h1")).to_contain_text("1 routine scan, ")
+    expect(page.locator(".badge.scan")).to_have_text("Scan")
+    expect(page.locator("svg rect.scan")).to_have_css("fill", "rgb(122, 85, 199)")
+    expect(page.locator(".signs")).to_contain_text("It probes for scripts and secrets")
+    expect(page.locator(".figures")).to_contain_text("requests an hour")
+
+
+def test_scans_come_last_however_large():
+    incidents = [
+        record("scan", "open", 0, 900),
+        record("crowd", "close", 0, 9),
+        record("attack", "close", 0, 1),
+    ]
+    assert [each.kind for each in by_importance(incidents)] == ["attack", "crowd", "scan"]
+
+
+def test_an_incident_that_resumes_after_it_was_studied_is_shown_once_and_whole():
+    engine, gathered, lines = Engine(Settings()), report.Report(Settings(), ["log"]), scanned()
+    sizes = []
+    for part in (lines[:150], lines[150:]):
+        gathered.add(parsed := parse(part), engine.process(parsed.requests))
+        gathered.add_incidents(engine.finish())
+        data = json.loads(re.search(rb'id="data">(.*?)</script>', gathered.page([]))[1])
+        sizes.append([case["incident"]["requests"] for case in data["cases"]])
+    assert sizes == [[40], [80]]

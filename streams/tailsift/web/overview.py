@@ -1,5 +1,6 @@
 """What the page shows, in a report and in the console alike."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from tailsift.search.traffic.cases import Plot, Reach, plot_of, reach_of
 from tailsift.search.traffic.fields import Traffic
 from tailsift.search.traffic.journal import Journal
 from tailsift.search.traffic.messages import Coverage, Timeline
+from tailsift.search.traffic.wording import signs_in_words
 from tailsift.settings import Settings
 
 _TARGETS = {
@@ -23,6 +25,7 @@ _TARGETS = {
     "Cloudflare": cloudflare.write,
 }
 _CAUSES_SHOWN = 10
+_RANKS = {"attack": 0, "crowd": 1, "scan": 2}
 
 
 class Copy(Struct):
@@ -39,6 +42,7 @@ class Case(Struct):
     copies: list[Copy]
     lapses: bool  # the copies end by themselves
     plot: Plot | None
+    signs: list[tuple[str, str, float]]  # each one's name, meaning and tail score
 
 
 class Rejected(Struct):
@@ -52,6 +56,7 @@ class Overview(Struct):
     coverage: Coverage
     timeline: Timeline
     attacks: int
+    scans: int
     crowds: int
     cases: list[Case]  # perhaps not all of them
     plot: Plot | None  # if there is no case
@@ -60,7 +65,7 @@ class Overview(Struct):
 
 
 def by_importance(incidents: Iterable[Incident]) -> list[Incident]:
-    return sorted(incidents, key=lambda each: (each.kind != "attack", each.state == "close", -each.requests))
+    return sorted(incidents, key=lambda each: (_RANKS[each.kind], each.state == "close", -each.requests))
 
 
 def study(traffic: Traffic, incident: Incident, settings: Settings) -> Case:
@@ -74,7 +79,8 @@ def study(traffic: Traffic, incident: Incident, settings: Settings) -> Case:
     if rules:
         copies.append(Copy("JSON", msgspec.json.Encoder().encode_lines(rules).decode(), []))
     reaches = [reach_of(traffic, incident, rule, settings.windows) for rule in incident.rules]
-    return Case(incident, reaches, copies, lapses, plot_of(traffic, incident, settings.windows))
+    plot = plot_of(traffic, incident, settings.windows)
+    return Case(incident, reaches, copies, lapses, plot, signs_in_words(incident.signs))
 
 
 def overview_of(
@@ -87,7 +93,7 @@ def overview_of(
     traffic: Traffic,
     settings: Settings,
 ) -> Overview:
-    attacks = sum(incident.kind == "attack" for incident in incidents)
+    kinds = Counter(incident.kind for incident in incidents)
     plot = None if cases else plot_of(traffic, None, settings.windows)
     causes = journal.causes.copy().most_common(_CAUSES_SHOWN)
     notes = ["judge.count_only is set: nothing was stopped, and these are the actions that were withheld."]
@@ -95,8 +101,9 @@ def overview_of(
         subject,
         coverage,
         timeline,
-        attacks,
-        len(incidents) - attacks,
+        kinds["attack"],
+        kinds["scan"],
+        kinds["crowd"],
         cases,
         plot,
         Rejected(journal.rejected, causes, list(journal.rejects.copy())),

@@ -82,12 +82,14 @@ class Report:
         return render_page(overview)
 
     def _study(self) -> None:
-        known = [*(case.incident for case in self._cases.values()), *self._unstudied.values()]
-        if self._unstudied:
-            self._cases = {
-                each.id: self._cases.get(each.id) or study(self._recent.snapshot(), each, self._settings)
-                for each in by_importance(known)[:_MOST_CASES]
-            }
+        """An incident that has resumed and closed again is studied afresh."""
+        known = {name: case.incident for name, case in self._cases.items()} | self._unstudied
+        self._cases = {
+            each.id: study(self._recent.snapshot(), each, self._settings)
+            if each.id in self._unstudied
+            else self._cases[each.id]
+            for each in by_importance(known.values())[:_MOST_CASES]
+        }
         self._unstudied = {}
 
     def _tally(self, times: pl.Series, actions: pl.Series) -> None:

@@ -47,11 +47,16 @@ function timelineChart(timeline, incidents = [], height = 200) {
     const named = [];
     for (const { kind, start: began, last_seen } of incidents) {
       const [from, to] = [x(Date.parse(began)), x(Date.parse(last_seen))];
+      // Scans are many and may span the whole log, so each gets only a mark under the axis, where it began.
+      if (kind === "scan") {
+        parts.push(s("rect.scan", { x: Math.min(from, width - 2), y: bottom + 2, width: 2, height: 4 }));
+        continue;
+      }
       parts.push(s(`rect.band.${kind}`, { x: from, y: top - 3, width: Math.max(2, to - from), height: bottom - top + 3 }));
       const at = Math.min(from, width - 40);
       if (named.some((other) => Math.abs(other - at) < 46)) continue;
       named.push(at);
-      parts.push(s(`text.named.${kind}`, { x: at, y: top - 7 }, kind === "attack" ? "Attack" : "Crowd"));
+      parts.push(s(`text.named.${kind}`, { x: at, y: top - 7 }, KINDS[kind]));
     }
     const pitch = (width - left) / steps;
     totals.forEach((_, at) => {

@@ -1,6 +1,7 @@
 // Builds elements. Text only ever becomes a text node, because attackers write the logs.
 
 const ACTIONS = { allow: "Allowed", challenge: "Challenged", block: "Blocked" };
+const KINDS = { attack: "Attack", scan: "Scan", crowd: "Crowd" };
 
 // The console fills these in, to make links. A report has nowhere to go.
 const links = { to: null };
@@ -103,6 +104,6 @@ function request(each) {
     ),
     h("code", `${each.method} ${each.site ?? ""}${cut(each.url, 400)} ${each.status ?? ""}`),
     each.referer && h("code.muted", `from ${cut(each.referer, 300)}`),
-    h("code.muted", cut(each.user_agent || "(no browser name)", 300)),
+    h("code.muted", cut(each.user_agent || "(no user agent)", 300)),
   );
 }

@@ -13,11 +13,13 @@ const legend = (keys) => h("div.row.small.muted", Object.entries(keys).map(([kin
 const note = (text) => text && h("p.note", text);
 
 function overviewView(overview) {
-  const { coverage, timeline, cases, attacks, crowds, rejected } = overview;
+  const { coverage, timeline, cases, attacks, scans, crowds, rejected } = overview;
   const tile = (label, value, detail) => h("div.tile", h("span.small.muted", label), h("b", number(value)), h("span.small.muted", detail));
   const stopped = sum(timeline.challenge) + sum(timeline.block);
-  const finding = attacks ? `${counted(attacks, "attack")}, ${counted(stopped, "request")} flagged` : "No attack was found";
-  const unshown = attacks + crowds - cases.length;
+  const found = [attacks && counted(attacks, "attack"), scans && counted(scans, "routine scan")].filter(Boolean);
+  const finding = found.length ? `${found.join(" and ")}, ${counted(stopped, "request")} flagged` : "No attack was found";
+  const keys = cases.some((each) => each.incident.kind === "scan") ? { ...ACTIONS, scan: "A scan began" } : ACTIONS;
+  const unshown = attacks + scans + crowds - cases.length;
   return [
     h("h1", coverage.requests ? finding : "No requests"),
     h("p.muted", [overview.subject, coverage.start && period(coverage.start, coverage.end)].filter(Boolean).join(" · ")),
@@ -29,10 +31,10 @@ function overviewView(overview) {
       Object.entries(ACTIONS).map(([action, done]) =>
         tile(h(`span.key.${action}`, done), sum(timeline[action]), percent(sum(timeline[action]), coverage.requests)),
       ),
-      tile("Incidents", attacks + crowds, `${counted(attacks, "attack")}, ${counted(crowds, "crowd")}`),
+      tile("Incidents", attacks + scans + crowds, `${counted(attacks, "attack")}, ${counted(scans, "scan")}, ${counted(crowds, "crowd")}`),
     ),
     coverage.requests > 0 &&
-      h("section.card", h("div.row.apart", h("h2", "Traffic"), legend(ACTIONS)), timelineChart(timeline, cases.map((each) => each.incident))),
+      h("section.card", h("div.row.apart", h("h2", "Traffic"), legend(keys)), timelineChart(timeline, cases.map((each) => each.incident))),
     cases.map((each, at) => caseView(each, at === 0)),
     unshown > 0 && note(`Not shown: ${counted(unshown, "smaller incident")}. ${links.to ? "The incidents topic has" : "--incidents FILE writes"} them all.`),
     overview.plot && h("section.card", plotView(overview.plot, "the busiest recent window")),
@@ -49,7 +51,7 @@ function caseView(theCase, isOpen) {
       "summary",
       h(
         "div.row.small.muted",
-        h(`span.badge.${incident.kind}`, incident.kind === "attack" ? "Attack" : "Crowd", incident.state !== "close" && ", going on"),
+        h(`span.badge.${incident.kind}`, KINDS[incident.kind], incident.state !== "close" && ", going on"),
         incident.site && h("code", incident.site),
         h("span", period(incident.start, incident.last_seen)),
         h("code", incident.id),
@@ -65,7 +67,7 @@ function caseView(theCase, isOpen) {
   return card;
 }
 
-function caseBody({ incident, reaches, copies, lapses, plot }) {
+function caseBody({ incident, reaches, copies, lapses, plot, signs }) {
   const figure = (value, label) => h("div", h("b", value), h("span.small.muted", label));
   const [sample, ...samples] = incident.samples;
   const shares = incident.terms.map((each) => [term(each.term), meter(each.attack_share, incident.kind), meter(each.people_share, "allow")]);
@@ -74,8 +76,8 @@ function caseBody({ incident, reaches, copies, lapses, plot }) {
       "div.figures",
       figure(incident.challenged + incident.blocked ? link("search", { query: `incident:${incident.id}` }, number(incident.requests)) : number(incident.requests), "requests"),
       figure(`≈ ${number(incident.addresses)}`, "addresses"),
-      figure(`≈ ${number(incident.user_agents)}`, "browser names"),
-      figure(number(incident.requests_per_second, incident.requests_per_second < 1 ? 3 : 1), "requests a second"),
+      figure(`≈ ${number(incident.user_agents)}`, "user agents"),
+      figure(...rate(incident.requests_per_second)),
       figure(number(incident.challenged), "challenged"),
       figure(number(incident.blocked), "blocked"),
     ),
@@ -83,18 +85,36 @@ function caseBody({ incident, reaches, copies, lapses, plot }) {
       "div.columns.part",
       h(
         "div",
+        signs.length > 0 && signsView(signs),
         h("h3", "Evidence"),
         h("p.small.muted", "The share of page views that have each term."),
-        shares.length ? table(["Term", incident.kind === "attack" ? "#In the attack" : "#In the crowd", "#Among people"], shares) : h("p", "No term marks it out."),
+        shares.length ? table(["Term", `#In the ${incident.kind}`, "#Among people"], shares) : h("p", "No term marks it out."),
         sample && [h("h3.above", "One of its requests"), request(sample)],
         samples.length > 0 && h("details", h("summary.small", `${number(samples.length)} more`), h("div.above", samples.map(request))),
       ),
       plot && plotView(plot, "its busiest window"),
     ),
-    incident.rules.map((rule, at) => h("div.columns.part", ruleView(rule), reachView(rule, reaches[at]))),
-    incident.kind === "attack" && incident.no_rule && h("div.part", h("h3", "No rule"), h("p", `There is no rule, because ${incident.no_rule}.`)),
+    incident.rules.map((rule, at) => h("div.columns.part", ruleView(rule, incident.kind), reachView(rule, reaches[at]))),
+    incident.kind !== "crowd" && incident.no_rule && h("div.part", h("h3", "No rule"), h("p", `There is no rule, because ${incident.no_rule}.`)),
     copies.length > 0 && copyView(copies, lapses),
   ];
+}
+
+// In the shortest unit that has a request, since an incident that comes and goes may last for weeks.
+function rate(perSecond) {
+  const units = [[1, "a second"], [60, "a minute"], [3600, "an hour"], [86400, "a day"]];
+  const [seconds, unit] = units.find(([each]) => perSecond * each >= 1) ?? units.at(-1);
+  return [number(perSecond * seconds, perSecond * seconds < 1 ? 3 : 1), `requests ${unit}`];
+}
+
+function signsView(signs) {
+  const rows = signs.map(([name, said, score]) => [`It ${said}`, h("code", name), score.toFixed(1)]);
+  return h(
+    "div.signs",
+    h("h3", "Signs"),
+    h("p.small.muted", "What gave it away. A tail of 3 means that people would do as much once in 1,000 times."),
+    table(["Behaviour", "Sign", "#Tail"], rows),
+  );
 }
 
 function plotView(plot, which) {
@@ -106,7 +126,7 @@ function plotView(plot, which) {
   );
 }
 
-function ruleView(rule) {
+function ruleView(rule, kind) {
   const condition = ({ field, op, values, not }) => {
     const shown = values.slice(0, VALUES_SHOWN).map((value, at) => [at > 0 && " or ", value ? h("code", cut(value, 120)) : "empty"]);
     const rest = values.length - shown.length;
@@ -116,7 +136,7 @@ function ruleView(rule) {
     "div",
     h("h3", `Rule: ${rule.action} a request if`),
     h("ul", rule.site && h("li", h("b", "site"), " is ", h("code", rule.site)), rule.match.map(condition)),
-    h("p.small.muted", `By the judge's estimate it matches ${percent(rule.coverage)} of the attack, and hits ${percent(rule.collateral)} of people's visits.`),
+    h("p.small.muted", `By the judge's estimate it matches ${percent(rule.coverage)} of the ${kind}, and hits ${percent(rule.collateral)} of people's visits.`),
   );
 }
 
@@ -136,7 +156,7 @@ function reachView(rule, reach) {
       h(
         "details.above",
         h("summary.small", `The allowed ones came from ${counted(reach.commonest[0].distinct, "address", "addresses")}`),
-        h("p.small.muted.above", "They include what the attack sent before it was recognised."),
+        h("p.small.muted.above", "They include what it sent before it was recognised."),
         reach.commonest.map((each) => commonest(each, within)),
       ),
   );
@@ -151,7 +171,7 @@ function copyView(copies, lapses) {
     text.textContent = written;
     text.hidden = copy.hidden = !written;
     copy.textContent = "Copy";
-    const ending = lapses ? "It ends by itself, when the rule does." : "The rule's own time is past, so this copy has no end: remove it when the attack is over.";
+    const ending = lapses ? "It ends by itself, when the rule does." : "The rule's own time is past, so this copy has no end: remove it when the incident is over.";
     const remarks = [...left_out.map((why) => `A rule is left out: ${why}.`), written && target !== "JSON" ? ending : ""];
     remark.textContent = visible(remarks.join(" "));
   }
