@@ -32,6 +32,8 @@ NETWORKS = [
     "2001:db8::/48", "2001:db8:0:10::/60", "2a00:1450:4000::/37", "2001:db8:1:2::/64", "2001:0:0:5::/64",
 ]
 # fmt: on
+DISGUISED_PAGES = ["/page#.js", "/page;.js", "/page%23.js", "/page%3B.js", "/page;a=b/c.css", "/page.json"]
+ASSETS = ["/app.js", "/APP.JS", "/a%20b/caf%C3%A9.png", "/app.js?v=1;2"]
 _URL_FIELDS = ("path", "query")
 
 

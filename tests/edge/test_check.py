@@ -16,10 +16,11 @@ from tailsift.edge.checking.asks import FIELDS, Ask, Site
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.desk import Desk
 from tailsift.engine import Engine, shard_of
-from tailsift.engine.terms.urls import ASSET_EXTENSIONS
+from tailsift.engine.terms.paths import ASSET_EXTENSIONS
 from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, combined, coming, events, past, results, watching
+from tests.edge.samples import ASSETS, DISGUISED_PAGES
 from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, running, until
 from tests.engine.driving import attacked, frame, settings, share_stopped
 
@@ -220,6 +221,14 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
             assert time.monotonic() - started < 3
         finally:
             watch.send_signal(signal.SIGCONT)
+
+
+def test_it_stops_a_page_in_disguise_and_serves_an_asset(watch, suspect, tmp_path):
+    urls, wanted = DISGUISED_PAGES + ASSETS, ["challenge"] * len(DISGUISED_PAGES) + ["allow"] * len(ASSETS)
+    assert results(watch.port, [suspect | {"url": url} for url in urls]) == wanted
+    with nginx(tmp_path, watch.port) as port, Client(port) as client:
+        # nginx serves a request whose check is slow, so a busy machine may need a second try.
+        until(lambda: [client.action(as_sent(suspect, url=url)) for url in urls] == wanted, "the same", 10)
 
 
 @pytest.mark.parametrize("server", [nginx, caddy, traefik])

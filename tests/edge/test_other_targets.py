@@ -13,7 +13,8 @@ import pytest
 from tailsift.edge.exports import anubis, cloudflare, haproxy, nginx
 from tailsift.edge.exports.common import Options
 from tailsift.edge.exports.networks import address_pattern
-from tests.edge.samples import holds, hostile_case, rule
+from tailsift.engine.terms.paths import ASSET_PATTERN
+from tests.edge.samples import ASSETS, DISGUISED_PAGES, holds, hostile_case, rule
 from tests.edge.servers import Request, library
 from tests.engine.driving import attacked, run
 
@@ -169,6 +170,13 @@ def test_the_engines_rules_fit_anubis_and_a_free_plan(cel_program):
         assert any(wanted)
         assert list(map(anubis_test(cel_program, each), requests)) == wanted
         assert list(map(cloudflare_test([each], "free"), requests)) == wanted
+
+
+@pytest.mark.parametrize("target", ["anubis", "free", "business"])
+def test_the_guard_for_assets_spares_no_page_in_disguise(cel_program, target):
+    guarded = rule(("path", "regex", [ASSET_PATTERN], True))
+    test = anubis_test(cel_program, guarded) if target == "anubis" else cloudflare_test([guarded], target)
+    assert [url for url in DISGUISED_PAGES + ASSETS if test(Request(url=url))] == DISGUISED_PAGES
 
 
 def test_cloudflare_packs_short_rules_splits_long_ones_and_stops_at_the_plans_limit():

@@ -10,10 +10,13 @@ import pytest
 
 from tailsift.edge.exports import haproxy, nginx
 from tailsift.edge.exports.common import Options
+from tailsift.engine import Engine
 from tailsift.settings.proxies import ProxySettings
 from tests.broker import HOST
-from tests.edge.samples import action_of, hostile_case, rule
+from tests.edge.live import NOW, as_sent, coming
+from tests.edge.samples import ASSETS, DISGUISED_PAGES, action_of, hostile_case, rule
 from tests.edge.servers import Haproxy, Nginx, Request, until
+from tests.engine.driving import attacked, frame, settings
 
 BEHIND_A_PROXY = Options(ProxySettings(trusted=(HOST, "10.0.0.0/8")))
 
@@ -49,6 +52,20 @@ def test_hostile_text_stays_text(target, seed):
     counts = Counter(found)
     assert min(counts["allow"], counts["challenge"], counts["block"]) > 200
     assert counts[400] < 150  # such as a stray % in a path
+
+
+def test_the_engines_rules_stop_a_page_in_disguise_and_serve_an_asset(target):
+    published = Engine(settings()).process(frame([each for each in attacked() if each["time"] < NOW])).rules
+    rules = [each for each in {each.id: each for each in published}.values() if each.until > each.since]
+    scraper = next(
+        sent for each in coming("scraper") if action_of(rules, sent := as_sent(each, url="/page")) != "allow"
+    )
+    assets = [*ASSETS, "/" + "long/" * 200 + "app.js"]
+    requests = [scraper._replace(url=url) for url in DISGUISED_PAGES + assets]
+    found = actions(target, rules, requests, BEHIND_A_PROXY._replace(lapses=False))
+    if target[0] is haproxy.write and found[0] == 400:  # its later versions refuse a "#" themselves
+        found[0] = "challenge"
+    assert found == ["challenge"] * len(DISGUISED_PAGES) + ["allow"] * len(assets)
 
 
 def test_with_no_rules_everything_is_served_without_a_warning(target):

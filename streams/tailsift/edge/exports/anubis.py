@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from tailsift.edge.clauses import Clause, InexpressibleError, field_in, networks_of, translated
+from tailsift.edge.exports.assets import asset_endings
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, name_of
 from tailsift.edge.exports.networks import address_pattern
 from tailsift.edge.exports.patterns import escaped, patterns_of
@@ -62,6 +63,8 @@ def _test(clause: Clause) -> str:
 
 def _decoded(clause: Clause) -> Clause:
     """Anubis has a path only with its percent-escapes undone."""
+    if endings := asset_endings(clause):
+        return clause._replace(values=(f"(?i)^[^#;]*{endings}",))
     fault = InexpressibleError("it tests the escapes in a path, which Anubis has undone")
     if clause.op == "regex":
         if any("%" in pattern for pattern in patterns_of(clause)):

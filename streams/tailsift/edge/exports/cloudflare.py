@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError, field_in, translated
+from tailsift.edge.exports.assets import CUTS, asset_endings
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, end_of, name_of
 from tailsift.edge.exports.literals import Literal, literals_of
 from tailsift.edge.exports.patterns import matches, patterns_of
@@ -92,6 +93,9 @@ def _test(clause: Clause, has_regex: bool) -> str:
         test = f"{field} in {{{' '.join(clause.values)}}}"
     elif clause.op == "regex" and has_regex:
         test = " or ".join(f'{field} matches r"{pattern}"' for pattern in patterns_of(clause))
+    elif endings := asset_endings(clause):
+        has_ending = _any_of(field, _literals(clause._replace(values=(f"(?i){endings}",))))
+        test = f"({has_ending}) and not ({_any_of(field, _literals(CUTS))})"
     else:
         test = _any_of(field, _literals(clause))
     # A log cannot tell "-" from nothing, so neither may a rule.

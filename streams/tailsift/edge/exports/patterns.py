@@ -11,6 +11,7 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError
+from tailsift.edge.exports.assets import UNCUT, asset_endings
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")
@@ -31,7 +32,9 @@ class Characters(NamedTuple):
 
 def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
     """One for each value. They match UTF-8 a byte at a time, or else a character at a time."""
-    if clause.op == "regex":
+    if endings := asset_endings(clause):
+        found = [_expression(UNCUT + endings, of_bytes)]
+    elif clause.op == "regex":
         found = [_expression(value, of_bytes) for value in clause.values]
     else:
         before, after = "^" * (clause.op != "contains"), "$" * (clause.op == "in")
