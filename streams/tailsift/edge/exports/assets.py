@@ -7,11 +7,9 @@ follows one of those, so `/page;.js` is a page.
 import re
 
 from tailsift.edge.clauses import Clause
+from tailsift.engine.terms.paths import UNCUT
 
 CUTS = Clause("path", "regex", ("(?i)#|;|%23|%3b",))
-# Its group repeats for each escape. One that repeated for each character would use up PCRE's stack.
-UNCUT = r"(?i)^[^#;%]*(%([^23#;%]|2[^3#;%]|3[^b#;%])[^#;%]*)*"
-_FORMS = (UNCUT, r"(?i)^([^#;%]|%[^23]|%2[^3]|%3[^b])*")
 _ENDINGS = re.compile(r"\\\.\([a-z0-9|]+\)\$")
 
 
@@ -19,5 +17,5 @@ def asset_endings(clause: Clause) -> str | None:
     """The expression for the endings, if the clause is that guard."""
     if (clause.field, clause.op, len(clause.values)) != ("path", "regex", 1):
         return None
-    rests = (clause.values[0].removeprefix(form) for form in _FORMS if clause.values[0].startswith(form))
-    return next(filter(_ENDINGS.fullmatch, rests), None)
+    rest = clause.values[0].removeprefix(UNCUT)
+    return rest if clause.values[0].startswith(UNCUT) and _ENDINGS.fullmatch(rest) else None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.engine.layout import COUNTERS, FIRST_BEHAVIOUR, Arrival, Rarity
+from tailsift.engine.layout import COUNTERS, FIRST_BEHAVIOUR, Arrival
 from tailsift.engine.terms.layout import SEGMENTS, PathKind, Sender, Slot
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
@@ -185,13 +185,13 @@ def false_referer(view: Record, at: Record) -> bool:
     Known.AT_ONCE,
     0.6,
     0.25,
-    "uses user agents that no visitor has",
+    "uses browser versions that visitors do not have",
     Slot.AGENT_RARITY,
     Slot.USER_AGENT,
     Slot.IP,
 )
 def strange_user_agent(view: Record, at: Record) -> bool:
-    return bool(at.is_browser and at.has_people and view.agent >= Rarity.UNSEEN)
+    return bool(at.is_browser and at.has_people and at.is_strange)
 
 
 @_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.4, 0.4, "goes faster or for longer than a person can")

@@ -1,6 +1,5 @@
 """Decides a request: by the operator's settings, its address, the weights or a conviction. This only reads."""
 
-import numpy as np
 
 from tailsift.engine.judge.behaviours import risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
@@ -8,6 +7,7 @@ from tailsift.engine.judge.convictions import action_for
 from tailsift.engine.judge.odds import belief, weigh_view
 from tailsift.engine.layout import CEILING, COUNTERS, ROBOT_POLICY, Action, Client, Scratch, State
 from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy, Sender
+from tailsift.engine.windows.table import half_of
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, name_segments
 from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
@@ -94,7 +94,7 @@ def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> 
 def take_halves(scratch: Scratch) -> None:
     view = scratch.page[0]
     for slot in range(JUDGED_SLOTS):
-        view.keys[slot] = scratch.keys[slot] >> np.uint64(32)
+        view.keys[slot] = half_of(scratch.keys[slot])
 
 
 @step

@@ -28,7 +28,7 @@ from tailsift.engine.layout import (
 )
 from tailsift.engine.terms.layout import Slot
 from tailsift.engine.windows.clock import IN_FULL
-from tailsift.engine.windows.table import find, find_half
+from tailsift.engine.windows.table import find, find_half, half_of
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, address_key, fade, name_segments
 from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, step
 from tailsift.kernels.text import Record
@@ -211,7 +211,7 @@ def _learn_from(state: State, index: int, scratch: Scratch, view: Record, is_fir
 @step
 def _row_of(state: State, scratch: Scratch, slot: int, half: np.uint32) -> Record:
     """An earlier view's term. The request in hand has copies of its own rows, and will write them back."""
-    if scratch.keys[slot] >> np.uint64(32) == half:
+    if half_of(scratch.keys[slot]) == half:
         return scratch.rows[slot]
     place = find_half(state.terms.keys, half)
     if place < 0:
@@ -242,13 +242,13 @@ def _note_split_visit(state: State, index: int, scratch: Scratch, facts: Record)
     """Behind a CDN that nobody has declared, a page and its assets come from different addresses."""
     site = state.sites[index]
     ring, network = state.samples[index, Sample.RECENT.value], scratch.rows[Slot.WIDE_NETWORK.value]
-    taken, half = site.sampled[Sample.RECENT.value], np.uint64(32)
+    taken = site.sampled[Sample.RECENT.value]
     for place in range(taken - 1, max(taken - 1 - 2 * PROXY_VISITS, -1), -1):
         view = ring[place % SAMPLE_SIZE]
-        is_its_page = view.keys[Slot.PATH.value] == (facts.referer_path ^ site.salt) >> half
+        is_its_page = view.keys[Slot.PATH.value] == half_of(facts.referer_path ^ site.salt)
         if (
             is_its_page
-            and view.keys[Slot.USER_AGENT.value] == scratch.keys[Slot.USER_AGENT.value] >> half
+            and view.keys[Slot.USER_AGENT.value] == half_of(scratch.keys[Slot.USER_AGENT.value])
             and site.clock - view.time < 10
         ):
             network.split_visits = min(network.split_visits + 1, PROXY_VISITS)

@@ -13,6 +13,7 @@ from tailsift.engine.judge.traits import trait_key
 from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Client, Records, Sample, Scratch
 from tailsift.engine.terms.layout import Slot
+from tailsift.engine.windows.table import half_of
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.memory import copy_record
@@ -42,7 +43,7 @@ def sample_view(scratch: Scratch, site: Record, samples: Records, is_explained: 
                 if view.rank > FEW_PAGES
                 else Client.FEW_PAGES_NO_ASSETS.value
             )
-            view.keys[Slot.CLIENT.value] = trait_key(site, _CLIENT_KIND, unproven) >> np.uint64(32)
+            view.keys[Slot.CLIENT.value] = half_of(trait_key(site, _CLIENT_KIND, unproven))
             return offer(site, samples, Sample.BROWSING.value, view) > 0
         if client.harms < _SAMPLED_CALLS:
             return False

@@ -10,6 +10,7 @@ from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, SMALLEST_PAGE, k
 from tailsift.engine.layout import DAYS, Arrival, Client, Scratch
 from tailsift.engine.terms.layout import PathKind, Sender, Slot
 from tailsift.engine.windows.clock import IN_FULL
+from tailsift.engine.windows.table import half_of
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
@@ -26,6 +27,7 @@ PROXY_VISITS = 6  # that are split between addresses, before their network is ta
 _OPENING = 12  # seconds that a page may take to pull in all that it needs
 _HUMAN_PACE = 2  # seconds between pages
 _OWN_SHARE = 0.02
+_KNOWN_VERSION = 1.5  # people
 _HOT_SHARE = 0.05
 _FRESH = 4  # requests, in this window and the past ones
 _FAILURE, _MANY_FAILURES = 4, 16  # a failure weighs as much as so many successes, or rare pages
@@ -54,7 +56,11 @@ def classify(scratch: Scratch, site: Record, facts: Record) -> None:
 
     if _is_load(scratch, site, facts, idle):
         view.client = Client.LOADING_A_PAGE.value
-    elif _page(scratch, facts) == client.url and (idle >= _HUMAN_PACE or not at.is_browser):
+    elif (
+        half_of(_page(scratch, facts)) == client.url
+        and facts.is_read == client.was_read
+        and (idle >= _HUMAN_PACE or not at.is_browser)
+    ):
         view.client = Client.SAME_URL_AGAIN.value
     elif client.is_person:
         view.client = Client.BROWSING.value if client.views < HUNDREDS else Client.HUNDREDS_OF_PAGES.value
@@ -90,7 +96,7 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
     at.is_app = view.arrival == Arrival.NONE and section.app_use > 0 and not section.is_document
     at.is_call |= at.is_app
     has_posted = client.views > 0 and not client.was_read and client.was_redirected and facts.is_read
-    at.is_sent_back = has_posted and scratch.keys[Slot.PATH.value] == client.read_path
+    at.is_sent_back = has_posted and half_of(scratch.keys[Slot.PATH.value]) == client.read_path
     at.has_knocked = client.views > 0 and client.marks >> knocks & 1
     at.is_wandering = client.breadth >= _LONG_WALK
     at.is_fresh, at.is_hot = (
@@ -101,6 +107,7 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
         client.views > 0 and site.clock - client.viewed_at < _HUMAN_PACE and not client.was_redirected
     )
     at.is_linked = view.arrival == Arrival.FETCHED and not at.is_hurried
+    at.is_strange = rows[Slot.VERSION.value].people < _KNOWN_VERSION
     at.is_new_network = not rows[Slot.NETWORK.value].days
     at.is_new_address = not rows[Slot.IP.value].tf
     at.has_referers = site.has_user_agents or scratch.keys[Slot.BROWSER.value] != 0
@@ -116,7 +123,7 @@ def _is_load(scratch: Scratch, site: Record, facts: Record, idle: float) -> bool
     is_at_a_form = at.path_kind == PathKind.ACCOUNT or (at.is_form and not facts.is_read)
     named = facts.referer_path ^ site.salt
     # Only a page can be a referer, so whatever a client names as one was no call.
-    walks = view.arrival != Arrival.NONE and named == client.last_path and named != client.path
+    walks = view.arrival != Arrival.NONE and half_of(named) == client.last_path and named != client.path
     if not at.is_browser or walks or is_at_a_form or at.is_probe or (at.names_itself and not at.is_trusted):
         return False
     is_own_call = view.arrival == Arrival.FETCHED and scratch.rows[Slot.TEMPLATE.value].is_loaded
@@ -126,7 +133,7 @@ def _is_load(scratch: Scratch, site: Record, facts: Record, idle: float) -> bool
     may_call &= facts.is_read or view.arrival != Arrival.NONE
     if not at.is_document and (is_own_call or (may_call and not is_click)):
         return True
-    is_same_page = named == client.path or scratch.keys[Slot.REFERER.value] == client.referer
+    is_same_page = named == client.path or half_of(scratch.keys[Slot.REFERER.value]) == client.referer
     in_burst = view.arrival == Arrival.FETCHED and is_same_page and idle <= LOAD_GAP
     return bool(
         in_burst and client.loads < MOST_LOADS and facts.is_read and (client.trust > 0 or not at.is_document)
@@ -193,9 +200,9 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
     site.has_user_agents |= scratch.keys[Slot.BROWSER.value] != 0
     is_hurried = site.clock - client.seen_at < _HUMAN_PACE and client.loads > client.assets
     is_again = _has_fetched(client, path)
-    client.seen_at, client.referer = site.clock, scratch.keys[Slot.REFERER.value]
+    client.seen_at, client.referer = site.clock, half_of(scratch.keys[Slot.REFERER.value])
     if not at.is_asset:
-        client.last_path = path
+        client.last_path = half_of(path)
         for half in range(2):
             client.fetched[half] |= _bit(path, half)
     if is_load:
@@ -214,17 +221,13 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
         client.harmless = 0 if is_grave else client.harmless
     elif not view.action:
         client.harms, client.harmless = max(client.harms - at.is_trusted, 0), min(client.harmless + 1, 255)
-    client.url, client.path, client.viewed_at, client.marks = (
-        _page(scratch, facts),
-        path,
-        site.clock,
-        view.marks,
-    )
+    client.url, client.path = half_of(_page(scratch, facts)), path
+    client.viewed_at, client.marks = site.clock, view.marks
     client.was_read, client.was_redirected = facts.is_read, 300 <= facts.status < 400 and not succeeds
-    client.template = scratch.keys[Slot.TEMPLATE.value] >> np.uint64(32)
-    client.section = scratch.keys[Slot.SECTION.value] >> np.uint64(32)
+    client.template = half_of(scratch.keys[Slot.TEMPLATE.value])
+    client.section = half_of(scratch.keys[Slot.SECTION.value])
     client.is_on_a_usual_page = at.is_document and not at.is_rare and succeeds
-    client.read_path = path if facts.is_read else client.read_path
+    client.read_path = half_of(path) if facts.is_read else client.read_path
     client.got_a_page = facts.is_read and facts.bytes >= SMALLEST_PAGE
     client.loads, client.assets, client.has_code = 0, 0, False
 

@@ -11,7 +11,7 @@ from tailsift.engine.layout import ALARM, DAYS, HORIZONS, MODELS, VIEWS, Records
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.fitting import WEAK, fit_campaign, renders, unexplained
-from tailsift.engine.review.portrait import TARGET_SHARE
+from tailsift.engine.review.portrait import target_of
 from tailsift.engine.review.views import (
     Floats,
     column,
@@ -69,10 +69,10 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     if not campaign.peak_rate:
         campaign.is_standing, case.record(campaign)["is_crowd"] = is_standing, is_crowd
     case.model(campaign)["loads_assets"] |= loads_assets
-    campaign.segment, site.record["has_crowd"] = (
-        lasting(segment, members[:1]),
-        site.record["has_crowd"] or is_crowd,
-    )
+    site.record["has_crowd"] |= is_crowd
+    campaign.segment = lasting(segment, members[:1])
+    if path := target_of(members):
+        campaign.segment.append((Slot.PATH.value, path))
     ring["membership"][places[inside]], ring["campaign_serial"][places[inside]] = 0.9, campaign.serial
     if campaign.is_standing:  # it is all through the past, which must show what is usual without it
         past = site.unordered(Sample.PAST)
@@ -129,8 +129,7 @@ def _kin(case: Case, finding: Record, members: Records) -> int:
     serials, counts = distinct(members["campaign_serial"][members["membership"] > 0.05])
     if counts.sum() > len(members) / 2:
         is_kin |= records["serial"] == serials[counts.argmax()]
-    paths, counts = distinct(column(members, Slot.PATH))
-    path = int(paths[counts.argmax()]) if counts.max() > TARGET_SHARE * len(members) else -1
+    path = target_of(members) or -1
     for place, campaign in case.book.campaigns.items():
         is_kin[place] |= campaign.path == path and campaign.serial == records["serial"][place]
     is_kin &= ~records["of_others"] & (records["serial"] > 0) & (records["is_crowd"] != finding["is_guilty"])

@@ -23,6 +23,7 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     earlier: int = 0  # and before its present run
     target: str = ""  # where it goes, in words
     path: int = 0  # the upper half of its key, if that is one path
+    shown: int = 0  # the harms that many of its members do, as bits
     terms: list[IncidentTerm] = []
     samples: list[SampleRequest] = []
     rules: list[Rule] = []

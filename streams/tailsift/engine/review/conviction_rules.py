@@ -7,7 +7,15 @@ from tailsift.engine.layout import Action, Rarity, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, exact_texts, one_of
-from tailsift.engine.review.rules import MOST_RULES, NO_CONDITION, adopt, new_rule, rule_id
+from tailsift.engine.review.rules import (
+    MOST_RULES,
+    NO_ASSETS,
+    NO_CONDITION,
+    NO_PREFETCH,
+    adopt,
+    new_rule,
+    rule_id,
+)
 from tailsift.engine.review.views import Keys, among, column, distinct, pick
 from tailsift.engine.senders import spared_conditions
 from tailsift.engine.terms.layout import ORIGIN_SLOTS, Sender, Slot
@@ -62,6 +70,8 @@ def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Co
         match += BROWSERS_ONLY
     if not of_others and _meets_people(case, views, lists, is_bare):
         return []
+    if segment != ADDRESS and not of_others:
+        match += [NO_ASSETS] * (Slot.PATH not in own) + [NO_PREFETCH] * (own[0] != Slot.NETWORK)
     is_impostor = segment != ADDRESS and bool((views["sender"] == Sender.UNVERIFIED.value).any())
     return match + NO_REFERER * is_bare + spared_conditions(case.settings, search_engines=is_impostor)
 

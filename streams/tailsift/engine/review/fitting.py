@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.judge.alarms import LEAST_VIEWS
-from tailsift.engine.judge.behaviours import HARMS, floods, knocks
+from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
-from tailsift.engine.layout import HORIZONS, HOURS, Records, Sample
+from tailsift.engine.layout import HORIZONS, HOURS, WINDOW, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import PATIENCE, Case
 from tailsift.engine.review.model import Model, Stakes, fit, install
@@ -37,6 +37,7 @@ _JUMP, _ENDED = 4, 0.1  # times its rate: other traffic may have been taken for 
 # In new addresses for each visit by a person. At full strength it has earned half the allowance of harm,
 # and the rest as it overwhelms the site.
 WEAK, _OVERWHELMING = 0.5, (10, 40)
+_LATELY = 5  # times its memory
 _VERIFIED = (20, 80)  # the least and the most of its latest members that are checked
 _MANY_PEOPLE = 200
 _LIVELY = 0.2  # the share of its members that must load assets, or walk, for that to be allowed for
@@ -76,6 +77,9 @@ def renders(site: SiteViews, members: Records, visit_rate: float) -> bool:
 
 def refit(case: Case, campaign: Campaign) -> bool:
     """Weights can drift on to other traffic, so what they have lately picked out must still do harm."""
+    if case.is_in_debt and case.record(campaign)["load"] <= campaign.fitted_load / _JUMP:
+        case.close(campaign)
+        return False
     model, members = case.model(campaign), case.members(campaign, 2 * _VERIFIED[1])
     members = pick(members, members["time"] <= case.site.clock - SETTLING)[-_VERIFIED[1] :]
     if len(members) >= _VERIFIED[0] and not case.record(campaign)["is_crowd"]:
@@ -83,6 +87,9 @@ def refit(case: Case, campaign: Campaign) -> bool:
         is_harmful = (
             _is_broad(members) if model["loads_assets"] else share(members["marks"] & HARMS != 0) > 0.3
         )
+        signs = int(case.record(campaign)["marks"]) & AUTOMATION
+        if model["loads_assets"] and not case.record(campaign)["marks"] >> ONE_SOURCE & 1:
+            is_harmful &= share(members["marks"][members["rank"] == 0] & signs != 0) > _LIVELY
         if not is_harmful or _core_share(members, campaign) < _LEAST_CORE:
             case.close(campaign)
             return False
@@ -94,7 +101,9 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     site, record, ring = case.site, case.record(campaign), case.site.rings[Sample.RECENT]
     is_lively = bool(case.model(campaign)["loads_assets"] or record["is_crowd"])
     views, places = unexplained(case, campaign.onset, but=campaign.serial)
-    arrivals = _arrivals(views, campaign, is_lively) / site.seconds_since(Sample.RECENT, campaign.onset)
+    lately = max(campaign.onset, site.clock - max(_LATELY * float(record["memory"]), HORIZONS[WINDOW]))
+    arrivals = _arrivals(pick(views, views["time"] >= lately), campaign, is_lively)
+    arrivals /= site.seconds_since(Sample.RECENT, lately)
     if len(views) > _MOST_VIEWS // 2:
         # Of the older views only its members are kept, so that a slow campaign has enough of them.
         is_kept = (views["campaign_serial"] == campaign.serial) & (views["membership"] > 0.3)
@@ -129,7 +138,7 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     before = usual.rate * _arrivals(usual.views, campaign, is_lively) / float(usual.views["weight"].sum() + 1)
     core = max(_core_share(pick(views, membership > 0.5), campaign), _LEAST_CORE)
     strength = min(addresses, 2 * max(arrivals - before, 0) / core) / rate
-    if strength < WEAK or (campaign.is_standing and single < SWARM * rate):
+    if strength < WEAK or (campaign.is_standing and single < (SWARM + 1) * rate):
         case.close(campaign)  # convictions deal with such campaigns, at no risk to people
         return False
     _adopt(case, campaign, model, views, strength)

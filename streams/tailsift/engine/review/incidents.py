@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from tailsift.engine.judge.behaviours import BEHAVIOURS, SIGN_NAMES, Shows, knocks
+from tailsift.engine.judge.behaviours import BEHAVIOURS, HARMS, SIGN_NAMES, Shows, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE
 from tailsift.engine.layout import CEILING, FIRST_BEHAVIOUR, FIRST_CAMPAIGN, SKETCH_SIZE, Action
 from tailsift.engine.review.campaign import Campaign
@@ -80,6 +80,7 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
         )
         return f"{source} is {reason}."
     marks = int(record["marks"])
+    marks = marks & ~HARMS | campaign.shown if campaign.shown else marks
     shown = [each for counter, each in enumerate(BEHAVIOURS, FIRST_BEHAVIOUR) if marks >> counter & 1]
     harms = [each.sentence for each in shown if each.shows & Shows.HARM]
     harm = harms[0] if harms else "surges{}"

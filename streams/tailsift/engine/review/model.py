@@ -18,7 +18,6 @@ _CHALLENGE_ODDS = (27, 7)
 _BLOCK_ODDS = (45, 25)
 _MARGIN = 3  # in decibans, above every person in the sample
 _LEAST_MEMBER_ODDS = 0.5
-_LEAST_DEFAULT = -4  # a sender can change any value at will, so that does little to clear a request
 _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
 _LEAST_TO_BLOCK = 50  # members
@@ -71,7 +70,7 @@ def fit(
         membership = (can_belong & (odds > _LEAST_MEMBER_ODDS)) * odds / (1 + odds)
         members = Members.of(vocabulary, codes, membership, visit_views)
         against_usual = learn(vocabulary, members, reference)
-    weights = (learn(vocabulary, members, peoples, _LEAST_DEFAULT), against_usual)
+    weights = (learn(vocabulary, members, peoples), against_usual)
     rate = (float(membership @ views["weight"]) + 0.1) / seconds
     return Model(vocabulary, weights, membership, rate, people, usual)
 
@@ -103,7 +102,7 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
-    record["challenge_weight"] = min(worthwhile, visits[0] + 2 * _MARGIN if allowed > 1 else beyond_people)
+    record["challenge_weight"] = min(worthwhile, beyond_people)
     if model.membership.sum() >= _LEAST_TO_BLOCK:
         record["block_weight"] = max(worthwhile, beyond_people)
     least = max(

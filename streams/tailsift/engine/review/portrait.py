@@ -4,21 +4,23 @@ from bisect import bisect_right
 
 import numpy as np
 
+from tailsift.engine.judge.behaviours import HARMS, floods, rare_pages
 from tailsift.engine.judge.texts import texts_of
 from tailsift.engine.judge.traits import TRAITS, trait_texts
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
-from tailsift.engine.layout import Records
+from tailsift.engine.layout import COUNTERS, Records
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.views import column, distinct, pages, pick
 from tailsift.engine.terms.layout import GROUP_STARTS, LABELS, Slot
 from tailsift.records import IncidentTerm, SampleRequest
 
+_HARMS = np.array([counter for counter in range(COUNTERS) if (HARMS & ~(1 << floods)) >> counter & 1])
 _GROUP_STARTS = GROUP_STARTS.tolist()
 _SLOTS = _GROUP_STARTS[-1]
 _MOST_MEMBERS, _MOST_PEOPLE = 256, 512
 _MOST_TERMS, _SAMPLES = 6, 3
-_LEAST_SHARE, TARGET_SHARE = 0.2, 0.6
+_LEAST_SHARE, _TARGET_SHARE = 0.2, 0.6
 
 
 def portray(case: Case, campaign: Campaign, members: Records, people: Records) -> None:
@@ -55,12 +57,26 @@ def portray(case: Case, campaign: Campaign, members: Records, people: Records) -
     most = {
         slot: text
         for slot, text, share in zip(slots.tolist(), texts, ours, strict=True)
-        if text and share > TARGET_SHARE
+        if text and share > _TARGET_SHARE
     }
     section = most.get(Slot.SECTION) and f" under /{most[Slot.SECTION]}"
     campaign.target = ((most.get(Slot.PATH) and f" at {most[Slot.PATH]}") or section or "")[:80]
-    campaign.path = int(keys[(slots == Slot.PATH.value) & (ours > TARGET_SHARE)].sum())
+    campaign.path, campaign.shown = target_of(members), _common_harms(members)
+    if campaign.shown == 1 << rare_pages and len(distinct(pages(members))[0]) == 1:
+        campaign.target = ""
     campaign.samples = _samples(case, members[-_SAMPLES:])
+
+
+def target_of(members: Records) -> int:
+    """The upper half of the key of the path that most of them ask for, or 0."""
+    paths, counts = distinct(column(members, Slot.PATH))
+    return int(paths[counts.argmax()]) if counts.max() > _TARGET_SHARE * len(members) else 0
+
+
+def _common_harms(members: Records) -> int:
+    """Its senders change, and so may what they do."""
+    counts = (members["marks"][:, None] >> _HARMS & 1).sum(axis=0)
+    return int((1 << _HARMS[counts > 2 * _LEAST_SHARE * len(members)]).sum())
 
 
 def _samples(case: Case, views: Records) -> list[SampleRequest]:

@@ -27,8 +27,8 @@ _HARM_COST = 2
 _ADDRESS_RISK = 1e-5  # that a visit comes from one of a list of addresses which no visitor has used
 _NEVER = datetime.fromtimestamp(0, UTC)
 
-_NO_ASSETS = Condition("path", "regex", [ASSET_PATTERN], negated=True)
-_NO_PREFETCH = Condition("ip", "cidr", list(PREFETCH_PROXY), negated=True)
+NO_ASSETS = Condition("path", "regex", [ASSET_PATTERN], negated=True)
+NO_PREFETCH = Condition("ip", "cidr", list(PREFETCH_PROXY), negated=True)
 NO_CONDITION = "no condition that a web server can check tells it from people"
 
 
@@ -155,7 +155,7 @@ def _share_of_visits(visits: NDArray[np.uint32], weights: Floats) -> float:
 def _guards(case: Case, chosen: list[Test]) -> list[Condition]:
     """Conditions that keep a rule off the traffic which its collateral was not measured on."""
     slots = {test.slot for test in chosen}
-    guards = [] if Slot.PATH in slots else [_NO_ASSETS]
+    guards = [] if Slot.PATH in slots else [NO_ASSETS]
     guards += [] if Slot.USER_AGENT in slots else BROWSERS_ONLY
-    guards += [] if slots.intersection(ORIGIN_SLOTS[:2]) else [_NO_PREFETCH]
+    guards += [] if slots.intersection(ORIGIN_SLOTS[:2]) else [NO_PREFETCH]
     return guards + spared_conditions(case.settings)

@@ -2,8 +2,9 @@
 
 import math
 
+from tailsift.engine.judge.alarms import CROWD
 from tailsift.engine.judge.behaviours import fails, probes
-from tailsift.engine.layout import FIRST_CAMPAIGN, HORIZONS, Sample
+from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.conviction_rules import MEMBERS_FOR_A_RULE, conviction_rules
@@ -11,7 +12,7 @@ from tailsift.engine.review.fitting import is_stale, refit
 from tailsift.engine.review.portrait import portray
 from tailsift.engine.review.views import in_segment, segment_of
 
-ATTACK, LASTING_ATTACK = 300, 1000  # requests: in one run; and in all, or in one run of mere scanning
+ATTACK, LASTING_ATTACK = 300, 500  # requests: in one run, and in all. Mere scanning needs twice the second
 _GROWTH = 4  # in members, between looks at a campaign without weights
 _COST = 1500  # of such a look, in requests
 _LONGEST_CROWD = 6 * 3600  # after that it is the site's new normal
@@ -50,11 +51,13 @@ def _look_at_convictions(case: Case, place: int) -> None:
     case.spend(_COST)
     # A new conviction gets its rule at once, unless they come so fast that it would be most of the work.
     record["has_news"] = False
-    record["news_at"] = site.clock + (campaign.patience if case.is_in_debt else _NEWS_SECONDS)
+    record["news_at"] = site.clock + (max(campaign.patience, DAY) if case.is_in_debt else _NEWS_SECONDS)
     if has_grown:
         in_run = int(record["requests"].sum()) - campaign.earlier
         steps = [
-            size - in_run for size in (ATTACK, LASTING_ATTACK) if size > in_run and not campaign.is_attack
+            size - in_run
+            for size in (ATTACK, LASTING_ATTACK, 2 * LASTING_ATTACK)
+            if size > in_run and not campaign.is_attack
         ]
         step = min([max((_GROWTH - 1) * record["members"], MEMBERS_FOR_A_RULE), *steps])
         record["due_members"] = record["members"] + step
@@ -77,15 +80,15 @@ def _begin(case: Case, place: int) -> Campaign:
 def _is_newly_large(case: Case, campaign: Campaign) -> bool:
     record = case.record(campaign)
     requests, only_scans = sum(record["requests"].tolist()), record["marks"] & (1 << probes | 1 << fails)
-    is_large = requests - campaign.earlier >= (LASTING_ATTACK if only_scans else ATTACK)
-    return not campaign.is_attack and (is_large or requests >= LASTING_ATTACK)
+    is_large = requests >= LASTING_ATTACK * (1 + bool(only_scans))
+    is_large |= not only_scans and requests - campaign.earlier >= ATTACK
+    # Weights are only fitted to a campaign that rivals the site's visits.
+    return not campaign.is_attack and (is_large or (campaign.model >= 0 and requests >= CROWD))
 
 
 def _grade_and_schedule(case: Case, campaign: Campaign) -> None:
     """An attack is what someone would want to be told of, and so it is reported at once."""
-    is_news = not campaign.is_attack and (
-        campaign.model >= 0 or campaign.place < FIRST_CAMPAIGN or _is_newly_large(case, campaign)
-    )
+    is_news = not campaign.is_attack and (campaign.place < FIRST_CAMPAIGN or _is_newly_large(case, campaign))
     campaign.is_attack |= is_news
     case.schedule(campaign, must_report=is_news)
 

@@ -110,7 +110,7 @@ class Weights(NamedTuple):
     of_reference: Floats
 
 
-def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded, least_default: int = -128) -> Weights:
+def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded) -> Weights:
     members, others = float(campaign.votes.sum()), reference.codes.shape[1]
     scale = (others + 1) / (members + 1)
 
@@ -136,7 +136,6 @@ def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded, least_def
     weight[weight == 0] = -1
     weight[_CATEGORIES] = 0
     defaults = weight[_DEFAULTS:_CATEGORIES]
-    np.maximum(defaults, least_default, out=defaults)
     defaults[np.abs(defaults) == 1] = 0
     return Weights(
         weight.astype(np.int8).take(categories(0.0, 0.0)),

@@ -17,8 +17,10 @@ _ACCOUNT_WORDS = "login logon signin signup sign register registra join auth pas
 _CONVENTIONS = "robots ads sitemap favicon manifest browserc"
 
 ASSET_EXTENSIONS = sorted(f"{_CODE_ENDINGS} {_MEDIA_ENDINGS}".split())
+# Its group repeats for each escape. One that repeated for each character would use up PCRE's stack.
+UNCUT = r"(?i)^[^#;%]*(%([^23#;%]|2[^3#;%]|3[^b#;%])[^#;%]*)*"
 # The same test as a regular expression, for rules. An escaped "#" or ";" makes a path a page too.
-ASSET_PATTERN = rf"(?i)^([^#;%]|%[^23]|%2[^3]|%3[^b])*\.({'|'.join(ASSET_EXTENSIONS)})$"
+ASSET_PATTERN = rf"{UNCUT}\.({'|'.join(ASSET_EXTENSIONS)})$"
 _CODE, _MEDIA, _PRIVATE, _ACCOUNT, _CONVENTION = (
     packed(words.split())
     for words in (_CODE_ENDINGS, _MEDIA_ENDINGS, _PRIVATE_ENDINGS, _ACCOUNT_WORDS, _CONVENTIONS)

@@ -15,8 +15,14 @@ _HALF = np.uint64(32)
 
 
 @step
+def half_of(key: np.uint64) -> np.uint32:
+    """The upper half, which is all that samples keep."""
+    return np.uint32(key >> _HALF)
+
+
+@step
 def bucket(keys: NDArray[np.uint64], key: np.uint64) -> np.uint64:
-    """Where a key's bucket starts. It depends on the upper half alone, which is all that samples keep."""
+    """Where a key's bucket starts. It depends on the upper half alone."""
     return ((key >> _HALF) * np.uint64(len(keys) // WAYS) >> _HALF) * np.uint64(WAYS)
 
 
