@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import dataclasses
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,8 @@ from tailsift.bus.topics import ensure_topics
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
+from tests.engine import version_1
+from tests.engine.driving import frame, share_stopped
 
 
 def table_of(records):
@@ -138,5 +142,23 @@ def test_damage_is_noticed_and_never_taken_for_an_empty_state(run):
         table[older] = b'{"format": 2}'
         with pytest.raises(TailsiftError, match="format 2"):
             await owner.load()
+
+    run(story)
+
+
+def test_a_checkpoint_of_version_1_opens_and_its_attack_goes_on_being_stopped(deployment, run):
+    deployment.flags |= {f"state.{key}": value for key, value in version_1.STATE.items()}
+    deployment.flags |= {"state.sites_per_shard": 5}
+
+    async def story(writer):
+        store = dataclasses.replace((await writer()).store, settings=deployment.settings)
+        manifest = store.begin(0, Position(version_1.CUT))
+        for packed in version_1.saved()["shards"]:
+            await store.add(0, manifest, SimpleNamespace(pack=lambda packed=packed: packed))
+        await store.finish(0, manifest, None)
+
+        manifest, engine = await dataclasses.replace((await writer()).store, settings=store.settings).load(0)
+        rest = version_1.requests()[manifest.position.progress :][:100]
+        assert share_stopped(rest, engine.process(frame(rest)).verdicts["action"], "scraper") == 1
 
     run(story)

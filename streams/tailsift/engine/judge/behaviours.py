@@ -1,7 +1,7 @@
 """The table of behaviours. Each is a question about one page view, and its rate among people.
 
 A segment is acted on when its views are automated *and* do harm, so each behaviour is evidence of one or
-both. To add one, write its function here; `COUNTERS` in the layout must leave room for it.
+both. To add one, write its function at the end, since saved state knows it by its place; `COUNTERS` in the layout must leave room for it.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,5 @@
 """Decides a request: by the operator's settings, its address, the weights or a conviction. This only reads."""
 
-
 from tailsift.engine.judge.behaviours import risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
 from tailsift.engine.judge.convictions import action_for

@@ -73,7 +73,8 @@ class Reach(IntEnum):
     MANY = auto()  # so it takes weights to tell an attack from the rest
 
 
-# The segments of traffic whose behaviour is tallied and tested: a term, or a few together.
+# The segments of traffic whose behaviour is tallied and tested: a term, or a few together. Saved state
+# knows a segment by its place, so a new one goes at the end.
 SEGMENTS = [
     (Reach.ONE, Slot.IP),
     (Reach.FEW, Slot.USER_AGENT, Slot.PATH),

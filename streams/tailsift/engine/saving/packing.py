@@ -1,29 +1,29 @@
 """State to and from bytes, a shard at a time, so that neither direction needs a second copy of all of it.
 
-Nothing here knows what the arrays mean. A saved shard names its layout and the settings that give its
-numbers their meaning, and is refused under any others.
+A saved shard describes its layout, and is copied by name into any other. It also names the settings that
+give its numbers their meaning, and is refused under any others.
 """
 
-import hashlib
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cramjam
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from tailsift.engine.layout import Table
 from tailsift.engine.review.campaign import Casebook
+from tailsift.engine.saving import version_1
+from tailsift.engine.saving.layouts import Arrays, Layout, arrays_of, copy_by_name, layout_of, places
 from tailsift.engine.shard import Shard
 from tailsift.errors import TailsiftError
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes
 from tailsift.settings import Settings
 
-# A change of layout is noticed by itself. Raise this when a field keeps its name and changes its meaning.
-FORMAT_VERSION = 1
+# Raise this, and write a migration, when a field keeps its name and changes its meaning.
+FORMAT_VERSION = 2
 _BLOCK_BYTES = 2**19  # small enough to be transposed within the processor's cache
 _FILL_SAMPLE = 4096
 
@@ -34,7 +34,7 @@ class _Versioned(msgspec.Struct):
 
 class _Saved(_Versioned):
     settings: dict[str, int | str]
-    layout: str
+    layout: Layout | str  # in version 1, only its hash
     number: int
     books: bytes
     blocks: list[tuple[memoryview, memoryview]]  # which rows are in use, and those rows
@@ -64,21 +64,36 @@ class Snapshot(NamedTuple):
 def snapshot(number: int, shard: Shard, settings: Settings) -> Snapshot:
     books = msgspec.msgpack.encode(shard.books, enc_hook=_plain_number)
     copies = []
-    for block in _blocks(shard):
+    for block in _blocks(arrays_of(shard.state)):
         used = block.view(f"u{math.gcd(block.shape[1], 8)}").any(axis=1)
         copies.append((np.packbits(used), block.compress(used, axis=0)))
-    return Snapshot(_Saved(FORMAT_VERSION, _shaping(settings), _layout(shard), number, books, []), copies)
+    return Snapshot(
+        _Saved(FORMAT_VERSION, _shaping(settings), layout_of(shard.state), number, books, []), copies
+    )
 
 
 def unpack(packed: bytes | bytearray, settings: Settings) -> tuple[int, Shard]:
     shard = Shard(settings)
     try:
-        saved = _checked(packed, shard, settings)
-        for block, (used, rows) in zip(_blocks(shard), saved.blocks, strict=True):
-            places = np.flatnonzero(np.unpackbits(_decompress(used), count=len(block)))
-            block[places] = _decompress(rows).reshape(block.shape[1], len(places)).T
-        shard.books = msgspec.msgpack.decode(saved.books, type=dict[int, Casebook])
-    except (msgspec.DecodeError, cramjam.DecompressionError, ValueError) as error:
+        saved, current = _checked(packed, settings), layout_of(shard.state)
+        layout = saved.layout if isinstance(saved.layout, Layout) else version_1.layout_of(settings)
+        is_current = layout == current
+        arrays = (
+            arrays_of(shard.state)
+            if is_current
+            else {name: each.zeros() for name, each in layout.arrays.items()}
+        )
+        for block, (used, rows) in zip(_blocks(arrays), saved.blocks, strict=True):
+            held = np.flatnonzero(np.unpackbits(_decompress(used), count=len(block)))
+            block[held] = _decompress(rows).reshape(block.shape[1], len(held)).T
+        if not is_current:
+            copy_by_name(arrays, layout, shard.state)
+        if saved.version == 1:
+            shard.books = version_1.migrate(arrays, saved.books, shard.state)
+        else:
+            shard.books = msgspec.msgpack.decode(saved.books, type=dict[int, Casebook])
+            _renumber_slots(shard, places(layout, current, "slots"))
+    except (msgspec.DecodeError, cramjam.DecompressionError, ValueError, TypeError, KeyError) as error:
         raise TailsiftError(f"the saved state is damaged: {error}") from None
     return saved.number, shard
 
@@ -98,7 +113,7 @@ def load(data: bytes, settings: Settings) -> dict[int, Shard]:
 
 def shard_bytes(settings: Settings) -> int:
     """The memory that a full shard's arrays take."""
-    return sum(array.nbytes for _, array in _arrays(Shard(settings).state))
+    return sum(array.nbytes for array in arrays_of(Shard(settings).state).values())
 
 
 def table_fill(shard: Shard) -> dict[str, float]:
@@ -107,17 +122,20 @@ def table_fill(shard: Shard) -> dict[str, float]:
     return {name: float((table.keys[:_FILL_SAMPLE] != 0).mean()) for name, table in tables.items()}
 
 
-def _arrays(state: Any, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
-    for name, part in state._asdict().items():
-        if isinstance(part, np.ndarray):
-            yield prefix + name, part
-        else:
-            yield from _arrays(part, f"{prefix}{name}.")
+def _renumber_slots(shard: Shard, slots: dict[int, int]) -> None:
+    """Campaigns name the terms that gave them away by slot."""
+    campaigns = shard.state.campaigns
+    was = campaigns["slots"].copy()
+    for old, new in slots.items():
+        campaigns["slots"][(was == old) & (campaigns["serial"] > 0)[..., None]] = new
+    for book in shard.books.values():
+        for campaign in book.campaigns.values():
+            campaign.segment = [(slots[slot], half) for slot, half in campaign.segment if slot in slots]
 
 
-def _blocks(shard: Shard) -> Iterator[Bytes]:
+def _blocks(arrays: Arrays) -> Iterator[Bytes]:
     """Views of all the state, with a row of bytes for each element."""
-    for _, array in _arrays(shard.state):
+    for array in arrays.values():
         rows = np.frombuffer(array, np.uint8).reshape(-1, array.itemsize)
         step = max(_BLOCK_BYTES // array.itemsize, 1)
         yield from (rows[start : start + step] for start in range(0, len(rows), step))
@@ -138,11 +156,6 @@ def _plain_number(value: object) -> object:
     raise NotImplementedError(f"a casebook holds a {type(value).__name__}, which cannot be saved")
 
 
-def _layout(shard: Shard) -> str:
-    arrays = [(name, array.shape, array.dtype.descr) for name, array in _arrays(shard.state)]
-    return hashlib.sha256(repr((_BLOCK_BYTES, arrays)).encode()).hexdigest()[:16]
-
-
 def _shaping(settings: Settings) -> dict[str, int | str]:
     """The settings that give the saved numbers their meaning."""
     shaping = {
@@ -153,10 +166,10 @@ def _shaping(settings: Settings) -> dict[str, int | str]:
     return shaping | {"state.hash_key": f"{seed_of('fingerprint of ' + settings.state.hash_key):x}"}
 
 
-def _checked(packed: bytes | bytearray, blank: Shard, settings: Settings) -> _Saved:
-    if (version := msgspec.msgpack.decode(packed, type=_Versioned).version) != FORMAT_VERSION:
+def _checked(packed: bytes | bytearray, settings: Settings) -> _Saved:
+    if (version := msgspec.msgpack.decode(packed, type=_Versioned).version) not in (1, FORMAT_VERSION):
         raise TailsiftError(
-            f"the saved state has format {version}, and this version of tailsift reads {FORMAT_VERSION}"
+            f"the saved state has format {version}, and this version of tailsift reads up to {FORMAT_VERSION}"
         )
     saved = msgspec.msgpack.decode(packed, type=_Saved)
     for key, value in _shaping(settings).items():
@@ -165,6 +178,4 @@ def _checked(packed: bytes | bytearray, blank: Shard, settings: Settings) -> _Sa
             raise TailsiftError(
                 f"the state was saved with {key} set to {change}: set it back, or start afresh"
             )
-    if saved.layout != _layout(blank):
-        raise TailsiftError("the state was saved by a version of tailsift that lays it out differently")
     return saved
