@@ -33,7 +33,9 @@ def replay(log: str) -> None:
 
 
 def measure(log: str) -> tuple[float, float]:
-    done = subprocess.run([sys.executable, __file__, "--one", log], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, __file__, "--one", log], capture_output=True, text=True, check=True
+    )
     reviews, whole = map(float, done.stdout.splitlines()[-1].split())
     return reviews / whole, whole
 

@@ -1,4 +1,4 @@
-"""State that an earlier version saved opens whole: version 1 by its migration, and any other layout by name."""
+"""Saved state opens whole: version 1 by its migration, and any other layout by name."""
 
 import json
 
@@ -69,7 +69,9 @@ def test_the_windows_and_the_people_of_version_1_carry_over():
     wanted = run(requests[: version_1.CUT + 200], terms=True, state=version_1.STATE).lines[version_1.CUT :]
 
     def counts(line):
-        terms = (each for each in json.loads(line)["terms"] if each["term"].startswith(("section:", "method:")))
+        terms = (
+            each for each in json.loads(line)["terms"] if each["term"].startswith(("section:", "method:"))
+        )
         return [[each[key] for key in ("term", "tf", "df", "streak", "day_tf")] for each in terms]
 
     assert list(map(counts, found)) == list(map(counts, wanted))

@@ -51,7 +51,7 @@ class Senders:
         for is_its_name, ranges in self._engines:
             if len(claims := np.flatnonzero(is_its_name[robots])):
                 is_real = ranges.hold(facts["address"][rows[claims]])
-                # Feed readers and the like gain nothing by a borrowed name, and their ranges change more often.
+                # Feed readers gain nothing by a borrowed name, and their ranges change more often.
                 is_borrowed = senders[claims] == Sender.SEARCH_ENGINE.value
                 otherwise = np.where(is_borrowed, Sender.UNVERIFIED.value, Sender.ROBOT.value)
                 senders[claims] = np.where(is_real, Sender.VERIFIED.value, otherwise)

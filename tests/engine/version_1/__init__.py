@@ -18,7 +18,10 @@ _URLS = [each["url"] for each in attacked() if each["label"] == "lone scraper"]
 _EARLY = {"ip": "198.51.100.99", "status": 200, "bytes": 9000, "referer": None, "protocol": "HTTP/1.1"}
 _LOG = merged(
     (each for each in attacked() if each["label"] != "lone scraper"),
-    (request(10 * MINUTE + 2 * number, url=url, label="lone scraper", **_EARLY) for number, url in enumerate(_URLS)),
+    (
+        request(10 * MINUTE + 2 * number, url=url, label="lone scraper", **_EARLY)
+        for number, url in enumerate(_URLS)
+    ),
 )
 CUT = sum(each["time"] < NOW for each in _LOG)
 

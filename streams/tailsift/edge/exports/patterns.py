@@ -11,7 +11,8 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError
-from tailsift.edge.exports.assets import UNCUT, asset_endings
+from tailsift.edge.exports.assets import asset_endings
+from tailsift.engine.terms.paths import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")

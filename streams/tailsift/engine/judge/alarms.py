@@ -4,6 +4,8 @@ A guilty segment with no people in it is convicted, and its next requests are st
 share raises an alarm if it surges or swarms, and the review then fits weights to it.
 """
 
+import numpy as np
+
 from tailsift.engine.judge.behaviours import (
     AUTOMATION,
     HARMS,
@@ -72,7 +74,7 @@ _DEBT_FOR_A_VIEW = 5000  # while the reviews are in debt, an alarm needs more vi
 _BLATANT = HARMS & AUTOMATION | 1 << no_assets
 _PAGE = SEGMENTS.index((Reach.FEW, Slot.METHOD, Slot.PATH, Slot.ARRIVAL))
 _IS_SOURCE = IS_SENDER & (PARTS[:, 1] < 0)
-_HAS_PAGE_RARITY = (Slot.PAGE_RARITY.value == PARTS).any(axis=1)
+_HAS_PAGE_RARITY = np.isin(PARTS, Slot.PAGE_RARITY).any(axis=1)
 
 
 @step
@@ -154,7 +156,7 @@ def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
 
 @step
 def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> bool:
-    """Whether it is far larger than it should be: an attack if the best finding is guilty, or else a crowd."""
+    """Whether it is far larger than it should be: an attack if the best finding is guilty, else a crowd."""
     at, found, tally = (
         scratch.context[0],
         scratch.findings[IN_HAND],

@@ -1,7 +1,8 @@
 """The table of behaviours. Each is a question about one page view, and its rate among people.
 
 A segment is acted on when its views are automated *and* do harm, so each behaviour is evidence of one or
-both. To add one, write its function at the end, since saved state knows it by its place; `COUNTERS` in the layout must leave room for it.
+both. To add one, write its function at the end, since saved state knows it by its place; `COUNTERS` in
+the layout must leave room for it.
 """
 
 from collections.abc import Callable
@@ -204,7 +205,7 @@ def hurried(view: Record, at: Record) -> bool:
 
 @_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.3, 0.3, "is one program at work, by its user agent")
 def one_program(view: Record, at: Record) -> bool:
-    # One client under a library's name is a matter for a ceiling, but not its work spread over many addresses.
+    # One client under a library's name is a matter for a ceiling, but not its work from many addresses.
     return bool(
         view.sender == Sender.HEADLESS or (view.sender == Sender.APP and at.is_new_address and at.is_document)
     )

@@ -212,4 +212,4 @@ def _share(tally: Record, horizon: int, counters: int) -> float:
     total = 0.0
     for counter in range(COUNTERS):
         total += (counters >> counter & 1) * tally.counts[horizon, counter]
-    return total / max(tally.counts[horizon, VIEWS], 1e-3)  # type: ignore[no-any-return]
+    return total / max(tally.counts[horizon, VIEWS], 1e-3)

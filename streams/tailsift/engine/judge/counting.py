@@ -80,7 +80,8 @@ def _count_view(
         return False
     # A request that a server refused on our word says nothing new, but its sender is still at it.
     is_refused = verdict.action and (view.status == 403 or view.status == 429)
-    view.marks = view.risks & client.marks & HARMS if is_refused else marks_of(view, at)
+    known = client.marks | campaigns[max(at.campaign, 0)].marks
+    view.marks = view.risks & known & HARMS if is_refused else marks_of(view, at)
     if view.marks >> knocks & 1 and (at.is_sent_back or (client.was_read and not view.is_read)):
         amend_views(state, index, scratch, 1 << knocks, 0)  # the request before was part of it
 

@@ -1,4 +1,4 @@
-"""Decides a request: by the operator's settings, its address, the weights or a conviction. This only reads."""
+"""Decides a request: by the operator's settings, its address, the weights or a conviction. It only reads."""
 
 from tailsift.engine.judge.behaviours import risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current

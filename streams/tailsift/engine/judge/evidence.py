@@ -62,7 +62,7 @@ def proposal(tally: Record, whole: Record, window_tfidf: float) -> float:
 def visit_rate(site: Record) -> float:
     """Of people, a second."""
     seen = max(site.asset_share, _SEEN_SHARE)
-    return max((site.arrivals[HOURS] + 0.3) / (site.seconds[IN_FULL, HOURS] + 1) / seen, _QUIETEST)  # type: ignore[no-any-return]
+    return max((site.arrivals[HOURS] + 0.3) / (site.seconds[IN_FULL, HOURS] + 1) / seen, _QUIETEST)
 
 
 @step
@@ -73,7 +73,7 @@ def peoples_rate(site: Record, counter: int, of_later_views: bool) -> float:
         return PRIORS[counter]  # type: ignore[no-any-return]
     habits = site.habits[int(of_later_views)]
     rate = (habits[counter] + _PRIOR_VIEWS * PRIORS[counter]) / (habits[VIEWS] + _PRIOR_VIEWS)
-    return max(_at_odds(rate, _RATE_MULTIPLE), LEAST_RATES[counter])  # type: ignore[no-any-return]
+    return max(_at_odds(rate, _RATE_MULTIPLE), LEAST_RATES[counter])
 
 
 @step

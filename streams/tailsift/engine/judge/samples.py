@@ -28,7 +28,7 @@ _SAMPLED_CALLS = 3  # of a page's first loads, for each of a person's first page
 
 @step
 def sample_view(scratch: Scratch, site: Record, samples: Records, is_explained: bool) -> bool:
-    """Offer the view to the samples that it belongs in. True if the recent one, or that of people, took it."""
+    """Offer the view to the samples it belongs in. True if the recent one, or that of people, took it."""
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
     view.time, view.visit, view.followed, view.past_place = site.clock, client.visit, at.is_trusted, 0
     view.went_on = False
@@ -86,7 +86,7 @@ def held_view(site: Record, sample: int, place: int) -> int:
 def thinning_of(site: Record, sample: int) -> float:
     """The sample takes one view in so many."""
     load = site.sample_load[sample] * math.exp((site.sampled_at[sample] - site.clock) / _SPANS[sample])
-    return max(1.0, load / (SAMPLE_SIZE / 2))  # type: ignore[no-any-return]
+    return max(1.0, load / (SAMPLE_SIZE / 2))
 
 
 @step

@@ -121,7 +121,7 @@ def _campaign_for(case: Case, scratch: Scratch, members: Records, onset: float) 
 
 
 def _kin(case: Case, finding: Record, members: Records) -> int:
-    """The place of a campaign with the same harm, and the same members, segment, user agent or target; or -1."""
+    """A campaign with the same harm, and the same members, segment, user agent or target; or -1."""
     records = case.records
     is_kin = records["key"] == finding["key"]
     if finding["slots"][0] == Slot.USER_AGENT.value:

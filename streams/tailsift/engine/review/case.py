@@ -13,7 +13,7 @@ from tailsift.engine.layout import DAY, Records, Sample, State
 from tailsift.engine.review.campaign import Campaign, Casebook
 from tailsift.engine.review.incidents import Stage, moment, report
 from tailsift.engine.review.model import uninstall
-from tailsift.engine.review.views import Mask, SiteViews
+from tailsift.engine.review.views import Mask, SiteViews, pick
 from tailsift.kernels.text import Record
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings
@@ -87,7 +87,7 @@ class Case:
         sample = Sample.RECENT + bool(self.record(campaign)["of_others"])
         ring, places = self.site.rings[sample], self.site.places(sample, self.site.clock - DAY)
         is_ours = (ring["campaign_serial"] == campaign.serial) & ring["is_counted"]
-        return ring.take(places[is_ours[places]][-most:])
+        return pick(ring, places[is_ours[places]][-most:])
 
     def schedule(self, campaign: Campaign, must_report: bool) -> None:
         """Note that a campaign runs, and when to look again. Its rules last until after that."""

@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.views import Floats, Mask, repeats
+from tailsift.engine.review.strata import most_hit, strata
+from tailsift.engine.review.views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
 from tailsift.kernels.text import Record
@@ -22,7 +22,6 @@ _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
 _LEAST_TO_BLOCK = 50  # members
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
-_PARTS, _LEAST_PART = 4, 100  # of the sample of people, and in visits
 
 
 class Population(NamedTuple):
@@ -86,7 +85,8 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     record["defaults"] = np.stack([weights.defaults for weights in model.weights], axis=1)
     record["rates"][PEOPLE], record["rates"][USUAL] = model.people.rate, model.usual.rate
 
-    in_order = _worst_of_each_visit(model.weights[PEOPLE].of_reference, model.people.views)
+    starts = visit_starts(model.people.views)
+    in_order = np.maximum.reduceat(model.weights[PEOPLE].of_reference, starts)  # each visit's heaviest view
     visits = -np.sort(-in_order)
     record["challenge_weight"] = record["block_weight"] = math.inf
     if stakes is None or len(visits) == 0:
@@ -96,9 +96,8 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     # A new visit outweighs the k-th heaviest of n with chance k / (n + 1).
     allowed = (math.ceil if stakes.strength == 1 else math.floor)(stakes.allowance * (len(visits) + 1))
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
-    # A sender can fill part of the sample with fake visits, so the limit must hold in every part of it.
-    for part in np.array_split(in_order, min(_PARTS, 1 + len(visits) // _LEAST_PART)):
-        lowest = max(lowest, np.sort(part)[-max(math.ceil(stakes.limit * len(part)) + 1, 1)] + 1)
+    for part in strata(pick(model.people.views, starts)):
+        lowest = max(lowest, np.sort(in_order[part])[-1 - most_hit(part, stakes.limit)] + 1)
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
@@ -130,9 +129,3 @@ def uninstall(campaign: Campaign, terms: Table) -> None:
     places = places_of(terms.keys, np.frombuffer(campaign.weighted, np.uint32))
     terms.rows["weights"][places[places >= 0], campaign.model] = 0
     campaign.weighted = b""
-
-
-def _worst_of_each_visit(weights: Floats, views: Records) -> NDArray[np.float64]:
-    """The largest weight in each visit."""
-    starts = np.flatnonzero(np.diff(views["visit"], prepend=np.uint32(0)))
-    return np.maximum.reduceat(weights, starts) if len(starts) else np.empty(0)

@@ -31,7 +31,7 @@ def usual_traffic(site: SiteViews, campaign: Campaign) -> Population:
 def people_until(
     site: SiteViews, until: float, visit_rate: float, recent: Records, walks: bool
 ) -> Population:
-    """With `walks`, for a campaign that goes from page to page, as people do whose caches hold every asset."""
+    """With `walks`, for a campaign that goes from page to page, as people with warm caches do."""
     views = site.before(Sample.ARRIVALS, until)
     views = views if len(views) >= ENOUGH_PEOPLE else site.sample(Sample.ARRIVALS)
     if site.record["sampled"][Sample.ARRIVALS] <= SAMPLE_SIZE:
@@ -46,4 +46,4 @@ def people_until(
     if any(map(len, more)):
         views = join(views, *more)
         views = pick(views, np.argsort(views["visit"], kind="stable"))
-    return Population(views, visit_rate * len(views) / max(np.count_nonzero(views["rank"] == 0), 1))
+    return Population(views, visit_rate * len(views) / max(int((views["rank"] == 0).sum()), 1))

@@ -11,7 +11,8 @@ from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.conditions import BROWSERS_ONLY, Test, tests_for
 from tailsift.engine.review.model import Model, Stakes
-from tailsift.engine.review.views import Floats, Mask, join, pick, share
+from tailsift.engine.review.strata import most_hit, strata
+from tailsift.engine.review.views import Floats, Mask, join, pick, share, visit_starts
 from tailsift.engine.senders import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.sites import OVERFLOW_NAME
 from tailsift.engine.terms.layout import ORIGIN_SLOTS, Slot
@@ -42,7 +43,8 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
         tests = tests_for(case.state, members, people)
         # Assets are let through, for they are not among the samples.
         left, reach = members["path"] != Rarity.ASSET.value, people["path"] != Rarity.ASSET.value
-        pages, allowance = left, stakes.allowance
+        pages, allowance, starts = left, stakes.allowance, visit_starts(people)
+        groups, met = strata(pick(people, starts)), np.zeros(len(starts), np.bool_)
         while len(rules) < MOST_RULES:
             chosen = _best(
                 tests, left, people["visit"], weights * reach, allowance, _LEAST_COVERAGE[bool(rules)]
@@ -52,6 +54,9 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
                 break
             covered = np.logical_and.reduce([pages, *(test.members for test in chosen)])
             hit = np.logical_and.reduce([reach, *(test.people for test in chosen)])
+            met |= np.logical_or.reduceat(hit, starts)
+            if any(np.count_nonzero(met & group) > most_hit(group, stakes.limit) for group in groups):
+                break
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
             match = [*itertools.chain(*parts), *_guards(case, chosen)]
             rules.append(new_rule(case, campaign, len(rules), match, share(covered), collateral))

@@ -153,3 +153,8 @@ class SiteViews:
         """That a sample covers. Time in which the site was not watched does not count."""
         watched = float(self.record["seconds"][IN_FULL, DAYS])
         return min(self.clock - max(time, self.start_of(sample)), watched) + 1
+
+
+def visit_starts(views: Records) -> NDArray[np.intp]:
+    """Where each visit begins, among views that are in order of visit."""
+    return np.diff(views["visit"], prepend=np.uint32(0)).nonzero()[0]

@@ -38,7 +38,7 @@ class Layout(msgspec.Struct, frozen=True):
 
 
 def arrays_of(state: Any, prefix: str = "") -> Arrays:
-    found = {}
+    found: Arrays = {}
     for name, part in state._asdict().items():
         found |= (
             {prefix + name: part} if isinstance(part, np.ndarray) else arrays_of(part, f"{prefix}{name}.")

@@ -65,7 +65,8 @@ _FIELDS = {
     "terms": """window:i8 windows:u8 tf:u4 allowed:u4 day:i4 days:u4 day_tf:u4 baseline:f4 people:f4 own:f4
         viewed_at:f8 usual:f4 cusum:f4 surge_seconds:f4 surge_views:f4 alarmed_views:f4 lone_campaign:u1
         is_app:b1 is_public:b1 is_proxy:b1 text_at:i8 weights:i1:12:2""",
-    "clients": """seen_at:f8 url:u8 path:u8 referer:u8 fetched:u8:2 first_view:i8 last_view:i8 visit:u4 views:u4
+    "clients": """seen_at:f8 url:u8 path:u8 referer:u8 fetched:u8:2 first_view:i8 last_view:i8 visit:u4
+        views:u4
         loads:u2 calls:u1 burst:u1 has_loaded:b1 has_left_apps:b1 is_person:b1 is_suspect:b1 is_doubted:b1
         action:u1 campaign:u1 campaign_serial:u4 score:f4""",
 }

@@ -23,7 +23,7 @@ REACH = np.array([reach for reach, *_ in SEGMENTS])
 PARTS = np.array([[*slots, -1, -1][:3] for _, *slots in SEGMENTS])
 # A segment's number goes into its keys, so it depends on its terms and not on its place in the table.
 _NUMBERS = np.array(
-    [sum(slot.kind + 1 << 8 * part + 1 for part, slot in enumerate(slots)) for _, *slots in SEGMENTS]
+    [sum(Slot(slot).kind + 1 << 8 * part + 1 for part, slot in enumerate(slots)) for _, *slots in SEGMENTS]
 )
 _SPANS = np.append(HORIZONS, SETTLING)
 _FADING = np.exp(-np.arange(1024)[:, None] / _SPANS).astype(np.float32)
