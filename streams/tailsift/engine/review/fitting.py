@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.judge.alarms import LEAST_VIEWS
-from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, knocks
+from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, hurried, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
+from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, WINDOW, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import PATIENCE, Case
@@ -87,13 +88,22 @@ def refit(case: Case, campaign: Campaign) -> bool:
         is_harmful = (
             _is_broad(members) if model["loads_assets"] else share(members["marks"] & HARMS != 0) > 0.3
         )
-        signs = int(case.record(campaign)["marks"]) & AUTOMATION
         if model["loads_assets"] and not case.record(campaign)["marks"] >> ONE_SOURCE & 1:
-            is_harmful &= share(members["marks"][members["rank"] == 0] & signs != 0) > _LIVELY
+            is_harmful &= _show_signs(members, int(case.record(campaign)["marks"]) & AUTOMATION)
         if not is_harmful or _core_share(members, campaign) < _LEAST_CORE:
             case.close(campaign)
             return False
     return fit_campaign(case, campaign, rounds=1)
+
+
+def _show_signs(members: Records, signs: int) -> bool:
+    """Whether they still arrive with the signs of automation that gave it away, or wander as it did."""
+    if (
+        signs >> hurried & 1
+        and share((members["rank"] > FEW_PAGES) & (members["marks"] & HARMS != 0)) > _LIVELY
+    ):
+        return True
+    return share(members["marks"][members["rank"] == 0] & signs != 0) > _LIVELY
 
 
 def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
@@ -138,7 +148,8 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     before = usual.rate * _arrivals(usual.views, campaign, is_lively) / float(usual.views["weight"].sum() + 1)
     core = max(_core_share(pick(views, membership > 0.5), campaign), _LEAST_CORE)
     strength = min(addresses, 2 * max(arrivals - before, 0) / core) / rate
-    if strength < WEAK or (campaign.is_standing and single < (SWARM + 1) * rate):
+    least = WEAK / 2 if campaign.peak_rate else WEAK  # so that one near the line is not dropped by chance
+    if strength < least or (campaign.is_standing and single < (SWARM + 1) * rate):
         case.close(campaign)  # convictions deal with such campaigns, at no risk to people
         return False
     _adopt(case, campaign, model, views, strength)

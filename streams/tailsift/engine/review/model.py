@@ -20,7 +20,7 @@ _MARGIN = 3  # in decibans, above every person in the sample
 _LEAST_MEMBER_ODDS = 0.5
 _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
-_LEAST_TO_BLOCK = 50  # members
+_LEAST_TO_BLOCK, _LEAST_APART = 50, 0.5  # members; and their share that outweighs every person
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
 
 
@@ -102,7 +102,9 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
     record["challenge_weight"] = min(worthwhile, beyond_people)
-    if model.membership.sum() >= _LEAST_TO_BLOCK:
+    # Where nearly all of it lies among the people, the few members beyond them may well be people too.
+    apart = float(model.membership @ (model.weights[PEOPLE].of_members > visits[0]))
+    if model.membership.sum() >= _LEAST_TO_BLOCK and apart >= _LEAST_APART * model.membership.sum():
         record["block_weight"] = max(worthwhile, beyond_people)
     least = max(
         record["challenge_weight"], record["challenge_odds"] - 10 * math.log10(model.rate / model.people.rate)

@@ -33,5 +33,7 @@ def strata(firsts: Records) -> list[Mask]:
 
 
 def most_hit(part: Mask, limit: float) -> int:
-    """How many of its visits may be hit."""
-    return min(math.ceil(_SURE * limit * np.count_nonzero(part)), int(np.count_nonzero(part)) - 1)
+    """How many of its visits may be hit. A small part can exceed the usual half of the limit by chance."""
+    size = int(np.count_nonzero(part))
+    usual = limit * size / 2
+    return min(int(max(_SURE * limit * size, usual + 3 * math.sqrt(usual))), size - 1)
