@@ -5,6 +5,7 @@ are checked.
 """
 
 import json
+import math
 import re
 import shlex
 import shutil
@@ -85,12 +86,39 @@ def test_a_command_in_the_manual_works(words, tailsift, files, tmp_path):
     assert set(re.findall(r"([\d,]+) unreadable", result.output)) <= {"0"}
 
 
+def worked_table(terms, score):
+    """The two rates are what the weights leave of the odds."""
+    weights = sorted((-term["weight"], term["term"]) for term in terms if term["weight"])
+    odds = 10 * math.log10(score / (1 - score))
+    return [
+        "| Term | Weight |",
+        "|---|---|",
+        *(f"| `{term}` | {-negated:+.0f} |" for negated, term in weights),
+        f"| The two rates | {odds + sum(negated for negated, _ in weights):+.1f} |",
+        f"| **Odds** | **{odds:+.1f}**, a `score` of {score:.3f} |",
+    ]
+
+
 def test_the_verdict_that_is_worked_by_hand(tailsift, files):
     page = (ROOT / "docs" / "detection.md").read_text()
     number = int(re.search(r"in which line ([\d,]+) is", page)[1].replace(",", ""))
     verdicts = tailsift("replay", files / "access.log", "--verdicts", "-").stdout_bytes.splitlines()
     verdict = json.loads(verdicts[number - 1])
     assert f"\n{verdict['ip']} - - " in page
-    assert f"a `score` of {verdict['score']:.3f}" in page
+    assert verdict["action"] == "challenge"
+    terms = json.loads(tailsift("explain", number, files / "access.log", "--json").stdout)["terms"]
+    table = "\n".join(worked_table(terms, verdict["score"]))
+    if f"\n{table}\n\n" not in page:
+        pytest.fail(f"docs/detection.md should have this table:\n\n{table}", pytrace=False)
     for reason in verdict["reasons"]:
         assert f"| `{reason['term']}` | {reason['weight']:+.0f} |" in page
+
+
+def test_the_conviction_that_is_worked_by_hand(tailsift, tmp_path):
+    page = (ROOT / "docs" / "detection.md").read_text()
+    line = '192.0.2.1 - - [04/Nov/2025:09:00:{0}0 +0000] "GET /backup{0}.sql HTTP/1.1" 404 150 "-" "curl/8"\n'
+    number = int(re.search(r"Request (\d) is challenged", page)[1])
+    (tmp_path / "scan.log").write_text("".join(line.format(each + 1) for each in range(number)))
+    lines = tailsift("replay", "scan.log", "--verdicts", "-").stdout.splitlines()
+    assert [json.loads(each)["action"] for each in lines] == ["allow"] * (number - 1) + ["challenge"]
+    assert re.search(r'"signs":{.*?}', lines[-1])[0] in page

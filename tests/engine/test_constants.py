@@ -1,4 +1,4 @@
-"""docs/constants.md, against the numbers that the judge and the review name."""
+"""The numbers that the judge and the review name, against the manual."""
 
 import ast
 import importlib
@@ -7,6 +7,7 @@ from numbers import Real
 
 import pytest
 
+from tailsift.engine.judge.behaviours import BEHAVIOURS
 from tests.conftest import ROOT
 
 ENGINE = ROOT / "streams" / "tailsift" / "engine"
@@ -61,3 +62,15 @@ def test_every_constant_is_listed_with_its_value(module):
 
 def test_the_page_names_no_other_file():
     assert set() < {file for file, _ in rows()} <= set(MODULES)
+
+
+def test_every_behaviour_is_listed_with_its_rates():
+    page = (ROOT / "docs/detection.md").read_text()
+    assert re.findall(r"^\| `([a-z-]+)` \| (\w+) \| ([\d., ]+) \|", page, re.M) == [
+        (
+            each.name,
+            (each.shows.name or "neither").capitalize(),
+            ", ".join(map(str, dict.fromkeys((each.prior, each.least)))),
+        )
+        for each in BEHAVIOURS
+    ]
