@@ -3,6 +3,7 @@
 import ast
 import importlib
 import re
+from enum import Enum
 from numbers import Real
 
 import pytest
@@ -17,7 +18,9 @@ MODULES = [
 
 
 def is_numeric(value):
-    return all(map(is_numeric, value)) if isinstance(value, tuple) else isinstance(value, Real)
+    if isinstance(value, tuple):
+        return all(map(is_numeric, value))
+    return isinstance(value, Real) and not isinstance(value, Enum)
 
 
 def is_written_out(expression):
