@@ -27,19 +27,31 @@ _CODE, _MEDIA, _PRIVATE, _ACCOUNT, _CONVENTION = (
 )
 _WELL, _AJAX = packed(["well", "ajax"])
 _LETTERS = np.array([ord(chr(byte).lower()) if chr(byte).isalnum() else 0 for byte in range(128)] + [0] * 128)
-_SLASH, _DOT, _HASH, _SEMICOLON, _PERCENT, _HYPHEN = b"/.#;%-"
+_SLASH, _DOT, _HASH, _SEMICOLON, _PERCENT, _HYPHEN, _TWO, _THREE = b"/.#;%-23"
 _ESCAPED = packed(["23", "3b"])
+
+
+@step
+def _has_broken_escape(text: Bytes, start: int, dot: int) -> bool:
+    """Whether an escape runs into another, or into the ending's dot. `UNCUT` matches no such path."""
+    is_broken = False
+    for at in range(start, dot):
+        if text[at] == _PERCENT:
+            after = at + 2 if _TWO <= text[at + 1] <= _THREE else at + 1
+            is_broken |= after == dot or text[after] == _PERCENT
+    return is_broken
 
 
 @step
 def kind_of_path(text: Bytes, start: int, end: int) -> int:
     kind, is_cut, at, word, before, hyphens = PathKind.PAGE.value, False, start, 0, 0, 0
-    is_call = False
+    is_call, has_escape, first = False, False, start
     while at < end:
         if not _LETTERS[text[at]]:
             # A server drops what follows a "#" or a ";", so an ending there says nothing.
             is_cut |= text[at] == _HASH or text[at] == _SEMICOLON
             if text[at] == _PERCENT and at + 2 < end:
+                has_escape = True
                 is_cut |= is_among(_LETTERS[text[at + 1]] << 8 | _LETTERS[text[at + 2]], _ESCAPED)
             hyphens += text[at] == _HYPHEN
             at += 1
@@ -60,8 +72,9 @@ def kind_of_path(text: Bytes, start: int, end: int) -> int:
         kind = PathKind.PAGE.value
     if before != _DOT or not _LETTERS[text[end - 1]] or is_cut:
         return kind
-    if is_among(word, _CODE):
+    may_be_an_asset = not (has_escape and _has_broken_escape(text, start, first - 1))
+    if may_be_an_asset and is_among(word, _CODE):
         return PathKind.CODE.value
-    if is_among(word, _MEDIA):
+    if may_be_an_asset and is_among(word, _MEDIA):
         return PathKind.MEDIA.value
     return PathKind.PRIVATE.value if kind != PathKind.ACCOUNT and is_among(word, _PRIVATE) else kind
