@@ -10,10 +10,6 @@ from tests.detection.world import END, START, chrome
 from tests.engine.driving import DAY, EPOCH, HOUR, MINUTE, YEAR, requests_of, run
 
 GUESSER = {"ip": "198.51.100.23", "user_agent": chrome("79.0.3945.88")}
-ENDS_EARLY = pytest.mark.xfail(strict=True, reason="a refit takes the crowd itself for the usual traffic")
-STARTS_EARLY = pytest.mark.xfail(
-    strict=True, reason="the first lines after a long gap get the time before it"
-)
 
 
 def second(time):
@@ -63,7 +59,7 @@ def test_the_demos_crowd_is_reported_at_its_true_size_and_rate(demo):
     assert incident["addresses"] == pytest.approx(len(addresses), rel=0.2)
 
 
-@pytest.mark.parametrize("load", [5, pytest.param(15, marks=ENDS_EARLY), 40])
+@pytest.mark.parametrize("load", [5, 15, 40])
 def test_a_steady_crowd_is_reported_at_its_true_size_and_rate(load):
     def crowd(world):
         page = world.any_page()
@@ -98,7 +94,7 @@ def test_a_guesser_who_returns_on_many_days_has_one_incident_that_resumes():
     assert incident["requests"] == pytest.approx(len(seconds), rel=0.1)
 
 
-@pytest.mark.parametrize("gap", [10 * MINUTE, pytest.param(HOUR, marks=STARTS_EARLY)])
+@pytest.mark.parametrize("gap", [10 * MINUTE, HOUR])
 def test_an_attack_on_a_quiet_site_starts_at_its_first_request(gap):
     def quiet(world):
         world.resize(visits=0, span=2 * DAY)

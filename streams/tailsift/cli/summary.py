@@ -71,7 +71,8 @@ class Summary:
         else:
             yield "Next"
             if verdicts_file := written.get("verdicts"):
-                yield printable(f"  See {verdicts_file} for each request's reasons.")
+                where = "the verdicts" if str(verdicts_file) == "-" else verdicts_file
+                yield printable(f"  See {where} for each request's reasons.")
             else:
                 yield "  Add --verdicts FILE to see which requests were flagged, and why."
             if not written.get("rules") and any(incident.rules for incident in incidents):

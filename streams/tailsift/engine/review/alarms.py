@@ -28,6 +28,7 @@ from tailsift.kernels.text import Record
 
 _COST = 500  # in requests
 _LOOK_BACK = 4  # horizons, within which a surge is taken to have begun
+_STOPPED = 0.75  # of a surge's members
 _LIVELY = 0.2  # the least share of a crowd that shows life
 
 
@@ -50,6 +51,8 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     elif _single_rate(case, views, inside) < SWARM * site.visit_rate:
         return  # every site has robots, and the harm done in stopping them by weights would never end
     members = pick(views, inside)
+    if share(members["action"] > 0) >= _STOPPED and (is_crowd or case.is_in_debt):
+        return  # convictions have it in hand, so it is no crowd, and weights would add little
     if is_crowd and (len(members) < CROWD / 2 or share(members["marks"] & HARMS == 0) < _LIVELY):
         return
     addresses = (

@@ -58,6 +58,8 @@ class Case:
     def begin(self, place: int, onset: float) -> Campaign:
         """Start a run of the campaign at a place: its first, or one after it has closed."""
         record, campaign = self.records[place], self.book.campaigns.get(place)
+        if onset == self.site.record["left_at"]:  # the first lines after a long gap get the time before it
+            onset = min(float(self.site.record["agreed_time"]), self.site.clock)
         if campaign is None or campaign.serial != record["serial"]:
             campaign = self.book.campaigns[place] = Campaign(
                 id=f"{record['incident']:016x}",

@@ -101,8 +101,12 @@ def exact_texts(state: State, keys: Keys) -> list[str | None]:
 
 
 def one_of(state: State, slot: Slot, keys: Keys) -> list[Condition]:
+    return listing(slot, exact_texts(state, keys))
+
+
+def listing(slot: Slot, texts: list[str | None]) -> list[Condition]:
     """None if no value's text is known."""
-    values = sorted(filter(None, exact_texts(state, keys)))
+    values = sorted(filter(None, texts))
     if not values:
         return []
     return _LISTS[slot](values) if slot in _LISTS else [Condition(LABELS[slot], "in", values)]

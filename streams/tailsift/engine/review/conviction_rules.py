@@ -6,7 +6,7 @@ import numpy as np
 from tailsift.engine.layout import Action, Rarity, Records, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
-from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, exact_texts, one_of
+from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, exact_texts, listing
 from tailsift.engine.review.rules import (
     MOST_RULES,
     NO_ASSETS,
@@ -16,7 +16,7 @@ from tailsift.engine.review.rules import (
     new_rule,
     rule_id,
 )
-from tailsift.engine.review.views import Keys, among, column, distinct, pick
+from tailsift.engine.review.views import Keys, among, column, distinct, pick, share
 from tailsift.engine.senders import spared_conditions
 from tailsift.engine.terms.layout import ORIGIN_SLOTS, Sender, Slot
 from tailsift.engine.windows.tallies import ADDRESS, PARTS
@@ -36,7 +36,7 @@ def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
         is_hidden = segment == ADDRESS and views["from_proxy"].any()
         rules.pop(rule_id(campaign, number), None)
         if not is_hidden and (match := _match(case, views, segment, bool(record["of_others"]))):
-            rule = new_rule(case, campaign, number, match, len(views) / len(members), 0.0)
+            rule = new_rule(case, campaign, number, match, _coverage(members, views, segment), 0.0)
             is_blocked = (
                 segment == ADDRESS and len(match[0].values) == 1 and views["action"][-1] == Action.BLOCK
             )
@@ -46,6 +46,14 @@ def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
                 "its address is a proxy's" if is_hidden else "people share its address and its user agent"
             )
     adopt(case, campaign, list(rules.values()), otherwise)
+
+
+def _coverage(members: Records, views: Records, segment: int) -> float:
+    """The share of the members that are in the segments of these views, though they came before the conviction."""
+    inside = np.ones(len(members), np.bool_)
+    for slot in _LISTED[segment] or [Slot.PATH]:
+        inside &= among(column(members, slot), np.sort(column(views, slot)))
+    return share(inside)
 
 
 def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Condition]:
@@ -59,9 +67,12 @@ def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Co
     match, lists = list[Condition](), dict[Slot, Keys]()
     for slot in dict.fromkeys([*own, Slot.USER_AGENT, Slot.METHOD]):
         latest = list(dict.fromkeys(column(views, slot)[::-1].tolist()))
+        if slot not in own and len(latest) > _MOST_NAMES:
+            continue
         keys = np.array(sorted(latest[: slot.listed]), np.uint32)
-        if slot in own or (len(latest) <= _MOST_NAMES and all(exact_texts(case.state, keys))):
-            if not (conditions := one_of(case.state, slot, keys)):
+        texts = exact_texts(case.state, keys)
+        if slot in own or all(texts):
+            if not (conditions := listing(slot, texts)):
                 return []
             match, lists[slot] = match + conditions, keys
     if segment != ADDRESS and Slot.USER_AGENT not in lists:

@@ -17,6 +17,7 @@ from tailsift.records import Incident
 Stage = Literal["open", "update", "close"]
 
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
+_HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
@@ -95,7 +96,8 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
 
 def _distinct(registers: Bytes) -> int:
     """HyperLogLog's estimate (Flajolet and others, 2007). Its standard error here is 6.5%."""
-    estimate = 0.7213 / (1 + 1.079 / SKETCH_SIZE) * SKETCH_SIZE**2 / float((0.5**registers).sum())
-    empty = SKETCH_SIZE - np.count_nonzero(registers)
+    counts = np.bincount(registers, minlength=len(_HALVINGS))
+    estimate = 0.7213 / (1 + 1.079 / SKETCH_SIZE) * SKETCH_SIZE**2 / float(_HALVINGS @ counts)
+    empty = int(counts[0])
     is_small = empty and estimate <= 2.5 * SKETCH_SIZE
     return round(SKETCH_SIZE * math.log(SKETCH_SIZE / empty) if is_small else estimate)

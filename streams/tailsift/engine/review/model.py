@@ -97,7 +97,7 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     allowed = (math.ceil if stakes.strength == 1 else math.floor)(stakes.allowance * (len(visits) + 1))
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
     for part in strata(pick(model.people.views, starts)):
-        lowest = max(lowest, np.sort(in_order[part])[-1 - most_hit(part, stakes.limit)] + 1)
+        lowest = max(lowest, np.sort(in_order[part])[-1 - most_hit(part, stakes.limit, 1)] + 1)
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)

@@ -12,7 +12,7 @@ from tailsift.engine.review.model import Population
 from tailsift.engine.review.views import SiteViews, among, join, pick
 
 _ONSET_DOUBT = 30  # seconds
-_MOST_USUAL = 1024
+_LEAST_USUAL, _MOST_USUAL = 100, 1024  # views
 _EARLIEST = 40  # of the people, for whom every page and browser was still rare
 _WARM_CACHES = 4  # one visit in so many
 
@@ -22,7 +22,7 @@ def usual_traffic(site: SiteViews, campaign: Campaign) -> Population:
     ring, places = site.rings[Sample.PAST], site.places(Sample.PAST)
     seconds, before = site.seconds_since(Sample.PAST, -math.inf), campaign.onset - _ONSET_DOUBT
     count = len(places) - len(site.places(Sample.PAST, before))
-    if not campaign.is_standing and count >= min(len(places) // 2, SAMPLE_SIZE // 4):
+    if not campaign.is_standing and count >= min(len(places) // 2, _LEAST_USUAL):
         places, seconds = places[:count], max(seconds - (site.clock - before), 1.0)
     places = places[ring["weight"][places] > 0]
     return Population(pick(ring, places[-_MOST_USUAL:]), (float(ring["weight"][places].sum()) + 1) / seconds)

@@ -55,7 +55,8 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
             covered = np.logical_and.reduce([pages, *(test.members for test in chosen)])
             hit = np.logical_and.reduce([reach, *(test.people for test in chosen)])
             met |= np.logical_or.reduceat(hit, starts)
-            if any(np.count_nonzero(met & group) > most_hit(group, stakes.limit) for group in groups):
+            # A threshold can be raised a little, but a rule is lost whole, so it gets more benefit of the doubt.
+            if any(np.count_nonzero(met & group) > most_hit(group, stakes.limit, 2.5) for group in groups):
                 break
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
             match = [*itertools.chain(*parts), *_guards(case, chosen)]

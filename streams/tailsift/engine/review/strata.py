@@ -14,7 +14,7 @@ from tailsift.engine.terms.layout import Slot
 
 _PERIODS = 8
 _LEAST_PART = 30  # visits
-_SURE = 0.75  # of the limit, since each part is only a sample
+_SURE = 0.7  # of the limit, since each part is only a sample
 _SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
 
 
@@ -32,8 +32,8 @@ def strata(firsts: Records) -> list[Mask]:
     return [part for part in parts if np.count_nonzero(part) >= _LEAST_PART]
 
 
-def most_hit(part: Mask, limit: float) -> int:
+def most_hit(part: Mask, limit: float, deviations: float) -> int:
     """How many of its visits may be hit. A small part can exceed the usual half of the limit by chance."""
     size = int(np.count_nonzero(part))
     usual = limit * size / 2
-    return min(int(max(_SURE * limit * size, usual + 3 * math.sqrt(usual))), size - 1)
+    return min(int(max(_SURE * limit * size, usual + deviations * math.sqrt(usual))), size - 1)

@@ -3,7 +3,7 @@
 import math
 
 from tailsift.engine.judge.alarms import CROWD
-from tailsift.engine.judge.behaviours import fails, probes
+from tailsift.engine.judge.behaviours import fails, knocks, probes
 from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
@@ -59,7 +59,8 @@ def _look_at_convictions(case: Case, place: int) -> None:
             for size in (ATTACK, LASTING_ATTACK, 2 * LASTING_ATTACK)
             if size > in_run and not campaign.is_attack
         ]
-        step = min([max((_GROWTH - 1) * record["members"], MEMBERS_FOR_A_RULE), *steps])
+        growth = _GROWTH ** (1 + (case.is_in_debt and not campaign.is_attack))
+        step = min([max((growth - 1) * record["members"], MEMBERS_FOR_A_RULE), *steps])
         record["due_members"] = record["members"] + step
     _grade_and_schedule(case, campaign)
 
@@ -79,7 +80,8 @@ def _begin(case: Case, place: int) -> Campaign:
 
 def _is_newly_large(case: Case, campaign: Campaign) -> bool:
     record = case.record(campaign)
-    requests, only_scans = sum(record["requests"].tolist()), record["marks"] & (1 << probes | 1 << fails)
+    requests = sum(record["requests"].tolist())
+    only_scans = record["marks"] & (1 << probes | 1 << fails) and not record["marks"] >> knocks & 1
     is_large = requests >= LASTING_ATTACK * (1 + bool(only_scans))
     is_large |= not only_scans and requests - campaign.earlier >= ATTACK
     # Weights are only fitted to a campaign that rivals the site's visits.
