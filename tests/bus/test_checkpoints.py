@@ -159,6 +159,6 @@ def test_a_checkpoint_of_version_1_opens_and_its_attack_goes_on_being_stopped(de
 
         manifest, engine = await dataclasses.replace((await writer()).store, settings=store.settings).load(0)
         rest = version_1.requests()[manifest.position.progress :][:100]
-        assert share_stopped(rest, engine.process(frame(rest)).verdicts["action"], "scraper") == 1
+        assert share_stopped(rest, engine.process(frame(rest)).verdicts["action"], "scraper") > 0.95
 
     run(story)

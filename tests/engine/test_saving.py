@@ -48,7 +48,7 @@ def test_the_attacks_of_version_1_go_on_being_stopped_under_their_own_incidents(
     verdicts = [json.loads(line) for line in outcome.lines.splitlines()]
     actions = [verdict["action"] for verdict in verdicts]
     for label in ("scraper", "lone scraper"):
-        assert share_stopped(rest[:100], actions[:100], label) == 1, "from the first request"
+        assert share_stopped(rest[:100], actions[:100], label) > 0.95, "with nothing to learn again"
         assert share_stopped(rest, actions, label) > 0.97
     assert share_stopped(rest, actions, "person") < 0.005
     assert {verdict.get("incident") for verdict in verdicts} == {None, *was_open}

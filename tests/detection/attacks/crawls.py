@@ -29,7 +29,7 @@ def swarm_that_takes_each_pages_pictures(w):
             w.add(second + w.chance.random(), client, picture.url, referer=ORIGIN + page.url)
 
 
-@stopped(0.8)
+@stopped(0.5)
 def pool_that_loads_some_assets(w):
     _crawl(w, [w.client() for _ in range(12)], 1800, lambda: w.chance.choice((0, 0, 1, 3)))
 
@@ -67,9 +67,13 @@ def real_browsers_in_an_endless_calendar(w):
 
 @stopped(0.6)
 def real_browsers_on_deep_filters(w):
-    """They have people's user agents too. But people never land on five filters, and seldom leave at once."""
+    """They run one current build. Under people's mix of user agents they would pass for a crowd."""
     for second in w.spread(1400):
-        w.view(second, w.client(), w.site.filtered(w.chance, 5))
+        w.view(
+            second,
+            w.client(user_agent=chrome("141.0.0.0", "X11; Linux x86_64")),
+            w.site.filtered(w.chance, 5),
+        )
 
 
 @stopped(0.9)

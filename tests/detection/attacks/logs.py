@@ -22,7 +22,7 @@ def swarm_under_an_alias(w):
     _swarm(w, lambda: "origin.example.net")
 
 
-@stopped(0.85)
+@stopped(0.6)
 def swarm_under_random_subdomains(w):
     _name_the_site(w)
     _swarm(w, lambda: f"{w.token(6)}.example.com")

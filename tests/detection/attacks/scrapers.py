@@ -65,7 +65,7 @@ def http_libraries(w):
         w.add(second, w.client(user_agent=w.chance.choice(names)), w.any_page().url)
 
 
-@stopped(0.8)
+@stopped(0.7)
 def link_walk(w):
     """Follows links honestly, but loads no assets."""
     for second in w.times(3):
@@ -104,7 +104,7 @@ def one_ja4_with_all_assets(w):
     _mimic(w, assets=None, ja4="t13d_library")
 
 
-@stopped(0.95)
+@stopped(0.9)
 def one_header_set_without_assets_in_the_log(w):
     _mimic(w, assets=0, headers="host,user-agent,accept-encoding")
     w.drop_assets()

@@ -22,7 +22,7 @@ from tailsift.engine.terms.layout import ORIGIN_SLOTS, Sender, Slot
 from tailsift.engine.windows.tallies import ADDRESS, PARTS
 from tailsift.records import Condition
 
-MEMBERS_FOR_A_RULE = 30  # before one names anything but addresses
+MEMBERS_FOR_A_RULE = 12  # before one names anything but addresses
 _MOST_NAMES = 8  # user agents or methods that narrow a rule
 _LISTED = [[Slot(slot) for slot in parts if slot >= 0 and Slot(slot).listed] for parts in PARTS.tolist()]
 
@@ -71,7 +71,8 @@ def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Co
             continue
         keys = np.array(sorted(latest[: slot.listed]), np.uint32)
         texts = exact_texts(case.state, keys)
-        if slot in own or all(texts):
+        # Every visitor sends GETs, so to list them spares nobody, and would let the sender's posts through.
+        if slot in own or (all(texts) and not (slot == Slot.METHOD and "GET" in texts)):
             if not (conditions := listing(slot, texts)):
                 return []
             match, lists[slot] = match + conditions, keys
