@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-_COMPILING = "Compiling for this machine. This happens once, and takes up to half a minute..."
+_COMPILING = "Compiling for this machine. This happens once, and takes about a minute..."
 
 
 def printable(text: str) -> str:

@@ -86,7 +86,7 @@ def some_load_assets(w):
         w.view(second, client, w.any_page(), assets=w.chance.choice((0, 0, None)))
 
 
-@stopped(0.5)
+@stopped(0.25)
 def headless_sessions(w):
     """Real browsers on home addresses, several pages each."""
     for second in w.times(4):

@@ -74,7 +74,7 @@ _DEBT_FOR_A_VIEW = 5000  # while the reviews are in debt, an alarm needs more vi
 _BLATANT = HARMS & AUTOMATION | 1 << no_assets
 _PAGE = SEGMENTS.index((Reach.FEW, Slot.METHOD, Slot.PATH, Slot.ARRIVAL))
 _IS_SOURCE = IS_SENDER & (PARTS[:, 1] < 0)
-_HAS_PAGE_RARITY = np.isin(PARTS, Slot.PAGE_RARITY).any(axis=1)
+_HAS_PAGE_RARITY = np.array([Slot.PAGE_RARITY in slots for slots in PARTS.tolist()])
 
 
 @step

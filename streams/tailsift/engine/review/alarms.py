@@ -60,9 +60,11 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     )
     if addresses * members["weight"].mean() < WEAK * site.visit_rate * (site.clock - members["time"][0]):
         return
-    loads_assets = not is_crowd and renders(site, members, site.visit_rate * is_standing)
-    inside &= ~views["followed"] | is_crowd | loads_assets
     onset = float(members["time"][0])
+    # The segment's own people load assets too, and must not be taken for a fleet of browsers.
+    theirs = 0.25 if is_standing else share(in_segment(site.before(Sample.ARRIVALS, onset), segment))
+    loads_assets = not is_crowd and renders(site, members, site.visit_rate * theirs)
+    inside &= ~views["followed"] | is_crowd | loads_assets
     campaign = (
         _campaign_for(case, scratch, pick(views, inside), onset) if inside.sum() >= LEAST_VIEWS else None
     )

@@ -49,7 +49,7 @@ def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
 
 
 def _coverage(members: Records, views: Records, segment: int) -> float:
-    """The share of the members that are in the segments of these views, though they came before the conviction."""
+    """The share of the members in these views' segments, with those that came before the conviction."""
     inside = np.ones(len(members), np.bool_)
     for slot in _LISTED[segment] or [Slot.PATH]:
         inside &= among(column(members, slot), np.sort(column(views, slot)))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.judge.alarms import LEAST_VIEWS
-from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, hurried, knocks
+from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, hurried, knocks, no_assets
 from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
 from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, WINDOW, Records, Sample
@@ -69,10 +69,10 @@ def is_stale(case: Case, campaign: Campaign) -> bool:
 
 
 def renders(site: SiteViews, members: Records, visit_rate: float) -> bool:
-    """Whether more of them load assets than people account for, and on too many pages for a crowd."""
+    """Whether far more of them load assets than people account for, and on too many pages for a crowd."""
     lively = pick(members, members["followed"])
-    people = visit_rate * (site.clock - float(members["time"][0]) + 1) / 2
-    is_many = len(lively) - people > max(_LIVELY * len(members), LEAST_VIEWS)
+    people = visit_rate * (site.clock - float(members["time"][0]) + 1)
+    is_many = len(lively) - 2 * people > max(_LIVELY * len(members), LEAST_VIEWS)
     return site.has_assets and is_many and _is_broad(lively)
 
 
@@ -84,7 +84,9 @@ def refit(case: Case, campaign: Campaign) -> bool:
     model, members = case.model(campaign), case.members(campaign, 2 * _VERIFIED[1])
     members = pick(members, members["time"] <= case.site.clock - SETTLING)[-_VERIFIED[1] :]
     if len(members) >= _VERIFIED[0] and not case.record(campaign)["is_crowd"]:
-        model["loads_assets"] |= renders(case.site, members, 2 * campaign.visit_rate)
+        # While it is taken to load assets, nothing clears a person, so that must end as soon as it stops.
+        model["loads_assets"] &= share(members["marks"] >> no_assets & 1 == 0) > _LIVELY
+        model["loads_assets"] |= renders(case.site, members, campaign.visit_rate)
         is_harmful = (
             _is_broad(members) if model["loads_assets"] else share(members["marks"] & HARMS != 0) > 0.3
         )

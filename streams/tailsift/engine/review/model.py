@@ -7,7 +7,7 @@ import numpy as np
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.strata import most_hit, strata
+from tailsift.engine.review.strata import is_overhit, strata
 from tailsift.engine.review.views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
@@ -96,9 +96,11 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     # A new visit outweighs the k-th heaviest of n with chance k / (n + 1).
     allowed = (math.ceil if stakes.strength == 1 else math.floor)(stakes.allowance * (len(visits) + 1))
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
-    for part in strata(pick(model.people.views, starts)):
-        lowest = max(lowest, np.sort(in_order[part])[-1 - most_hit(part, stakes.limit, 1)] + 1)
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
+    for part in strata(pick(model.people.views, starts)):
+        if is_overhit(in_order >= worthwhile, part, stakes.limit):  # the rest of the sample may be fakes
+            heaviest = -np.sort(-in_order[part])
+            worthwhile = heaviest[int(stakes.limit * len(heaviest) / 2)] + 1
     # The members may be only its boldest part, so whatever is far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
     record["challenge_weight"] = min(worthwhile, beyond_people)

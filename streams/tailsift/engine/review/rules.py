@@ -11,7 +11,7 @@ from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.case import Case
 from tailsift.engine.review.conditions import BROWSERS_ONLY, Test, tests_for
 from tailsift.engine.review.model import Model, Stakes
-from tailsift.engine.review.strata import most_hit, strata
+from tailsift.engine.review.strata import is_overhit, strata
 from tailsift.engine.review.views import Floats, Mask, join, pick, share, visit_starts
 from tailsift.engine.senders import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.sites import OVERFLOW_NAME
@@ -55,8 +55,7 @@ def campaign_rules(case: Case, campaign: Campaign, model: Model, views: Records,
             covered = np.logical_and.reduce([pages, *(test.members for test in chosen)])
             hit = np.logical_and.reduce([reach, *(test.people for test in chosen)])
             met |= np.logical_or.reduceat(hit, starts)
-            # A threshold can be raised a little, but a rule is lost whole, so it gets more benefit of the doubt.
-            if any(np.count_nonzero(met & group) > most_hit(group, stakes.limit, 2.5) for group in groups):
+            if any(is_overhit(met, group, stakes.limit) for group in groups):
                 break
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
             match = [*itertools.chain(*parts), *_guards(case, chosen)]

@@ -15,6 +15,7 @@ from tailsift.engine.terms.layout import Slot
 _PERIODS = 8
 _LEAST_PART = 30  # visits
 _SURE = 0.7  # of the limit, since each part is only a sample
+_DEVIATIONS = 2.5
 _SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
 
 
@@ -24,7 +25,8 @@ def strata(firsts: Records) -> list[Mask]:
         return []
     times = firsts["time"] - firsts["time"].min()
     periods = (times * (_PERIODS / (times.max() + 1))).astype(np.intp)
-    parts = [periods == period for period in range(_PERIODS)]
+    # The first is left out: pages and browsers were still rare when its visits came, so it always looks odd.
+    parts = [periods == period for period in range(1, _PERIODS)]
     for slot in _SHARED:
         values = column(firsts, slot)
         keys, counts = distinct(values)
@@ -32,8 +34,8 @@ def strata(firsts: Records) -> list[Mask]:
     return [part for part in parts if np.count_nonzero(part) >= _LEAST_PART]
 
 
-def most_hit(part: Mask, limit: float, deviations: float) -> int:
-    """How many of its visits may be hit. A small part can exceed the usual half of the limit by chance."""
+def is_overhit(hit: Mask, part: Mask, limit: float) -> bool:
+    """Whether more of its visits are hit than chance explains, at the usual half of the limit."""
     size = int(np.count_nonzero(part))
     usual = limit * size / 2
-    return min(int(max(_SURE * limit * size, usual + deviations * math.sqrt(usual))), size - 1)
+    return int((hit & part).sum()) > max(_SURE * limit * size, usual + _DEVIATIONS * math.sqrt(usual))
