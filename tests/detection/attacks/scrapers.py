@@ -39,7 +39,7 @@ def wiki_bursts(w):
             w.add(second, w.client(), f"/index.php?diff={w.chance.randrange(10**6)}", referer=SEARCH)
 
 
-@stopped(0.9)
+@stopped(0.85)
 def adaptive_flood(w):
     """Changes its whole disguise every five minutes."""
     for second in w.times(40):

@@ -150,7 +150,8 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     before = usual.rate * _arrivals(usual.views, campaign, is_lively) / float(usual.views["weight"].sum() + 1)
     core = max(_core_share(pick(views, membership > 0.5), campaign), _LEAST_CORE)
     strength = min(addresses, 2 * max(arrivals - before, 0) / core) / rate
-    least = WEAK / 2 if campaign.peak_rate else WEAK  # so that one near the line is not dropped by chance
+    # Convictions cannot take over a fleet that loads assets, so it is not dropped for a dip in its strength.
+    least = WEAK / 2 if campaign.peak_rate and case.model(campaign)["loads_assets"] else WEAK
     if strength < least or (campaign.is_standing and single < (SWARM + 1) * rate):
         case.close(campaign)  # convictions deal with such campaigns, at no risk to people
         return False
