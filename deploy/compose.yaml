@@ -43,7 +43,7 @@ services:
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/readyz')"]
       interval: 10s
-      start_period: 90s
+      start_period: 180s
 
   # Sends the demo's day, once Prometheus has seen the worker idle.
   traffic:

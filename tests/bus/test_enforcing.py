@@ -105,8 +105,8 @@ def test_a_rotating_scraper_is_refused_visitors_are_not_and_the_rule_goes_away(d
         until(lambda: client.action(repeat) == "allow", "the rule to go", patience=30)
         assert "until" not in nginx.export.read_text()
 
-        def attacks():
-            latest = {each["id"]: each for each in deployment.values("incidents") if each["kind"] == "attack"}
+        def attacks():  # the short run ends while it is still small enough to be called a scan
+            latest = {each["id"]: each for each in deployment.values("incidents") if each["kind"] != "crowd"}
             return [each["state"] for each in latest.values()]
 
         until(lambda: attacks() == ["close"], "the one attack to close", patience=30)

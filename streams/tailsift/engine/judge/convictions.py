@@ -74,6 +74,8 @@ def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records,
     at.convicted, at.campaign, scratch.tally_places[segment] = segment, tally.campaign, place
     # A robot that goes by its own name is only ever challenged.
     is_known = client.harms >= FEW_HARMS if at.is_browser else not _is_declared(view)
+    # So is a browser that only reads, where the log has no assets by which a person could be cleared.
+    is_known &= at.has_assets or not at.is_browser or tally.marks >> knocks & 1 == 1
     is_certain = (is_address or tally.marks >> impostor & 1) and has_no_people and is_known
     return Action.BLOCK.value if is_certain and tally.stopped >= _STOPS_TO_BLOCK else Action.CHALLENGE.value
 

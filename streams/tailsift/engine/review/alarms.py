@@ -41,6 +41,9 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     case.spend(_COST)
     if inside.sum() < LEAST_VIEWS or case.settings.judge.harm == 0:
         return
+    # With neither assets nor a past to go by, a lasting crowd differs from a swarm only in doing no harm.
+    needs_harm = is_standing and not site.has_assets
+    inside &= (views["marks"] & HARMS != 0) | (not needs_harm)
     if not is_standing:
         counts = case.state.tallies.rows[scratch.tally_places[finding["segment"]]]["counts"][
             :, VIEWS
@@ -81,7 +84,8 @@ def on_alarm(case: Case, scratch: Scratch) -> None:
     ring["membership"][places[inside]], ring["campaign_serial"][places[inside]] = 0.9, campaign.serial
     if campaign.is_standing:  # it is all through the past, which must show what is usual without it
         past = site.unordered(Sample.PAST)
-        past["weight"][in_segment(past, segment) & (~past["followed"] | loads_assets)] = 0
+        is_swarm = in_segment(past, segment) & (~past["followed"] | loads_assets)
+        past["weight"][is_swarm & ~(needs_harm & (past["marks"] & HARMS == 0))] = 0
     if fit_campaign(case, campaign, rounds=2):
         case.record(campaign)["is_due"] = True
         is_ours = (ring["campaign_serial"] == campaign.serial) & (ring["membership"] > 0.5) & (not is_crowd)

@@ -152,7 +152,7 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
     strength = min(addresses, 2 * max(arrivals - before, 0) / core) / rate
     # Convictions cannot take over a fleet that loads assets, so it is not dropped for a dip in its strength.
     least = WEAK / 2 if campaign.peak_rate and case.model(campaign)["loads_assets"] else WEAK
-    if strength < least or (campaign.is_standing and single < (SWARM + 1) * rate):
+    if strength < least or (campaign.is_standing and single < 2 * SWARM * rate):
         case.close(campaign)  # convictions deal with such campaigns, at no risk to people
         return False
     _adopt(case, campaign, model, views, strength)
@@ -166,7 +166,8 @@ def _candidates(case: Case, campaign: Campaign, views: Records) -> tuple[Mask, F
     if not record["is_crowd"]:  # two attacks at once stay apart if their harms differ
         can_belong &= views["risks"] >> knocks & 1 == 1 if record["marks"] >> knocks & 1 else views["is_read"]
     if not (record["is_crowd"] or model["loads_assets"]):
-        can_belong &= ~views["followed"] & ((views["marks"] & HARMS != 0) | (is_ours & ~views["went_on"]))
+        may_stay = is_ours & ~views["went_on"] & (case.site.has_assets or not campaign.is_standing)
+        can_belong &= ~views["followed"] & ((views["marks"] & HARMS != 0) | may_stay)
     membership = views["membership"].astype(np.float64) * is_ours
     if campaign.is_standing and case.site.has_assets and not model["loads_assets"]:
         # There is no past to tell it from, so it is taken to be all that arrives as a swarm does.
@@ -206,7 +207,8 @@ def _adopt(case: Case, campaign: Campaign, model: Model, views: Records, address
     stakes = Stakes(min(harm * earned, max(harm - spent, 0)), harm, strength)
     installed["due_cleared"] = 1.5 * installed["cleared"] + 3
     install(model, campaign, installed, case.state.terms, stakes if acts else None)
-    if installed["loads_assets"] and not record["marks"] >> ONE_SOURCE & 1:
+    is_blind = campaign.is_standing and not case.site.has_assets
+    if is_blind or (installed["loads_assets"] and not record["marks"] >> ONE_SOURCE & 1):
         installed["block_weight"] = math.inf  # nothing would clear a person who was taken for it
 
     memory = max(_RATE_MEMBERS / model.rate, 10)

@@ -9,12 +9,11 @@ import math
 import numpy as np
 
 from tailsift.engine.layout import Records
-from tailsift.engine.review.views import Mask, column, distinct
+from tailsift.engine.review.views import Mask, column, distinct, share
 from tailsift.engine.terms.layout import Slot
 
 _PERIODS = 8
 _LEAST_PART = 30  # visits
-_SURE = 0.7  # of the limit, since each part is only a sample
 _DEVIATIONS = 2.5
 _SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
 
@@ -35,7 +34,6 @@ def strata(firsts: Records) -> list[Mask]:
 
 
 def is_overhit(hit: Mask, part: Mask, limit: float) -> bool:
-    """Whether more of its visits are hit than chance explains, at the usual half of the limit."""
-    size = int(np.count_nonzero(part))
-    usual = limit * size / 2
-    return int((hit & part).sum()) > max(_SURE * limit * size, usual + _DEVIATIONS * math.sqrt(usual))
+    """Whether more of its visits are hit than chance explains, at the sample's rate or half the limit."""
+    usual = max(limit / 2, share(hit)) * int(part.sum())
+    return int((hit & part).sum()) > usual + _DEVIATIONS * math.sqrt(usual)
