@@ -118,6 +118,15 @@ def busy_hour_without_assets_in_the_log(w):
 
 
 @spared
+def mail_with_a_few_links_on_a_site_without_assets(w):
+    """Each page takes a while to become hot, and until then its readers are dead ends from nowhere."""
+    pages = [w.any_page() for _ in range(16)]
+    for second in w.times(20):
+        w.add(second, w.client("user"), f"{w.chance.choice(pages).url}?utm_source=mail&mc_eid={w.token(10)}")
+    w.drop_assets()
+
+
+@spared
 def usual_robots_after_one_early_line(w):
     """A slow request is logged under its start, so that the site seems to have had a quiet past."""
     robots = [w.client("robot", user_agent=f"Archive{number % 30}Bot/1.0") for number in range(200)]

@@ -131,7 +131,7 @@ def fit_campaign(case: Case, campaign: Campaign, rounds: int) -> bool:
         people, usual = people_until(site, until, rate, views, walks), usual_traffic(site, campaign)
         model = fit(views, seconds, membership, can_belong, people, usual, rounds)
         membership = model.membership
-    if membership.sum() < LEAST_VIEWS:
+    if membership.sum() < LEAST_VIEWS or _may_be_readers(case, campaign, pick(views, membership > 0.5)):
         case.close(campaign)
         return False
 
@@ -183,8 +183,16 @@ def _are_strangers(views: Records) -> Mask:
     return is_dead_end & (repeats(column(views, Slot.IP)) == 1)  # type: ignore[no-any-return]
 
 
-def _is_broad(views: Records) -> bool:
-    return len(distinct(pages(views))[0]) > _BROAD * min(len(views), _VERIFIED[1])
+def _may_be_readers(case: Case, campaign: Campaign, members: Records) -> bool:
+    """Without assets in the log, people who follow a mail's few links look like a flood from nowhere."""
+    record, members = case.record(campaign), members[-_VERIFIED[1] :]
+    if case.site.has_assets or record["is_crowd"] or record["marks"] >> ONE_SOURCE & 1:
+        return False
+    return share(members["marks"] & HARMS & AUTOMATION != 0) < _LIVELY and not _is_broad(members, 2 * _BROAD)
+
+
+def _is_broad(views: Records, least: float = _BROAD) -> bool:
+    return len(distinct(pages(views))[0]) > least * min(len(views), _VERIFIED[1])
 
 
 def _arrivals(views: Records, campaign: Campaign, with_people: bool) -> float:
