@@ -77,7 +77,7 @@ class Summary:
                 yield "  Add --verdicts FILE to see which requests were flagged, and why."
             if not written.get("rules") and any(incident.rules for incident in incidents):
                 yield "  Add --rules FILE to get the rules' conditions."
-            yield "  If people were among them, lower the setting judge.harm and replay."
+            yield "  If people were among them, allow their addresses or lower judge.harm, and replay."
             yield "  A replay stops nothing. `tailsift worker` gives the same verdicts on live traffic."
 
 
