@@ -268,7 +268,7 @@ def _spend_trust(scratch: Scratch, facts: Record, succeeds: bool, is_again: bool
     if not at.is_browser:  # what it earns by finding what it asks for, it spends on failures
         client.trust = min(max(client.trust + (2 if succeeds else -1) * (client.views > 1), 0), FULL_TRUST)
         return
-    if at.is_document and at.has_assets and view.arrival == Arrival.NONE and at.is_hurried:
+    if at.is_document and view.arrival == Arrival.NONE and at.is_hurried:
         # No app hurries through the site's pages, so what looked like its calls were pages too.
         client.trust *= client.is_person or client.app_calls != _APP
         client.app_calls = _APP + 1
