@@ -2,7 +2,7 @@
 
 from tailsift.engine.judge.behaviours import risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
-from tailsift.engine.judge.convictions import action_for
+from tailsift.engine.judge.convictions import FEW_HARMS, action_for
 from tailsift.engine.judge.odds import belief, weigh_view
 from tailsift.engine.layout import CEILING, COUNTERS, ROBOT_POLICY, Action, Client, Scratch, State
 from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy, Sender
@@ -32,6 +32,7 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
     else:
         _judge_view(state, index, scratch, verdict)
         # A client stays stopped until it shows life, though only some of its requests give it away.
+        # One that has done little harm is let go when its incident closes, and so cannot open it again.
         is_free = (
             view.from_proxy
             or view.sender == Sender.ROBOT
@@ -39,6 +40,7 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
             or at.is_app
             or (at.is_trusted and not client.is_held)
             or view.client == Client.SAME_URL_AGAIN
+            or (client.harms < FEW_HARMS and not campaigns[client.campaign].is_open)
         )
         if is_member and client.action > verdict.action == Action.ALLOW and not is_free:
             verdict.action, verdict.score = (
