@@ -40,7 +40,7 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
             or at.is_app
             or (at.is_trusted and not client.is_held)
             or view.client == Client.SAME_URL_AGAIN
-            or (client.harms < FEW_HARMS and not campaigns[client.campaign].is_open)
+            or (client.harms < FEW_HARMS and not (client.is_held or campaigns[client.campaign].is_open))
         )
         if is_member and client.action > verdict.action == Action.ALLOW and not is_free:
             verdict.action, verdict.score = (
