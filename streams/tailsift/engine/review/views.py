@@ -144,11 +144,6 @@ class SiteViews:
             self.rings[sample, taken % SAMPLE_SIZE]["time"] if taken > SAMPLE_SIZE else self.record["born"]
         )
 
-    def since(self, sample: int, time: float) -> tuple[Records, NDArray[np.intp]]:
-        """The views from that time on, and their places."""
-        places = self.places(sample, time)
-        return pick(self.rings[int(sample)], places), places
-
     def seconds_since(self, sample: int, time: float) -> float:
         """That a sample covers. Time in which the site was not watched does not count."""
         watched = float(self.record["seconds"][IN_FULL, DAYS])
