@@ -13,13 +13,14 @@ from tests.conftest import ROOT
 PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
-    {"__init__", "columns", "errors", "heap", "records"},
+    {"__init__", "columns", "errors", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
     {"stats"},
     {"engine"},
     {"formats", "demo"},
     {"edge", "search"},
     {"web"},
+    {"service"},
     {"bus"},
     {"cli"},
     {"__main__"},

@@ -14,8 +14,8 @@ from urllib.parse import urlencode
 import msgspec
 import pytest
 
-from tailsift.bus.operations.alerts import Attacks
 from tailsift.records import Incident
+from tailsift.service.attacks import Attacks
 from tests.broker import HOST, free_ports
 from tests.bus.deployment import get, until
 from tests.conftest import ROOT

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tailsift.bus.operations.memory import check_memory
+from tailsift.bus.memory import check_memory
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings, load_settings
 

@@ -6,11 +6,11 @@ import logging
 import pytest
 from prometheus_client import REGISTRY
 
-from tailsift.bus import log
-from tailsift.bus.operations.alerts import Attacks
-from tailsift.bus.operations.receivers import Webhook
-from tailsift.cli.alerting import Alerts, IncidentLog
-from tailsift.edge.watching import still_open
+from tailsift.service import log
+from tailsift.service.attacks import Attacks
+from tailsift.service.receivers import Webhook
+from tailsift.service.watch.alerting import Alerts, IncidentLog
+from tailsift.service.watch.watcher import still_open
 from tailsift.settings.worker import AlertSettings
 from tests.incidents import record
 

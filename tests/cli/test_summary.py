@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tailsift.cli.summary import Summary
-from tailsift.cli.terminal import share
 from tailsift.formats import read_logs
 from tailsift.records import Incident, IncidentTerm
+from tailsift.wording import share
 from tests.formats.samples import DEFAULTS, event, line
 
 START = datetime(2024, 3, 1, 12, tzinfo=UTC)

@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from tailsift.edge.watching import Watcher
 from tailsift.engine import Engine, layout, saving
 from tailsift.engine.saving import layouts
 from tailsift.errors import TailsiftError
 from tailsift.formats.files.cursors import digest
+from tailsift.service.watch.watcher import Watcher
 from tests.engine import version_1
 from tests.engine.driving import attacked, frame, records, run, settings, share_stopped
 

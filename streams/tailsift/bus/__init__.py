@@ -4,13 +4,8 @@ shipping, worker, history, warming   what the commands run; import each on its o
 app, driver                          the Faust app, and what makes it deliver whole fetches
 scoring, lanes, checkpoints          a worker's partitions, one partition's engine, and how that is saved
 merge/                               brings each site's requests together, where the topic has them apart
-operations/                          metrics, health, logs and alerts
+alerts, memory                       follows the incidents topic; holds a worker to its memory limit
 rules, endpoints                     the rules topic as a source, and the worker's check and decisions API
 polling, fetches, publisher, results  reading and writing
 clients, admin, topics               connections and administration
 """
-
-import logging
-
-# Not `__name__`: Faust logs its own chatter under the module that subclasses it.
-log = logging.getLogger("tailsift.worker")

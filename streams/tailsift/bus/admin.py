@@ -9,9 +9,9 @@ from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 from kafka.structs import OffsetAndMetadata
 
-from tailsift.bus import log
 from tailsift.bus.clients import client_options
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
 
 Answer = TypeVar("Answer")

@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 import msgspec
 from aiokafka import TopicPartition
 
-from tailsift.bus import log
 from tailsift.bus.admin import Admin
 from tailsift.bus.lanes import Position
 from tailsift.bus.polling import open_poller
@@ -25,6 +24,7 @@ from tailsift.bus.publisher import Publisher
 from tailsift.bus.topics import Topic
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings import Settings
 
 FORMAT = 1

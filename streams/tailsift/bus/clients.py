@@ -2,11 +2,10 @@
 
 import asyncio
 import ssl
-from pathlib import Path
 from typing import Any
 
 from tailsift.errors import TailsiftError
-from tailsift.settings.kafka import KafkaSettings
+from tailsift.settings.kafka import KafkaSettings, password_of
 
 
 def client_options(kafka: KafkaSettings) -> dict[str, Any]:
@@ -22,17 +21,6 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
         options["sasl_plain_username"] = kafka.username
         options["sasl_plain_password"] = password_of(kafka)
     return options
-
-
-def password_of(kafka: KafkaSettings) -> str:
-    if not kafka.password_file:
-        return kafka.password
-    try:
-        return Path(kafka.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise TailsiftError(f"cannot read kafka.password_file: {error.strerror}") from None
-    except ValueError:
-        raise TailsiftError("kafka.password_file is not in UTF-8") from None
 
 
 async def stop_client(client: Any) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from tailsift.bus.context import Context
-from tailsift.bus.operations.memory import spare_bytes
+from tailsift.bus.memory import spare_bytes
 from tailsift.bus.scoring import Scorer
 from tailsift.web.console import Host
 from tailsift.web.server import serve_console

@@ -8,10 +8,10 @@ from typing import TypeVar
 from tailsift.bus.admin import Admin
 from tailsift.bus.checkpoints import CheckpointStore
 from tailsift.bus.merge.ledger import Ledger
-from tailsift.bus.operations.health import Health
 from tailsift.bus.publisher import Publisher
 from tailsift.bus.results import Results
 from tailsift.bus.topics import Topic
+from tailsift.service.health import Health
 from tailsift.settings import Settings
 
 Answer = TypeVar("Answer")

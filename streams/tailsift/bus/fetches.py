@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailsift.formats.spans import Integers, Spans
+from tailsift.service import log, metrics
 
 _OFFSET, _KEY, _VALUE, _STAMP = map(attrgetter, ("offset", "key", "value", "timestamp"))
 _STEP = 256  # records, which are all dealt with while they are in the processor's cache
@@ -112,3 +113,15 @@ class _Columns:
         edges = np.concatenate(self._sizes).cumsum()
         lines = Spans(np.frombuffer(b"".join(self._values) or b"\0", np.uint8), edges[:-1], edges[1:])
         return Part(partition, start, end, np.concatenate(self._offsets), self._keys, self._stamps, lines)
+
+
+def note_losses(fetch: Fetch) -> None:
+    if fetch.lost:
+        metrics.LOST.inc(fetch.lost)
+        offsets = fetch.start, fetch.start + fetch.lost - 1
+        log.error(
+            "partition %d of %s: Kafka deleted offsets %d to %d unread",
+            fetch.partition,
+            fetch.topic,
+            *offsets,
+        )

@@ -15,10 +15,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import IllegalStateError, KafkaError
 
-from tailsift.bus import log
 from tailsift.bus.clients import client_options, stop_client
 from tailsift.bus.fetches import Fetch
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
 
 CONSUMER_OPTIONS = {

@@ -11,10 +11,10 @@ import polars as pl
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
-from tailsift.bus import log
 from tailsift.bus.clients import client_options, stop_client
 from tailsift.bus.topics import Topic
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
 
 Fields = Sequence[bytes | None]

@@ -4,14 +4,13 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from tailsift.bus import log
 from tailsift.bus.checkpoints import Manifest
 from tailsift.bus.context import Context
 from tailsift.bus.lanes import Lane, Position
 from tailsift.bus.merge.ledger import Entry
-from tailsift.bus.operations import metrics
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
+from tailsift.service import log, metrics
 
 _INPUT_PER_BYTE_SAVED = 15  # so that checkpoints add less than a tenth to the broker's traffic
 _LONGEST_WAIT = 30  # times kafka.checkpoint_seconds

@@ -12,16 +12,15 @@ from contextlib import asynccontextmanager
 
 from aiokafka import TopicPartition
 
-from tailsift.bus import log
 from tailsift.bus.checkpoints import Table
 from tailsift.bus.context import Context
 from tailsift.bus.driver import Offsets
-from tailsift.bus.fetches import Fetch, Part
+from tailsift.bus.fetches import Fetch, Part, note_losses
 from tailsift.bus.lanes import Lane
-from tailsift.bus.operations import metrics
 from tailsift.bus.restoring import Bearings, Held, orient, restore
 from tailsift.engine import saving
 from tailsift.errors import TailsiftError
+from tailsift.service import log, metrics
 
 _BLOCK_BYTES = 1 << 19  # of the merged topic at once; they unpack to several times that
 _SNAPSHOT_BYTES = 16 << 20  # with more than this copied, a lane waits for the copies to be written
@@ -96,7 +95,7 @@ class Scorer:
             if part.stamps:
                 is_last = fetch.is_last and part.end == fetch.end
                 metrics.note_delay("score", fetch.partition, None if is_last else part.stamps[-1])
-        metrics.note_losses(fetch)
+        note_losses(fetch)
 
     async def adopt(self) -> None:
         """Start the assigned lanes that are not running."""

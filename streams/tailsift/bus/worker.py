@@ -7,17 +7,15 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from tailsift.bus.alerts import notify
 from tailsift.bus.app import build_app
 from tailsift.bus.console import open_console
 from tailsift.bus.context import Context
 from tailsift.bus.driver import FetchApp
 from tailsift.bus.endpoints import edge_jobs
+from tailsift.bus.memory import check_memory
 from tailsift.bus.merge.merger import merge
 from tailsift.bus.merge.watch import Watch
-from tailsift.bus.operations.alerts import notify
-from tailsift.bus.operations.health import Health, serve
-from tailsift.bus.operations.memory import check_memory
-from tailsift.bus.operations.receivers import Receiver, receivers_of
 from tailsift.bus.publisher import open_publisher
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.topics import Topic, ensure_topics
@@ -27,6 +25,8 @@ from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
 from tailsift.heap import start_again, trim_heap
 from tailsift.kernels.compiler import on_first_compile
+from tailsift.service.health import Health, serve
+from tailsift.service.receivers import Receiver, receivers_of
 from tailsift.settings import Settings
 
 Job = Coroutine[Any, Any, object]

@@ -18,12 +18,12 @@ from tailsift.cli.parse import parse
 from tailsift.cli.replay import replay
 from tailsift.cli.robots import robots
 from tailsift.cli.ship import ship
-from tailsift.cli.terminal import printable
 from tailsift.cli.warm import warm
 from tailsift.cli.watch import watch
 from tailsift.cli.worker import worker
 from tailsift.errors import TailsiftError
 from tailsift.heap import reuse_batch_memory
+from tailsift.wording import printable
 
 
 class _Commands(click.Group):

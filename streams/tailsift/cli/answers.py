@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Iterator
 
-from tailsift.cli.terminal import counted, printable, share
 from tailsift.search.query import quoted
 from tailsift.search.traffic import messages
 from tailsift.search.traffic.messages import Answer, Group, Profile, Reading, Request, Timeline
 from tailsift.search.traffic.wording import duration
+from tailsift.wording import counted, printable, share
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_BARS = 60

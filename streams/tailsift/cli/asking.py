@@ -8,10 +8,10 @@ import msgspec
 import polars as pl
 
 from tailsift.cli.answers import notes_on, text_of
-from tailsift.cli.reading import Reading
-from tailsift.cli.terminal import printable, progress
+from tailsift.cli.terminal import progress
 from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
+from tailsift.formats.diagnostics import Reading
 from tailsift.search.query import QueryError, clauses_in, parse_query
 from tailsift.search.traffic.answering import answer
 from tailsift.search.traffic.fields import VERDICT_FIELDS, Traffic
@@ -20,6 +20,7 @@ from tailsift.search.traffic.sources import read_source
 from tailsift.search.traffic.table import merge
 from tailsift.settings import Settings
 from tailsift.web.client import ask_worker
+from tailsift.wording import printable
 
 _CONTEXT = 60  # characters of a query, either side of a fault
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tailsift.cli.options import with_settings
-from tailsift.cli.terminal import printable, share
 from tailsift.errors import TailsiftError
+from tailsift.wording import printable, share
 
 if TYPE_CHECKING:
     from tailsift.settings import Settings

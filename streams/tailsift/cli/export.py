@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tailsift.cli.options import Command, moment, with_settings
-from tailsift.cli.terminal import counted, printable
+from tailsift.wording import counted, printable
 
 if TYPE_CHECKING:
     from tailsift.edge.rulebook import Rulebook, Source

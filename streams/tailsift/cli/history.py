@@ -45,9 +45,9 @@ def history(
     from msgspec.structs import replace
 
     from tailsift.bus.history import score_history
-    from tailsift.cli.outputs import STANDARD_OUTPUT, open_outputs, write
     from tailsift.cli.summary import Summary
     from tailsift.formats import Parsed, reject_lines
+    from tailsift.formats.files.outputs import STANDARD_OUTPUT, open_outputs, write
 
     summary, as_lines = Summary(settings), msgspec.json.Encoder().encode_lines
 

@@ -22,9 +22,9 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
 
     FILE is as for replay. Lines that cannot be read are reported on standard error.
     """
-    from tailsift.cli.outputs import open_outputs, write
-    from tailsift.cli.reading import Reading
     from tailsift.formats import read_logs, reject_lines, request_lines
+    from tailsift.formats.diagnostics import Reading
+    from tailsift.formats.files.outputs import open_outputs, write
 
     reading = Reading(settings)
     try:

@@ -8,12 +8,12 @@ import click
 import msgspec
 import polars as pl
 
-from tailsift.cli.outputs import STANDARD_OUTPUT, open_outputs, write
 from tailsift.cli.summary import Summary
 from tailsift.cli.terminal import progress
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import Parsed, read_logs, reject_lines
+from tailsift.formats.files.outputs import STANDARD_OUTPUT, open_outputs, write
 from tailsift.records import Incident
 from tailsift.settings import Settings
 

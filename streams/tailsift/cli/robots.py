@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tailsift.cli.options import with_settings
-from tailsift.cli.terminal import counted
+from tailsift.wording import counted
 
 if TYPE_CHECKING:
     from tailsift.settings import Settings
@@ -83,7 +83,7 @@ def refresh(
     They go to FILE, by default the setting robots.ranges_file, which replay and the worker read when they
     start. If any list is refused, FILE stays as it was. --google and --bing may be repeated.
     """
-    from tailsift.cli.published_ranges import check_replaceable, fetch_ranges, write_ranges
+    from tailsift.service.crawler_ranges import check_replaceable, fetch_ranges, write_ranges
     from tailsift.settings import Settings
 
     in_use = Path(settings.robots.ranges_file) if settings.robots.ranges_file else None

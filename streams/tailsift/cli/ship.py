@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tailsift.cli.options import Command, log_files, with_log_options, with_settings
-from tailsift.cli.terminal import counted, printable, progress, until_told_to_stop
+from tailsift.cli.terminal import progress
+from tailsift.service.signals import until_told_to_stop
+from tailsift.wording import counted, printable
 
 if TYPE_CHECKING:
     from tailsift.formats import Parsed
@@ -53,8 +55,8 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
         raise click.UsageError("--state is where --follow notes its place, so it needs --follow")
 
     from tailsift.bus import shipping
-    from tailsift.cli.reading import Reading
     from tailsift.formats import read_logs
+    from tailsift.formats.diagnostics import Reading
 
     reading, kafka = Reading(settings), settings.kafka
 

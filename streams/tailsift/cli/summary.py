@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from tailsift.cli.reading import Reading
-from tailsift.cli.terminal import counted, printable, share
+from tailsift.formats.diagnostics import Reading
 from tailsift.records import Incident
 from tailsift.settings import Settings
+from tailsift.wording import counted, printable, share
 
 _INCIDENTS_SHOWN, _SCANS_SHOWN = 8, 3
 _KINDS = ("attack", "scan", "crowd")

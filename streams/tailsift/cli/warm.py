@@ -7,8 +7,9 @@ import click
 
 from tailsift.cli.options import log_files, with_settings
 from tailsift.cli.ship import with_broker
-from tailsift.cli.terminal import counted, progress
+from tailsift.cli.terminal import progress
 from tailsift.errors import TailsiftError
+from tailsift.wording import counted
 
 if TYPE_CHECKING:
     from tailsift.formats import Parsed
@@ -26,8 +27,8 @@ def warm(files: tuple[str, ...], settings: "Settings") -> None:
     verdict, incident or rule.
     """
     from tailsift.bus import warming
-    from tailsift.cli.reading import Reading
     from tailsift.formats import read_logs
+    from tailsift.formats.diagnostics import Reading
 
     reading = Reading(settings)
 

@@ -55,7 +55,7 @@ def watch(
     if wanted["rules"] in ("-", "/dev/stdout"):
         raise click.UsageError("--rules is a file that is replaced, so it cannot be standard output")
 
-    from tailsift.cli.watching import watch_logs
+    from tailsift.service.watch.daemon import watch_logs
 
     with progress((), bar=False):
         watch_logs(files, settings, wanted, state, save_seconds)

@@ -27,10 +27,10 @@ def worker(settings: "Settings") -> None:
 
     share_one_heap()
 
-    from tailsift.bus import log
-    from tailsift.bus.operations.logs import log_to_standard_error
     from tailsift.bus.worker import run_worker
     from tailsift.kernels.compiler import on_first_compile
+    from tailsift.service import log
+    from tailsift.service.logs import log_to_standard_error
 
     def fail(cause: str) -> NoReturn:
         log.critical("%s", cause)

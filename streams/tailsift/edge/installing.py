@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tailsift.edge.exports.common import SIGNATURE, Export
-from tailsift.edge.files import replace_file
 from tailsift.edge.rulebook import Source, Warn
 from tailsift.errors import TailsiftError
+from tailsift.files import replace_file
 from tailsift.records import Rule
 
 _LOOK_SECONDS = 0.2

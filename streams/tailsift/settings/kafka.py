@@ -1,10 +1,12 @@
 """Settings of the commands that talk to Kafka. docs/kafka.md describes each."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from tailsift.errors import TailsiftError
 from tailsift.settings.section import Section
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
@@ -95,3 +97,14 @@ class KafkaSettings(Section, frozen=True):
     @property
     def topics(self) -> list[str]:
         return [self.requests_topic, *self.output_topics, *self.own_topics]
+
+
+def password_of(kafka: KafkaSettings) -> str:
+    if not kafka.password_file:
+        return kafka.password
+    try:
+        return Path(kafka.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        raise TailsiftError(f"cannot read kafka.password_file: {error.strerror}") from None
+    except ValueError:
+        raise TailsiftError("kafka.password_file is not in UTF-8") from None

@@ -4,15 +4,15 @@ import asyncio
 import time
 from itertools import zip_longest
 
-from tailsift.bus import log
 from tailsift.bus.context import Context
+from tailsift.bus.fetches import note_losses
 from tailsift.bus.merge.blocks import to_blocks
 from tailsift.bus.merge.feed import Feed
 from tailsift.bus.merge.homes import by_home
 from tailsift.bus.merge.ledger import Entry
-from tailsift.bus.operations import metrics
 from tailsift.bus.polling import open_poller
 from tailsift.formats import Reject
+from tailsift.service import log, metrics
 
 _NOTE_SECONDS = 1
 _RENEW_SECONDS = 600  # Kafka forgets offsets that nobody commits
@@ -33,7 +33,7 @@ async def merge(context: Context, partitions: int) -> None:
             context.health.beat("merger")
             while True:
                 for fetch in await feed.fetch():
-                    metrics.note_losses(fetch)
+                    note_losses(fetch)
                 blocks, rejects = await context.compute(lambda: _next_blocks(context, feed))
                 await _send(context, blocks, rejects)
                 if blocks or poller.is_heard:

@@ -2,12 +2,12 @@
 
 import itertools
 
-from tailsift.bus import log
 from tailsift.bus.context import Context
 from tailsift.bus.merge.ledger import Entry
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.topics import find_topic
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 
 _LOOKS_PER_DESCRIPTION = 10
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tailsift.errors import TailsiftError
-from tailsift.formats import files_in, is_log
+from tailsift.formats.files.logs import files_in, is_log
 from tailsift.settings import Settings
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")

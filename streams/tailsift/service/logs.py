@@ -7,10 +7,10 @@ import sys
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from tailsift.bus import log
-from tailsift.bus.clients import password_of
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings import Settings
+from tailsift.settings.kafka import password_of
 
 _REPEAT_SECONDS = 10
 

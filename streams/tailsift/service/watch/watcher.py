@@ -15,10 +15,10 @@ from typing import TypeVar
 
 import msgspec
 
-from tailsift.edge.files import replace_file
 from tailsift.edge.rulebook import Rulebook
 from tailsift.engine import Engine, Outcome, saving
 from tailsift.errors import TailsiftError
+from tailsift.files import replace_file
 from tailsift.formats import Parsed, follow_logs
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings

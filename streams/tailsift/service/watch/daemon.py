@@ -13,25 +13,24 @@ from typing import BinaryIO, cast
 import msgspec
 import platformdirs
 
-from tailsift.bus import log
-from tailsift.bus.operations import metrics
-from tailsift.bus.operations.health import Health
-from tailsift.bus.operations.health import serve as serve_health
-from tailsift.bus.operations.logs import log_to_standard_error
-from tailsift.cli.alerting import Alerts, IncidentLog
-from tailsift.cli.outputs import open_outputs, write
-from tailsift.cli.reading import Reading
-from tailsift.cli.terminal import until_told_to_stop
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.desk import Desk, warm_up
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.wire import serve_checks
 from tailsift.edge.decisions import Decisions
-from tailsift.edge.files import replace_file
 from tailsift.edge.serving import Job, in_background, serve
-from tailsift.edge.watching import Watcher
 from tailsift.engine import Outcome
+from tailsift.files import replace_file
 from tailsift.formats import Parsed, reject_lines
+from tailsift.formats.diagnostics import Reading
+from tailsift.formats.files.outputs import open_outputs, write
+from tailsift.service import log, metrics
+from tailsift.service.health import Health
+from tailsift.service.health import serve as serve_health
+from tailsift.service.logs import log_to_standard_error
+from tailsift.service.signals import until_told_to_stop
+from tailsift.service.watch.alerting import Alerts, IncidentLog
+from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
 from tailsift.web.console import Host
 from tailsift.web.server import serve_console

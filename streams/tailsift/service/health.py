@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from tailsift.bus.operations import metrics
 from tailsift.errors import TailsiftError
+from tailsift.service import metrics
 
 _READY_SECONDS = 10
 

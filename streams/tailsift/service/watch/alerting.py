@@ -5,11 +5,11 @@ import queue
 import time
 from collections.abc import Iterable
 
-from tailsift.bus import log
-from tailsift.bus.operations.alerts import Attacks
-from tailsift.bus.operations.receivers import Receiver, receivers_of
 from tailsift.edge.serving import Job
 from tailsift.records import Incident
+from tailsift.service import log
+from tailsift.service.attacks import Attacks
+from tailsift.service.receivers import Receiver, receivers_of
 from tailsift.settings.worker import AlertSettings
 
 _REMIND_SECONDS = 60

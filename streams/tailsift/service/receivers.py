@@ -9,9 +9,8 @@ from typing import ClassVar
 import aiohttp
 import msgspec
 
-from tailsift.bus import log
-from tailsift.bus.operations import metrics
 from tailsift.records import Incident
+from tailsift.service import log, metrics
 from tailsift.settings.worker import AlertSettings
 
 _LEASE = timedelta(minutes=10)  # Alertmanager ends an alert that is not sent again within this

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tailsift.cli.terminal import counted, printable, share
 from tailsift.columns import times_of
 from tailsift.formats import Parsed, Reject, count_owners
 from tailsift.settings import Settings
 from tailsift.settings.proxies import PROXY_NETWORKS
+from tailsift.wording import counted, printable, share
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REJECTS_SHOWN = 5

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from prometheus_client import Counter, Gauge, Summary, disable_created_metrics
 
-from tailsift.bus import log
-from tailsift.bus.fetches import Fetch
 from tailsift.engine import Engine, Outcome, saving
 from tailsift.formats import Reject
+from tailsift.service import log
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -56,18 +55,6 @@ def count_rejects(rejects: Sequence[Reject], topic: str) -> None:
     if rejects and time.monotonic() >= _quiet_until.get(topic, 0):
         _quiet_until[topic] = time.monotonic() + _WARNING_SECONDS
         log.warning("unreadable records are going to %s; the first, because %s", topic, rejects[0].cause)
-
-
-def note_losses(fetch: Fetch) -> None:
-    if fetch.lost:
-        LOST.inc(fetch.lost)
-        offsets = fetch.start, fetch.start + fetch.lost - 1
-        log.error(
-            "partition %d of %s: Kafka deleted offsets %d to %d unread",
-            fetch.partition,
-            fetch.topic,
-            *offsets,
-        )
 
 
 def note_delay(stage: str, partition: int, stamp_ms: int | None) -> None:

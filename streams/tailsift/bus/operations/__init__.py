@@ -1,1 +1,0 @@
-"""What an operator sees of a worker: metrics, health, logs and alerts."""

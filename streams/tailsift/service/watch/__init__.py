@@ -1,0 +1,1 @@
+"""`tailsift watch`: the engine on live log files, for a site with no Kafka."""

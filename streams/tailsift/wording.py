@@ -1,0 +1,18 @@
+"""Numbers and log text as they are shown to a person."""
+
+
+def printable(text: str) -> str:
+    """Spell out whatever could move the cursor, break the line or reorder the text around it."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def share(part: float, whole: float = 1) -> str:
+    """A percentage that says 0% and 100% only when they are exact."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    percent = 100 * part / whole
+    return "<0.1%" if percent < 0.1 else ">99.9%" if percent > 99.9 else f"{percent:.1f}%"
