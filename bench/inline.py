@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from tailsift.edge.checking.asks import FIELDS, Ask, Site
-from tailsift.edge.checking.desk import Desk
+from tailsift.edge.checking.local_checker import LocalChecker
+from tailsift.edge.checking.messages import FIELDS, CheckRequest, Site
 from tailsift.engine import Engine, shard_of
 from tailsift.formats import read_logs
 from tailsift.settings import Settings
@@ -41,13 +41,13 @@ def main() -> None:
 
     engine = Engine(settings)
     site = Site(requests["site"][0], int(shard_of(requests["site"][:1], settings.state.shards)[0]))
-    desk, checked = Desk(settings, lambda _: engine, None), np.full(len(requests), "allow", "U16")
+    local, checked = LocalChecker(settings, lambda _: engine, None), np.full(len(requests), "allow", "U16")
     engine.process(requests[: cuts[0]])
     for start, end in pairwise(np.unique(cuts).tolist()):
         some = requests[start:end]
         rows = some.drop(given.without).iter_rows(named=True)
-        asks = [Ask([str(row.get(field) or "").encode() for field in FIELDS], site) for row in rows]
-        checked[start:end] = [ruling.result for ruling in desk.rule(asks, float(seconds[start]))]
+        asks = [CheckRequest([str(row.get(field) or "").encode() for field in FIELDS], site) for row in rows]
+        checked[start:end] = [ruling.result for ruling in local.judge(asks, float(seconds[start]))]
         statuses = [
             STATUSES.get(action, status) if label == "attack" else status
             for action, label, status in zip(

@@ -1,9 +1,52 @@
-"""Incidents and rules, as the engine publishes them. `schemas/` describes their JSON."""
+"""Verdicts, incidents and rules, as the engine publishes them. `schemas/` describes their JSON."""
 
 from datetime import datetime
 from typing import Literal
 
 import msgspec
+
+Action = Literal["allow", "challenge", "block"]
+
+
+class TermScore(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One term of a request, with its counts and scores. Only a verdict's `terms` have the daily counts."""
+
+    term: str
+    tf: int
+    df: int
+    streak: int
+    tfidf: float
+    expected: float
+    tail: float
+    intensity: float
+    weight: float
+    day_tf: int | None = None
+    day_df: int | None = None
+    day_streak: int | None = None
+
+
+class Verdict(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What tailsift makes of one request. The schema says when each optional field is present."""
+
+    id: str
+    time: datetime
+    site: str
+    ip: str
+    action: Action
+    score: float
+    tail: float
+    tfidf: float
+    file: str | None = None
+    line: int | None = None
+    method: str | None = None
+    url: str | None = None
+    user_agent: str | None = None
+    robot: str | None = None
+    intended: Literal["challenge", "block"] | None = None
+    incident: str | None = None
+    reasons: list[TermScore] = []
+    signs: dict[str, float] = {}
+    terms: list[TermScore] = []
 
 
 class Condition(msgspec.Struct, frozen=True):

@@ -12,9 +12,9 @@ from collections import Counter
 
 import pytest
 
-from tailsift.edge.checking.asks import FIELDS, Ask, Site
 from tailsift.edge.checking.batches import Batches
-from tailsift.edge.checking.desk import Desk
+from tailsift.edge.checking.local_checker import LocalChecker
+from tailsift.edge.checking.messages import FIELDS, CheckRequest, Site
 from tailsift.engine import Engine, shard_of
 from tailsift.engine.terms.paths import ASSET_EXTENSIONS
 from tailsift.formats import parse_records
@@ -29,9 +29,9 @@ def ruled(chosen, history, requests):
     engine = Engine(chosen)
     engine.process(columns := frame(history))
     site = Site(columns["site"][0], int(shard_of(columns["site"][:1], chosen.state.shards)[0]))
-    asks = [Ask([(each.get(field) or "").encode() for field in FIELDS], site) for each in requests]
+    asks = [CheckRequest([(each.get(field) or "").encode() for field in FIELDS], site) for each in requests]
     before = engine.to_bytes()
-    rulings = Desk(chosen, lambda _: engine, None).rule(asks, NOW / 1000)
+    rulings = LocalChecker(chosen, lambda _: engine, None).judge(asks, NOW / 1000)
     assert engine.to_bytes() == before
     return engine, [ruling.result for ruling in rulings]
 

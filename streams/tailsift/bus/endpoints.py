@@ -17,11 +17,11 @@ from tailsift.bus.merge.homes import homes_of
 from tailsift.bus.rules import RulesTopic
 from tailsift.bus.scoring import Scorer
 from tailsift.edge import log
-from tailsift.edge.checking.asks import Ask, Then, columns_of
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.checker import Checker
-from tailsift.edge.checking.desk import Desk
 from tailsift.edge.checking.endpoints import check_routes
+from tailsift.edge.checking.local_checker import LocalChecker
+from tailsift.edge.checking.messages import CheckRequest, OnAnswer, columns_of
 from tailsift.edge.checking.peers import Peers, peer_routes
 from tailsift.edge.checking.wire import serve_checks
 from tailsift.edge.decisions import Decisions
@@ -48,11 +48,11 @@ class _Router:
         self._context, self._scorer, self._peers = context, scorer, peers
         self._owners: dict[int, str] = {}
         # The one thread that counts also checks, so the two never meet.
-        self.desk = Desk(context.settings, self._engine_of, context.compute)
+        self.local = LocalChecker(context.settings, self._engine_of, context.compute)
         seconds = context.settings.edge.check_ms / 1000
-        self._splitting = Batches[Ask, int](self._lanes_by_client, seconds, if_late=-1, if_failed=-1)
+        self._splitting = Batches[CheckRequest, int](self._lanes_by_client, seconds, if_late=-1, if_failed=-1)
 
-    def ask(self, ask: Ask, then: Then) -> None:
+    def ask(self, ask: CheckRequest, then: OnAnswer) -> None:
         if ask.site.name in self._context.settings.kafka.split_sites:
             self._splitting.ask(ask, partial(self._to_owner, ask, then))
         else:
@@ -75,17 +75,17 @@ class _Router:
         finally:
             threading.Thread(target=admin.close, daemon=True).start()
 
-    def _to_owner(self, ask: Ask, then: Then, lane: int) -> None:
+    def _to_owner(self, ask: CheckRequest, then: OnAnswer, lane: int) -> None:
         if self._scorer.lane(lane) is None and (owner := self._owners.get(lane)):
-            self._peers.ask(owner, Ask(ask.values, ask.site, lane), then)
+            self._peers.ask(owner, CheckRequest(ask.values, ask.site, lane), then)
         else:
-            self.desk.ask(Ask(ask.values, ask.site, lane), then)
+            self.local.ask(CheckRequest(ask.values, ask.site, lane), then)
 
     def _engine_of(self, number: int) -> Engine | None:
         lane = self._scorer.lane(number)
         return lane.engine if lane else None
 
-    async def _lanes_by_client(self, asks: list[Ask]) -> list[int]:
+    async def _lanes_by_client(self, asks: list[CheckRequest]) -> list[int]:
         settings = self._context.settings
         clients = clients_of(columns_of([ask.values for ask in asks]), settings)
         return [int(lane) for lane in homes_of(clients, settings, self._context.lanes)]
@@ -97,7 +97,7 @@ async def _check(context: Context, scorer: Scorer, address: tuple[str, int]) -> 
     host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     async with aiohttp.ClientSession() as session:
         router = _Router(context, scorer, Peers(settings, session))
-        routes = check_routes(Checker(settings, router.ask), settings) | peer_routes(router.desk)
+        routes = check_routes(Checker(settings, router.ask), settings) | peer_routes(router.local)
         await asyncio.gather(serve_checks(address, routes), router.keep_directory(f"{host}:{port}"))
 
 

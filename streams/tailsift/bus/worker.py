@@ -19,7 +19,7 @@ from tailsift.bus.merge.watch import Watch
 from tailsift.bus.publisher import open_publisher
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.topics import Topic, ensure_topics
-from tailsift.edge.checking.desk import warm_up
+from tailsift.edge.checking.local_checker import warm_up
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records

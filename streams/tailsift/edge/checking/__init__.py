@@ -2,11 +2,11 @@
 
 Whatever goes wrong, or takes too long, the answer is to serve the request.
 
-endpoints   what nginx, Caddy and Traefik ask, and are answered
-wire        just enough of an HTTP server for those
-checker     finds a request's site, and the desk that has that site's state
-desk        judges by the state in this process
-peers       asks another worker's desk
-batches     gathers the requests that wait, since a call to the engine costs the same for one as for fifty
-asks        what passes between those
+endpoints       the routes that nginx, Caddy, Traefik and the middleware call
+wire            just enough of an HTTP server for those
+checker         finds a request's site, and passes the check to the process that has that site's state
+local_checker   judges by the state in this process
+peers           forwards a check to another worker
+batches         gathers waiting checks, since a call to the engine costs the same for one as for fifty
+messages        a check's request and answer
 """

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from tailsift.edge.checking.asks import Ask, Ruling, Site, Then
 from tailsift.edge.checking.batches import Batches
-from tailsift.edge.checking.desk import LATE, UNKNOWN_SITE
+from tailsift.edge.checking.local_checker import LATE, UNKNOWN_SITE
+from tailsift.edge.checking.messages import CheckAnswer, CheckRequest, OnAnswer, Site
 from tailsift.engine import shard_of
 from tailsift.formats.unserved import sites_of
 from tailsift.settings import Settings
@@ -18,7 +18,7 @@ class Checker:
     """A server always knows the host, and many logs do not. A host that the log has never named is judged as
     the unnamed site, as a rule of that site holds for every host."""
 
-    def __init__(self, settings: Settings, ask: Callable[[Ask, Then], None]) -> None:
+    def __init__(self, settings: Settings, ask: Callable[[CheckRequest, OnAnswer], None]) -> None:
         self._settings, self._ask = settings, ask
         (self._unnamed,) = self._sites_of([b""])
         self._naming = Batches[bytes, Site | None](
@@ -27,7 +27,7 @@ class Checker:
         self._sites: dict[bytes, Site] = {}  # emptied now and then, because senders make hosts up
         self._forget_at = 0.0
 
-    def check(self, host: bytes, values: list[bytes], then: Then) -> None:
+    def check(self, host: bytes, values: list[bytes], then: OnAnswer) -> None:
         if (now := time.monotonic()) > self._forget_at:
             self._sites, self._forget_at = {}, now + _REMEMBER_SECONDS
         if site := self._sites.get(host):
@@ -35,14 +35,14 @@ class Checker:
         else:
             self._naming.ask(host, partial(self._check_at, host, values, then))
 
-    def _check_at(self, host: bytes, values: list[bytes], then: Then, site: Site | None) -> None:
-        def as_named(ruling: Ruling) -> None:
+    def _check_at(self, host: bytes, values: list[bytes], then: OnAnswer, site: Site | None) -> None:
+        def as_named(ruling: CheckAnswer) -> None:
             if ruling == UNKNOWN_SITE:
-                self._ask(Ask(values, self._unnamed), as_unnamed)
+                self._ask(CheckRequest(values, self._unnamed), as_unnamed)
             else:
                 then(ruling)
 
-        def as_unnamed(ruling: Ruling) -> None:
+        def as_unnamed(ruling: CheckAnswer) -> None:
             if ruling.result in ("allow", "challenge", "block"):
                 self._sites[host] = self._unnamed
             then(ruling)
@@ -51,7 +51,7 @@ class Checker:
             then(LATE)
         else:
             self._sites[host] = site
-            self._ask(Ask(values, site), as_named if site.name else then)
+            self._ask(CheckRequest(values, site), as_named if site.name else then)
 
     async def _name(self, hosts: list[bytes]) -> list[Site]:
         return self._sites_of(hosts)

@@ -7,14 +7,14 @@ from typing import get_args
 
 from prometheus_client import Counter
 
-from tailsift.edge.checking.asks import HEADERS, Result, Ruling
 from tailsift.edge.checking.checker import Checker
+from tailsift.edge.checking.messages import HEADERS, CheckAnswer, Result
 from tailsift.edge.checking.wire import Reply, Request, Route, response
 from tailsift.settings import Settings
 
 CHECKS = Counter("tailsift_checks", "Inline checks answered", ["result"])
 
-_Respond = Callable[[Request, Ruling], bytes]  # to a request that is to be refused
+_Respond = Callable[[Request, CheckAnswer], bytes]  # to a request that is to be refused
 _COOKIE = re.compile(rb"(?<![^;, ])tailsift=([^;, ]+)")
 _NOT_IN_ADDRESSES = re.compile(rb"[^0-9A-Za-z.:]")
 # The same page as in deploy/edge, so that one cookie answers both the rules and the check.
@@ -32,7 +32,7 @@ def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
     counts = {result: CHECKS.labels(result) for result in get_args(Result)}
 
     def ask(respond: _Respond, request: Request, reply: Reply) -> None:
-        def answer(ruling: Ruling) -> None:
+        def answer(ruling: CheckAnswer) -> None:
             counts[ruling.result].inc()
             refuses = ruling.result in ("challenge", "block") and not settings.judge.count_only
             reply(respond(request, ruling) if refuses else _status(204, ruling.result))
@@ -44,7 +44,7 @@ def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
         if values[0] and values[1]:
             checker.check(header(b"x-forwarded-host", b"")[:255], values, answer)
         else:
-            answer(Ruling("incomplete"))
+            answer(CheckAnswer("incomplete"))
 
     # Paths, and no parameters, because Caddy passes the client's own query on.
     return {
@@ -54,14 +54,14 @@ def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
     }
 
 
-def _for_nginx(request: Request, ruling: Ruling) -> bytes:
+def _for_nginx(request: Request, ruling: CheckAnswer) -> bytes:
     """It takes only 401 and 403 for refusals, and shows pages of its own."""
     if ruling.result == "block":
         return _status(403, "block")
     return _status(204, "passed") if _has_passed(request, ruling) else _status(401, "challenge")
 
 
-def _for_the_client(request: Request, ruling: Ruling) -> bytes:
+def _for_the_client(request: Request, ruling: CheckAnswer) -> bytes:
     if ruling.result == "block" or _has_passed(request, ruling):
         return _for_nginx(request, ruling)
     headers = {"X-Tailsift-Result": "challenge", "Content-Type": "text/html", "Cache-Control": "no-store"}
@@ -73,11 +73,11 @@ def _status(status: int, result: str) -> bytes:
     return response(status, {"X-Tailsift-Result": result})
 
 
-def _token(ruling: Ruling) -> bytes:
+def _token(ruling: CheckAnswer) -> bytes:
     return _NOT_IN_ADDRESSES.sub(b"", ruling.client) or b"unknown"
 
 
-def _has_passed(request: Request, ruling: Ruling) -> bool:
+def _has_passed(request: Request, ruling: CheckAnswer) -> bool:
     """nginx's own page puts its peer in the cookie, which is the client only if nginx has been told so."""
     if not (held := _COOKIE.findall(request.headers.get(b"cookie", b""))):
         return False

@@ -14,8 +14,8 @@ import msgspec
 import platformdirs
 
 from tailsift.edge.checking.checker import Checker
-from tailsift.edge.checking.desk import Desk, warm_up
 from tailsift.edge.checking.endpoints import check_routes
+from tailsift.edge.checking.local_checker import LocalChecker, warm_up
 from tailsift.edge.checking.wire import serve_checks
 from tailsift.edge.decisions import Decisions
 from tailsift.edge.serving import Job, in_background, serve
@@ -90,8 +90,8 @@ def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
     edge, jobs = settings.edge, list[Job]()
     if edge.check_address:
         sys.setswitchinterval(_SWITCH_SECONDS)
-        desk = Desk(settings, lambda _: watcher.engine, watcher.exclusively)
-        jobs.append(serve_checks(edge.check_address, check_routes(Checker(settings, desk.ask), settings)))
+        local = LocalChecker(settings, lambda _: watcher.engine, watcher.exclusively)
+        jobs.append(serve_checks(edge.check_address, check_routes(Checker(settings, local.ask), settings)))
     if edge.decisions_address:
         decisions = Decisions(watcher.book, edge, lambda message: log.warning("%s", message))
         jobs.append(serve(edge.decisions_address, decisions.routes()))

@@ -30,18 +30,18 @@ class Site(NamedTuple):
     shard: int
 
 
-class Ask(NamedTuple):
+class CheckRequest(NamedTuple):
     values: Annotated[list[bytes], msgspec.Meta(min_length=len(FIELDS), max_length=len(FIELDS))]
     site: Site
-    lane: int = 0  # which of a worker's engines
+    partition: int = 0  # of the internal topic, which picks one of a worker's engines
 
 
-class Ruling(NamedTuple):
+class CheckAnswer(NamedTuple):
     result: Result
     client: bytes = b""  # its address, if it is refused
 
 
-Then = Callable[[Ruling], None]
+OnAnswer = Callable[[CheckAnswer], None]
 
 
 def columns_of(values: Sequence[list[bytes]]) -> Columns:

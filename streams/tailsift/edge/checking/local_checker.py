@@ -4,8 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from tailsift.edge.checking.asks import FIELDS, Ask, Result, Ruling, Site, columns_of
 from tailsift.edge.checking.batches import Batches
+from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, Result, Site, columns_of
 from tailsift.engine import Engine
 from tailsift.engine.checking import Judge, knows
 from tailsift.engine.layout import Action
@@ -13,48 +13,52 @@ from tailsift.engine.shard import Shard
 from tailsift.formats.unserved import read_unserved, sites_of
 from tailsift.settings import Settings
 
-Rulings = list[Ruling]
+Answers = list[CheckAnswer]
 # Runs a function at a time when no engine is counting. It may raise `TimeoutError`.
-Exclusively = Callable[[Callable[[], Rulings]], Awaitable[Rulings]]
+Exclusively = Callable[[Callable[[], Answers]], Awaitable[Answers]]
 
-ALLOW, LATE = Ruling("allow"), Ruling("late")
-NO_WORKER, UNKNOWN_SITE = Ruling("no-worker"), Ruling("unknown-site")
+ALLOW, LATE = CheckAnswer("allow"), CheckAnswer("late")
+NO_WORKER, UNKNOWN_SITE = CheckAnswer("no-worker"), CheckAnswer("unknown-site")
 _REFUSALS: dict[int, Result] = {Action.CHALLENGE.value: "challenge", Action.BLOCK.value: "block"}
 
 
-def batches_of(judge: Callable[[list[Ask]], Awaitable[Rulings]], settings: Settings) -> Batches[Ask, Ruling]:
-    return Batches(judge, settings.edge.check_ms / 1000, if_late=LATE, if_failed=Ruling("failed"))
+def batches_of(
+    judge: Callable[[list[CheckRequest]], Awaitable[Answers]], settings: Settings
+) -> Batches[CheckRequest, CheckAnswer]:
+    return Batches(judge, settings.edge.check_ms / 1000, if_late=LATE, if_failed=CheckAnswer("failed"))
 
 
-class Desk:
+class LocalChecker:
     def __init__(
         self, settings: Settings, engine_of: Callable[[int], Engine | None], exclusively: Exclusively
     ) -> None:
         self._settings, self._engine_of, self._judge = settings, engine_of, Judge(settings)
-        self.ask = batches_of(lambda asks: exclusively(lambda: self.rule(asks, time.time())), settings).ask
+        self.ask = batches_of(
+            lambda checks: exclusively(lambda: self.judge(checks, time.time())), settings
+        ).ask
 
-    def rule(self, asks: list[Ask], now: float) -> Rulings:
-        homes = {home: self._shard(*home) for home in {(ask.lane, ask.site) for ask in asks}}
-        rulings, rows = [ALLOW] * len(asks), defaultdict[Shard, list[int]](list)
-        for row, ask in enumerate(asks):
-            if isinstance(home := homes[ask.lane, ask.site], Shard):
+    def judge(self, checks: list[CheckRequest], now: float) -> Answers:
+        homes = {home: self._shard(*home) for home in {(ask.partition, ask.site) for ask in checks}}
+        answers, rows = [ALLOW] * len(checks), defaultdict[Shard, list[int]](list)
+        for row, ask in enumerate(checks):
+            if isinstance(home := homes[ask.partition, ask.site], Shard):
                 rows[home].append(row)
             else:
-                rulings[row] = home
+                answers[row] = home
         if rows:
-            sites = {"site": [ask.site.name.encode() for ask in asks]}
+            sites = {"site": [ask.site.name.encode() for ask in checks]}
             texts, from_proxy = read_unserved(
-                {**columns_of([ask.values for ask in asks]), **sites}, self._settings
+                {**columns_of([ask.values for ask in checks]), **sites}, self._settings
             )
             actions = self._judge.actions(self._judge.terms(texts, from_proxy, now), rows)
             ips, offsets = texts["ip"].data.tobytes(), texts["ip"].offsets.tolist()
             for row, action in enumerate(actions.tolist()):
                 if action:
-                    rulings[row] = Ruling(_REFUSALS[action], ips[offsets[row] : offsets[row + 1]])
-        return rulings
+                    answers[row] = CheckAnswer(_REFUSALS[action], ips[offsets[row] : offsets[row + 1]])
+        return answers
 
-    def _shard(self, lane: int, site: Site) -> Shard | Ruling:
-        if (engine := self._engine_of(lane)) is None:
+    def _shard(self, partition: int, site: Site) -> Shard | CheckAnswer:
+        if (engine := self._engine_of(partition)) is None:
             return NO_WORKER
         shard = engine.shards.get(site.shard)
         return shard if shard and knows(shard, site.name) else UNKNOWN_SITE
