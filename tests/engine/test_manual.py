@@ -5,7 +5,7 @@ import re
 
 import msgspec
 
-from tailsift.engine.terms.robots import known_robots
+from tailsift.engine.terms.known_robots import known_robots
 from tailsift.settings import Settings, load_settings
 from tests.conftest import ROOT
 

@@ -7,7 +7,7 @@ from random import Random
 import crawleruseragents
 import pytest
 
-from tailsift.engine.terms.robots import known_robots
+from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.urls import TRACKING_KEYS
 from tests.engine.driving import FIREFOX, readings, request, run
 

@@ -34,8 +34,8 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
     With WORDs, list only those whose line has all of them, as in `tailsift robots list ai-crawler`.
     """
     from tailsift.engine.senders import is_verifiable, robot_policies
+    from tailsift.engine.terms.known_robots import known_robots
     from tailsift.engine.terms.layout import Policy
-    from tailsift.engine.terms.robots import known_robots
     from tailsift.errors import TailsiftError
 
     known = sorted(known_robots(), key=lambda robot: robot.name.lower())

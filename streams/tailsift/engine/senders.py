@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from tailsift.engine.terms.known_robots import Robot, known_robots
 from tailsift.engine.terms.layout import Policy, Sender, Slot, Terms
-from tailsift.engine.terms.robots import Robot, known_robots
 from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
 from tailsift.records import Condition
@@ -65,8 +65,7 @@ class Senders:
             facts["sender"][real], facts["policy"][real] = Sender.VERIFIED.value, Policy.ALLOW.value
 
         allow, policy = self._allow, facts["policy"]
-        is_prefetch = self._prefetch_proxy.hold(facts["address"])
-        policy[is_prefetch & (facts["sender"] == Sender.BROWSER.value) & facts["is_read"]] = Policy.ALLOW
+        policy[self.is_prefetch(terms)] = Policy.ALLOW
         if allow.addresses:
             policy[self._allowed_addresses.hold(facts["address"])] = Policy.ALLOW
         if allow.user_agents:
@@ -79,6 +78,12 @@ class Senders:
                 pl.any_horizontal(paths.str.starts_with(prefix) for prefix in allow.paths)
             ).to_series()
             policy[(is_under & ~paths.str.contains(_CLIMBS)).to_numpy()] = Policy.ALLOW
+
+    def is_prefetch(self, terms: Terms) -> np.ndarray:
+        """Which requests are a browser's reads through Chrome's prefetch proxy."""
+        facts = terms.facts
+        is_browser_read = (facts["sender"] == Sender.BROWSER.value) & facts["is_read"]
+        return np.asarray(is_browser_read & self._prefetch_proxy.hold(facts["address"]))
 
 
 def _sender_of(robot: Robot) -> Sender:

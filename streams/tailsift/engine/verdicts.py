@@ -16,8 +16,8 @@ from tailsift.columns import times_of
 from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
+from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.layout import LABELS, SLOTS, Slot, Terms
-from tailsift.engine.terms.robots import known_robots
 from tailsift.kernels.compiler import kernel, of_fixed_types, signed, step
 from tailsift.kernels.json import (
     MOST_BYTES_PER_BYTE,

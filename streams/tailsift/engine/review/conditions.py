@@ -16,9 +16,10 @@ from tailsift.engine.judge.texts import texts_of
 from tailsift.engine.layout import Rarity, Records, State
 from tailsift.engine.review.views import Floats, Keys, Mask, column, share
 from tailsift.engine.review.weights import Codes, Vocabulary
-from tailsift.engine.terms.agents import BROWSERS
+from tailsift.engine.terms.known_robots import ROBOT_HINTS
 from tailsift.engine.terms.layout import LABELS, Slot, slots_of
 from tailsift.engine.terms.urls import TRACKING_KEYS
+from tailsift.engine.terms.user_agents import BROWSERS
 from tailsift.records import Condition
 
 _LEAST_COVERAGE = 0.1
@@ -72,11 +73,11 @@ _LISTS: dict[Slot, Callable[[list[str]], list[Condition]]] = {
         Condition("referer", "regex", _any_of("^[^/]*//", values, "([/?]|$)"))
     ],
 }
+# A rule cannot hold every known robot's name, so the last three and "compatible" stand in for the names.
+_ROBOT_WORDS = [*ROBOT_HINTS, "bot-", "Bot-", "Google"]
 BROWSERS_ONLY = [
     Condition("user_agent", "regex", ["^(Mozilla/|Opera/|$)"]),
-    Condition(
-        "user_agent", "regex", ["[Bb]ot[/;)-]|rawler|pider|https?://|Google|compatible; [^M]"], negated=True
-    ),
+    Condition("user_agent", "regex", _any_of("", _ROBOT_WORDS, "|compatible; [^M]"), negated=True),
 ]
 NO_REFERER = [Condition("referer", "in", [""])]
 _ANY_QUERY = [Condition("query", "in", [""], negated=True)]

@@ -16,6 +16,7 @@ from tailsift.records import Incident
 
 Stage = Literal["open", "update", "close"]
 
+ONE_SOURCE_SENTENCE = "shares one user agent, network or fingerprint"
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
 _HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
@@ -88,7 +89,7 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
     if marks >> knocks & 1 and _SIGN_IN.search(campaign.target):
         harm = "guesses passwords{}"
     signs = [each.sentence for each in shown if each.shows == Shows.AUTOMATION]
-    signs += ["shares one user agent, network or fingerprint"] * (marks >> ONE_SOURCE & 1)
+    signs += [ONE_SOURCE_SENTENCE] * (marks >> ONE_SOURCE & 1)
     *others, last = signs or [""]
     rest = f"; it {', '.join(others)}{' and ' if others else ''}{last}" if signs else ""
     return f"{source} {harm.replace('{}', campaign.target)}{rest}."

@@ -7,10 +7,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.columns import times_of
-from tailsift.engine.terms.agents import Vocabulary, split_agent, vocabulary
 from tailsift.engine.terms.layout import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
 from tailsift.engine.terms.paths import kind_of_path
 from tailsift.engine.terms.urls import Spans, find, is_among, mark, split_path, split_query
+from tailsift.engine.terms.user_agents import Vocabulary, split_agent, vocabulary
 from tailsift.kernels.addresses import read_address
 from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, signed, step
 from tailsift.kernels.hashing import hash_bytes

@@ -6,11 +6,10 @@ import msgspec
 import numpy as np
 
 from tailsift.engine.judge.traits import trait_texts
-from tailsift.engine.senders import PREFETCH_PROXY, Senders
+from tailsift.engine.senders import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.errors import TailsiftError
-from tailsift.kernels.addresses import Ranges
 from tailsift.search.columns import Selection
 from tailsift.search.traffic import wording
 from tailsift.search.traffic.messages import Explain, Explanation, Reading
@@ -61,15 +60,14 @@ def _explain_request(source: Source, subject: Subject) -> Explanation:
     terms = sorted(with_terms.terms, key=lambda reading: (-reading.tail, -reading.tfidf))
 
     extracted = extract_terms(frame, np.uint64(0))
-    Senders(source.settings).settle(frame, extracted)
+    senders = Senders(source.settings)
+    senders.settle(frame, extracted)
     policy, sender = Policy(extracted.facts["policy"][0]), Sender(extracted.facts["sender"][0])
     if verdict.incident:
         why = wording.why_stopped(verdict, policy, source.incidents.get(verdict.incident))
     else:
         as_it_was = terms if source.counted == "then" else []
-        is_prefetch = sender == Sender.BROWSER and bool(
-            extracted.facts["is_read"][0] and Ranges(PREFETCH_PROXY).hold(extracted.facts["address"])[0]
-        )
+        is_prefetch = bool(senders.is_prefetch(extracted)[0])
         why = wording.why_allowed(
             verdict, policy, sender, bool(subject.request.method), is_prefetch, as_it_was
         )

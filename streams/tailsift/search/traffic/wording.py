@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from tailsift.engine.judge.behaviours import BEHAVIOURS
+from tailsift.engine.review.incidents import ONE_SOURCE_SENTENCE
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.records import Incident
 from tailsift.search.traffic.messages import Reading, Surprise
@@ -56,7 +57,7 @@ _TRAITS = {
 }
 _SIGNS = {
     **{each.name: each.sentence.replace("{}", "") for each in BEHAVIOURS if each.sentence},
-    "one-source": "shares one user agent, network or fingerprint",
+    "one-source": ONE_SOURCE_SENTENCE,
     "scatters": "spreads over many pages",
 }
 

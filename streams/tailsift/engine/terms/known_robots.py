@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import crawleruseragents
 
+# A user agent that contains one of these is a robot's, even if the list does not have it.
+ROBOT_HINTS = ("bot/", "Bot/", "bot;", "Bot;", "bot)", "Bot)", "rawler", "pider", "http://", "https://")
+
 _CHOICE = re.compile(r"(?<!\\)\[(\w+)\]|(?<!\\)\(([^()]*)\)")
 _LITERAL = re.compile(r"\^?(?:[^\\\[\]()*+?|^$]|\\\W)+\$?")
 _MORE_SPELLINGS = {"Feedfetcher-Google": ["FeedFetcher-Google"]}  # as its owner now documents it
@@ -15,7 +18,7 @@ _MORE_SPELLINGS = {"Feedfetcher-Google": ["FeedFetcher-Google"]}  # as its owner
 class Robot(NamedTuple):
     name: str
     kinds: list[str]  # the main one first
-    spellings: list[str]  # what its browser name contains; "^" ties one to the start
+    spellings: list[str]  # what its user agent contains; "^" ties one to the start
 
 
 @functools.cache

@@ -1,6 +1,6 @@
-"""Finds the browser, its version, the platform and any robot's name in a browser name.
+"""Finds the browser, its version, the platform and any robot's name in a user agent.
 
-One pass looks for all of some 1,500 words. As one regular expression they cost 50 microseconds a name.
+One pass over a trie looks for some 1,500 words. A regular expression took 50 microseconds a user agent.
 """
 
 import functools
@@ -10,21 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tailsift.engine.terms.known_robots import ROBOT_HINTS, known_robots
 from tailsift.engine.terms.layout import Sender, Slot
-from tailsift.engine.terms.robots import known_robots
 from tailsift.engine.terms.urls import Spans, mark
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Bytes, Record
 
-# Browsers name their ancestors too, so a later word in each list outranks an earlier one.
+# Edge also says Chrome, and Android also says Linux, so a later word in each list outranks an earlier one.
 _BROWSERS = (
     "AppleWebKit/,Version/,Trident/,MSIE ,Firefox/,Chrome/,CriOS/,FxiOS/,Edge/,Edg/,EdgA/,EdgiOS/,"
     "OPR/,Opera/,SamsungBrowser/,YaBrowser/,UCBrowser/,Vivaldi/"
 )
 BROWSERS = _BROWSERS.split(",")
-_PLATFORMS = "Linux,Macintosh,Windows,CrOS,Android,iPhone,iPad"
-_BROWSER_PREFIXES = "^Mozilla/,^Opera/"
-_ROBOT_HINTS = "bot/,Bot/,bot;,Bot;,bot),Bot),rawler,pider,http://,https://"
+_PLATFORMS = ("Linux", "Macintosh", "Windows", "CrOS", "Android", "iPhone", "iPad")
+_BROWSER_PREFIXES = ("^Mozilla/", "^Opera/")
 _LIKE = np.frombuffer(b"like ", np.uint8)
 _ZERO, _NINE = b"09"
 
@@ -55,10 +54,8 @@ def vocabulary() -> Vocabulary:
         for number, robot in enumerate(known_robots())
         for spelling in robot.spellings
     ]
-    for meaning, listed in zip(
-        Meaning, (_BROWSERS, _PLATFORMS, _BROWSER_PREFIXES, _ROBOT_HINTS), strict=False
-    ):
-        entries += [(word, meaning, rank) for rank, word in enumerate(listed.split(","))]
+    for meaning, listed in zip(Meaning, (BROWSERS, _PLATFORMS, _BROWSER_PREFIXES, ROBOT_HINTS), strict=False):
+        entries += [(word, meaning, rank) for rank, word in enumerate(listed)]
     edges: dict[tuple[int, int], int] = {}
     ends = {}
     for word, meaning, rank in entries:
@@ -77,7 +74,7 @@ def vocabulary() -> Vocabulary:
 
 
 @step
-def _is_likened(text: Bytes, start: int, at: int) -> bool:
+def _follows_like(text: Bytes, start: int, at: int) -> bool:
     """Feed readers say that they are "like" another robot, which is no claim to be it."""
     matches = at - start >= len(_LIKE)
     for place in range(len(_LIKE) * matches):
@@ -111,7 +108,7 @@ def split_agent(text: Bytes, start: int, end: int, known: Vocabulary, spans: Spa
             elif (
                 word.meaning == Meaning.ROBOT
                 and at - first > robot_length
-                and not _is_likened(text, start, first)
+                and not _follows_like(text, start, first)
             ):
                 facts.robot, robot_length = word.rank, at - first
             poses_as_browser |= word.meaning == Meaning.BROWSER_PREFIX
