@@ -23,9 +23,9 @@ from measure import check
 from tailsift.engine import Engine
 from tailsift.formats import parse_records
 from tailsift.heap import share_one_heap
-from tailsift.search.traffic.messages import Clusters, Explain, Phrases, Search, Similar
+from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search, Similar
 from tailsift.settings import load_settings
-from tailsift.web.console import Console, Host
+from tailsift.web.live_console import Console, Host
 
 BATCH, BATCHES = 10_000, 70
 

@@ -27,10 +27,10 @@ from sklearn.metrics.pairwise import linear_kernel
 from sklearn.preprocessing import normalize
 
 from tailsift.formats import read_logs
-from tailsift.search.traffic.answering import answer
-from tailsift.search.traffic.messages import Clusters, Phrases, Search, Similar
-from tailsift.search.traffic.profiles import requests_at
-from tailsift.search.traffic.sources import Source, read_source
+from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.dataset import Source, read_source
+from tailsift.search.traffic.questions import Clusters, Phrases, Search, Similar
+from tailsift.search.traffic.summaries import requests_at
 from tailsift.settings import Settings
 from tailsift.settings.engine import WindowSettings
 

@@ -12,9 +12,9 @@ import pytest
 from tailsift.records import Condition, Rule
 from tailsift.search import QueryError
 from tailsift.search.query import quoted
-from tailsift.search.traffic.answering import answer
-from tailsift.search.traffic.messages import Search
-from tailsift.search.traffic.sources import read_source
+from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.dataset import read_source
+from tailsift.search.traffic.questions import Search
 from tailsift.settings import Settings
 from tests.formats.samples import event, parse
 from tests.search.test_corpus import random_query

@@ -11,12 +11,12 @@ from tailsift import stats
 from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.errors import TailsiftError
-from tailsift.search.traffic.answering import answer
-from tailsift.search.traffic.cases import plot_of, reach_of
+from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.dataset import read_source
+from tailsift.search.traffic.incident_figures import plot_of, reach_of
 from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.messages import Clusters, Explain, Phrases, Reading, Search, Similar
-from tailsift.search.traffic.sources import read_source
-from tailsift.search.traffic.wording import signs_in_words, term_in_words
+from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Reading, Search, Similar
+from tailsift.search.traffic.sentences import signs_in_words, term_in_words
 from tailsift.settings import Settings
 from tests.formats.samples import line, parse, settings_with
 from tests.incidents import SCANNER, record, scanned

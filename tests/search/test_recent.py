@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from tailsift.engine import Engine
-from tailsift.search.traffic.recent import Recent
-from tailsift.search.traffic.table import frame_of, verdict_of
+from tailsift.search.traffic.live_index import Recent
+from tailsift.search.traffic.request_table import frame_of, verdict_of
 from tailsift.settings import Settings
 from tests.search.traffic import day
 

@@ -12,7 +12,7 @@ import polars as pl
 from tailsift.demo import Stage, calm_day, write_log
 from tailsift.demo.scrapers import rotating_scraper
 from tailsift.engine import Engine
-from tailsift.search.traffic.sources import read_source
+from tailsift.search.traffic.dataset import read_source
 from tailsift.settings import Settings
 from tests.formats.samples import read
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tailsift.engine import Engine
-from tailsift.web.console import Host
+from tailsift.web.live_console import Host
 from tailsift.web.server import serve_console
 from tests.broker import free_ports
 from tests.formats.samples import parse, settings_with

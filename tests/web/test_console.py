@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tailsift.errors import TailsiftError
 from tailsift.settings import console as console_settings
-from tailsift.web.console import Host
+from tailsift.web.live_console import Host
 from tailsift.web.server import serve_console
 from tests.broker import free_ports
 from tests.edge.live import watching

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tailsift.bus.context import Context
 from tailsift.bus.memory import spare_bytes
 from tailsift.bus.scoring import Scorer
-from tailsift.web.console import Host
+from tailsift.web.live_console import Host
 from tailsift.web.server import serve_console
 
 

@@ -15,7 +15,7 @@ def _question(subject: str | None = None) -> Callable[[Command], click.Command]:
 
     def decorate(declared: Command) -> click.Command:
         def run(**given: Any) -> None:
-            from tailsift.cli.asking import ask
+            from tailsift.cli.investigate_runner import ask
 
             ask(declared.__name__, **given)
 

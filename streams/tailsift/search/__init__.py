@@ -12,7 +12,7 @@ traffic/           all of that for requests
 from tailsift.search.corpus import Corpus, Hits
 from tailsift.search.phrases import Phrase
 from tailsift.search.query import QueryError
-from tailsift.search.spelling import Correction
+from tailsift.search.typos import Correction
 from tailsift.search.words import preprocess
 
 __all__ = ["Corpus", "Correction", "Hits", "Phrase", "QueryError", "preprocess"]

@@ -6,11 +6,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from tailsift.search.columns import Column, best
-from tailsift.search.grouping import find_groups
+from tailsift.search.clustering import find_groups
+from tailsift.search.encoded_columns import Column, best
 from tailsift.search.index import Index, Rank
 from tailsift.search.phrases import Phrase, PhraseRank, biword_block, find_phrases
-from tailsift.search.spelling import Correction
+from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure, Vectors
 from tailsift.search.words import as_texts
 from tailsift.stats.documents import Matrix

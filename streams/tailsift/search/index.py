@@ -8,11 +8,11 @@ from typing import Literal, get_args
 import numpy as np
 import polars as pl
 
-from tailsift.search.columns import Column, Selection, best
-from tailsift.search.loops import Codes, Mask, Scores
+from tailsift.search.encoded_columns import Column, Selection, best
 from tailsift.search.postings import Postings
 from tailsift.search.query import Clause, Node, QueryError, parse_query
-from tailsift.search.spelling import Correction, correct
+from tailsift.search.row_kernels import Codes, Mask, Scores
+from tailsift.search.typos import Correction, correct
 from tailsift.search.vectors import Vectors
 from tailsift.search.words import as_texts, split_words
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from tailsift.search.loops import Integers
 from tailsift.search.postings import Postings
+from tailsift.search.row_kernels import Integers
 from tailsift.search.vectors import Block
 from tailsift.stats.associations import phrase_score, pmi
 

@@ -7,8 +7,8 @@ import polars as pl
 import pyarrow as pa
 from scipy import sparse
 
-from tailsift.search.columns import Column
-from tailsift.search.loops import Mask
+from tailsift.search.encoded_columns import Column
+from tailsift.search.row_kernels import Mask
 from tailsift.search.vectors import Block
 from tailsift.search.words import Prepare, split_words
 

@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from tailsift.search import loops
-from tailsift.search.columns import Column
-from tailsift.search.loops import Codes, Integers, Mask, Scores
+from tailsift.search import row_kernels
+from tailsift.search.encoded_columns import Column
+from tailsift.search.row_kernels import Codes, Integers, Mask, Scores
 from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix, document_view, tfidf_weights
 from tailsift.stats.similarity import tail_similarity
@@ -154,7 +154,7 @@ class Vectors:
         sums = np.zeros(len(rows), np.float32)
         for first in range(0, len(fields), 3):
             worths, codes = zip(*fields[first : first + 3], strict=True)
-            loops.add_values(worths, codes, rows, sums)
+            row_kernels.add_values(worths, codes, rows, sums)
         return sums
 
     def _of_rows(self, values: Scores, rows: Codes) -> Scores:

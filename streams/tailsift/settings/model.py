@@ -1,5 +1,6 @@
 """All sections of the settings, under their names in the file."""
 
+from tailsift.settings.allowlists import AllowSettings, RobotSettings
 from tailsift.settings.console import ConsoleSettings
 from tailsift.settings.edge import EdgeSettings
 from tailsift.settings.engine import CeilingSettings, JudgeSettings, StateSettings, WindowSettings
@@ -7,7 +8,6 @@ from tailsift.settings.kafka import KafkaSettings
 from tailsift.settings.logs import LogSettings
 from tailsift.settings.proxies import ProxySettings
 from tailsift.settings.section import Section
-from tailsift.settings.senders import AllowSettings, RobotSettings
 from tailsift.settings.worker import AlertSettings, WorkerSettings
 
 

@@ -2,8 +2,8 @@
 
 import re
 
+from tailsift.settings.allowlists import check_networks
 from tailsift.settings.section import Section
-from tailsift.settings.senders import check_networks
 
 # From the lists that their owners publish. CloudFront's lacks its edges in China.
 _PUBLISHED = {

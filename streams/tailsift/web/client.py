@@ -8,7 +8,7 @@ import msgspec
 
 from tailsift.errors import TailsiftError
 from tailsift.search.query import QueryError
-from tailsift.search.traffic.messages import KINDS, Answer, Fault, Question
+from tailsift.search.traffic.questions import KINDS, Answer, Fault, Question
 from tailsift.settings.console import ConsoleSettings
 
 _PATIENCE = 120

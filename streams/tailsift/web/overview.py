@@ -11,11 +11,11 @@ from tailsift.edge.exports import anubis, cloudflare, haproxy, nginx
 from tailsift.edge.exports.common import Options
 from tailsift.formats import Reject
 from tailsift.records import Incident
-from tailsift.search.traffic.cases import Plot, Reach, plot_of, reach_of
-from tailsift.search.traffic.fields import Traffic
+from tailsift.search.traffic.incident_figures import Plot, Reach, plot_of, reach_of
 from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.messages import Coverage, Timeline
-from tailsift.search.traffic.wording import signs_in_words
+from tailsift.search.traffic.questions import Coverage, Timeline
+from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.traffic.sentences import signs_in_words
 from tailsift.settings import Settings
 
 _TARGETS = {

@@ -12,10 +12,10 @@ from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.formats import Parsed
 from tailsift.records import Incident
 from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.messages import Coverage, Timeline
-from tailsift.search.traffic.profiles import axis_for, moment
-from tailsift.search.traffic.recent import Recent
-from tailsift.search.traffic.table import judgements
+from tailsift.search.traffic.live_index import Recent
+from tailsift.search.traffic.questions import Coverage, Timeline
+from tailsift.search.traffic.request_table import judgements
+from tailsift.search.traffic.summaries import axis_for, moment
 from tailsift.search.words import as_texts
 from tailsift.settings import Settings
 from tailsift.web.overview import Case, by_importance, overview_of, study

@@ -11,10 +11,10 @@ import msgspec
 
 from tailsift.errors import TailsiftError
 from tailsift.search.query import QueryError
-from tailsift.search.traffic.messages import KINDS, Fault, read_question
+from tailsift.search.traffic.questions import KINDS, Fault, read_question
 from tailsift.settings import Settings
 from tailsift.settings.console import is_loopback
-from tailsift.web.console import Console, Host
+from tailsift.web.live_console import Console, Host
 from tailsift.web.page import render_page
 
 # Under the worker's logger, so that one handler serves both.

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tailsift import stats
-from tailsift.search.columns import Column
-from tailsift.search.grouping import Groups, find_groups
-from tailsift.search.loops import Codes, Integers
-from tailsift.search.traffic.fields import Traffic
-from tailsift.search.traffic.messages import Clusters, Group, Grouped, Mark
-from tailsift.search.traffic.profiles import requests_at
-from tailsift.search.traffic.sources import Source
+from tailsift.search.clustering import Groups, find_groups
+from tailsift.search.encoded_columns import Column
+from tailsift.search.row_kernels import Codes, Integers
+from tailsift.search.traffic.dataset import Source
+from tailsift.search.traffic.questions import Clusters, Group, Grouped, Mark
+from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.traffic.summaries import requests_at
 from tailsift.search.vectors import Block, Vectors
 
 _MARKS = 5

@@ -32,7 +32,7 @@ from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
 from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
-from tailsift.web.console import Host
+from tailsift.web.live_console import Host
 from tailsift.web.server import serve_console
 
 _as_lines = msgspec.json.Encoder().encode_lines

@@ -10,12 +10,12 @@ import polars as pl
 
 from tailsift.engine import Engine, Outcome
 from tailsift.formats import Reject
-from tailsift.search.traffic.answering import answer
+from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.dataset import Source
 from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.messages import Answer, Question
-from tailsift.search.traffic.profiles import coverage_of, timeline
-from tailsift.search.traffic.recent import Recent
-from tailsift.search.traffic.sources import Source
+from tailsift.search.traffic.live_index import Recent
+from tailsift.search.traffic.questions import Answer, Question
+from tailsift.search.traffic.summaries import coverage_of, timeline
 from tailsift.settings import Settings
 from tailsift.web.overview import Overview, by_importance, overview_of, study
 

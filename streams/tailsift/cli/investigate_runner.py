@@ -7,17 +7,17 @@ import click
 import msgspec
 import polars as pl
 
-from tailsift.cli.answers import notes_on, text_of
+from tailsift.cli.investigate_output import notes_on, text_of
 from tailsift.cli.terminal import progress
 from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import Reading
 from tailsift.search.query import QueryError, clauses_in, parse_query
-from tailsift.search.traffic.answering import answer
-from tailsift.search.traffic.fields import VERDICT_FIELDS, Traffic
-from tailsift.search.traffic.messages import Answer, Found, Question, read_question
-from tailsift.search.traffic.sources import read_source
-from tailsift.search.traffic.table import merge
+from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.dataset import read_source
+from tailsift.search.traffic.questions import Answer, Found, Question, read_question
+from tailsift.search.traffic.request_index import VERDICT_FIELDS, Traffic
+from tailsift.search.traffic.request_table import merge
 from tailsift.settings import Settings
 from tailsift.web.client import ask_worker
 from tailsift.wording import printable

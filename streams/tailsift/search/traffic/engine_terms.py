@@ -9,7 +9,7 @@ from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import LABELS, Slot, slots_of
 from tailsift.kernels.text import Text
-from tailsift.search.columns import Column
+from tailsift.search.encoded_columns import Column
 from tailsift.search.vectors import Block
 
 SLOTS_OF = {slot.field: slots_of(slot.field) for slot in Slot if slot.field}

@@ -5,14 +5,14 @@ import polars as pl
 
 from tailsift import stats
 from tailsift.engine.windows.scores import PRIOR_MULTIPLE
-from tailsift.search.columns import Selection, best
-from tailsift.search.loops import Codes
-from tailsift.search.traffic.fields import Traffic
-from tailsift.search.traffic.messages import Relatives, Similar, Surprise
-from tailsift.search.traffic.profiles import milliseconds, profile, requests_at
-from tailsift.search.traffic.sources import Source, Subject
-from tailsift.search.traffic.terms import SLOTS_OF, terms_of
-from tailsift.search.traffic.wording import relatives_in_words
+from tailsift.search.encoded_columns import Selection, best
+from tailsift.search.row_kernels import Codes
+from tailsift.search.traffic.dataset import Source, Subject
+from tailsift.search.traffic.engine_terms import SLOTS_OF, terms_of
+from tailsift.search.traffic.questions import Relatives, Similar, Surprise
+from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.traffic.sentences import relatives_in_words
+from tailsift.search.traffic.summaries import milliseconds, profile, requests_at
 from tailsift.settings.engine import WindowSettings
 from tailsift.stats.documents import Matrix
 

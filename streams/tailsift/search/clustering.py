@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tailsift.search.loops import Codes, Integers
+from tailsift.search.row_kernels import Codes, Integers
 from tailsift.search.vectors import Vectors, unit_rows
 from tailsift.stats.arguments import Floats
 from tailsift.stats.associations import community_scores

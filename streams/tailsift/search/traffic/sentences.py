@@ -8,7 +8,7 @@ from tailsift.engine.judge.behaviours import BEHAVIOURS
 from tailsift.engine.review.incidents import ONE_SOURCE_SENTENCE
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.records import Incident
-from tailsift.search.traffic.messages import Reading, Surprise
+from tailsift.search.traffic.questions import Reading, Surprise
 from tailsift.settings.engine import WindowSettings
 
 _SURE = 3  # a tail of one in a thousand

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tailsift.search import loops
-from tailsift.search.columns import Selection
-from tailsift.search.loops import Codes, Integers, Scores
-from tailsift.search.traffic.fields import Traffic
-from tailsift.search.traffic.messages import Commonest, Coverage, Profile, Request, Timeline
+from tailsift.search import row_kernels
+from tailsift.search.encoded_columns import Selection
+from tailsift.search.row_kernels import Codes, Integers, Scores
+from tailsift.search.traffic.questions import Commonest, Coverage, Profile, Request, Timeline
+from tailsift.search.traffic.request_index import Traffic
 
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
 _MOST_STEPS = 180
@@ -53,7 +53,7 @@ def timeline(traffic: Traffic, rows: Codes) -> Timeline:
     some = np.concatenate([rows[:: len(rows) // _SAMPLE + 1], rows[-1:]])
     start, step, steps = axis_for(traffic.times[some])
     counts = np.zeros((steps, 3), np.int64)
-    loops.count_over_time(traffic.times, traffic.actions, rows, start, step, counts)
+    row_kernels.count_over_time(traffic.times, traffic.actions, rows, start, step, counts)
     return Timeline(moment(start), step // 1000, *counts.T.tolist())
 
 

@@ -13,12 +13,12 @@ from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
 from tailsift.records import Incident
-from tailsift.search.loops import Mask
-from tailsift.search.traffic.fields import Traffic
+from tailsift.search.row_kernels import Mask
 from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.messages import Coverage, Request
-from tailsift.search.traffic.profiles import coverage_of, requests_at
-from tailsift.search.traffic.table import Table, frame_of, merge, pack
+from tailsift.search.traffic.questions import Coverage, Request
+from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.traffic.request_table import Table, frame_of, merge, pack
+from tailsift.search.traffic.summaries import coverage_of, requests_at
 from tailsift.settings import Settings
 
 _ROWS_AT_ONCE = 2**16

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tailsift.search.traffic.fields import TEXTS, Traffic, clock_of
-from tailsift.search.traffic.profiles import moment
-from tailsift.search.traffic.table import Table, merge, pack, release_memory, times_of
-from tailsift.search.traffic.wording import duration
+from tailsift.search.traffic.request_index import TEXTS, Traffic, clock_of
+from tailsift.search.traffic.request_table import Table, merge, pack, release_memory, times_of
+from tailsift.search.traffic.sentences import duration
+from tailsift.search.traffic.summaries import moment
 
 # What a request takes beyond its columns, once it is indexed in every way and a question is at work.
 _INDEX_BYTES_PER_ROW, _INDEX_BYTES_PER_TEXT_BYTE = 240, 12

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.search.loops import Integers, Mask
 from tailsift.search.query import Clause, QueryError
+from tailsift.search.row_kernels import Integers, Mask
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}

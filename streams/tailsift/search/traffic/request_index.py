@@ -11,13 +11,13 @@ from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
 from tailsift.records import Condition, Rule
-from tailsift.search.columns import Column, Selection
+from tailsift.search.encoded_columns import Column, Selection
 from tailsift.search.index import Index
-from tailsift.search.loops import Codes, Integers, Mask
 from tailsift.search.query import Clause, QueryError, clauses_in, parse_query
-from tailsift.search.traffic.ranges import is_network, numbers_in, times_in
-from tailsift.search.traffic.table import Table, times_of
-from tailsift.search.traffic.terms import FIELD_OF, SLOTS_OF, term_block
+from tailsift.search.row_kernels import Codes, Integers, Mask
+from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, term_block
+from tailsift.search.traffic.range_queries import is_network, numbers_in, times_in
+from tailsift.search.traffic.request_table import Table, times_of
 from tailsift.search.vectors import Block, Vectors
 
 TEXTS = ("url", "referer", "user_agent")

@@ -4,8 +4,9 @@ import numpy as np
 
 from tailsift.search.phrases import find_phrases
 from tailsift.search.traffic.clusters import find_clusters
-from tailsift.search.traffic.explaining import explain
-from tailsift.search.traffic.messages import (
+from tailsift.search.traffic.dataset import Source
+from tailsift.search.traffic.explain import explain
+from tailsift.search.traffic.questions import (
     Answer,
     Clusters,
     Explain,
@@ -16,9 +17,8 @@ from tailsift.search.traffic.messages import (
     Search,
     Similar,
 )
-from tailsift.search.traffic.profiles import profile, requests_at
-from tailsift.search.traffic.relatives import find_relatives
-from tailsift.search.traffic.sources import Source
+from tailsift.search.traffic.similar import find_relatives
+from tailsift.search.traffic.summaries import profile, requests_at
 
 
 def answer(source: Source, question: Question) -> Answer:

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from tailsift.search.query import quoted
-from tailsift.search.traffic import messages
-from tailsift.search.traffic.messages import Answer, Group, Profile, Reading, Request, Timeline
-from tailsift.search.traffic.wording import duration
+from tailsift.search.traffic import questions
+from tailsift.search.traffic.questions import Answer, Group, Profile, Reading, Request, Timeline
+from tailsift.search.traffic.sentences import duration
 from tailsift.wording import counted, printable, share
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -29,32 +29,32 @@ def text_of(answer: Answer) -> Iterator[str]:
 
 def _lines(answer: Answer) -> Iterator[str]:
     match answer:
-        case messages.Found():
+        case questions.Found():
             yield f"{answer.matches.total:,} of {counted(answer.coverage.requests, 'request')} match."
             yield from _profile(answer.matches)
             yield from _requests(answer.requests)
-        case messages.Relatives():
+        case questions.Relatives():
             yield from _request(answer.request)
             yield from ("", *textwrap.wrap(answer.in_words, _WIDTH))
             likeness = f"a {answer.measure} of {answer.least:g} or more"
             yield f"Before and after it, {answer.matches.total:,} have {likeness}."
             yield from _profile(answer.matches)
             yield from _requests(answer.requests)
-        case messages.Explanation():
+        case questions.Explanation():
             yield from _explanation(answer)
-        case messages.Grouped():
+        case questions.Grouped():
             yield f"{counted(answer.total, 'request')}, grouped by likeness"
             yield from _groups(answer.of_requests)
             yield from ("", "Their clients, by community score")
             yield from _groups(answer.of_clients)
-        case messages.Phrased():
+        case questions.Phrased():
             yield f"{'score':>10}{'count':>12}{'expected':>12}  phrase" if answer.phrases else "No phrases."
             for each in answer.phrases:
                 figures = f"{each.score:>10,.1f}{each.count:>12,}{each.expected:>12,.1f}"
                 yield f"{figures}  {answer.field}:{quoted(each.text)}"
 
 
-def _explanation(answer: messages.Explanation) -> Iterator[str]:
+def _explanation(answer: questions.Explanation) -> Iterator[str]:
     why = [textwrap.wrap(printable(each), _WIDTH, subsequent_indent="  ") for each in answer.why]
     if answer.term:
         yield from why.pop(0)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from tailsift.search import loops
-from tailsift.search.loops import Codes, Integers, Mask, Scores
+from tailsift.search import row_kernels
+from tailsift.search.row_kernels import Codes, Integers, Mask, Scores
 
 _FEW = 100  # up to so many of the best are found without sorting
 
@@ -70,7 +70,7 @@ class Column:
             is_wanted = is_wanted.fill_null(False).to_numpy(writable=True)
         marks = np.zeros(len(self.codes), np.bool_)
         if is_wanted.any():
-            loops.mark_rows(is_wanted, self.codes, marks)
+            row_kernels.mark_rows(is_wanted, self.codes, marks)
         return marks
 
     def count(self, selection: Selection) -> Integers:
@@ -79,7 +79,7 @@ class Column:
             counts, rows, step = self.totals.copy(), selection.other_rows, -1
         else:
             counts, rows, step = np.zeros(len(self.values), np.int64), selection.rows, 1
-        loops.count_values(self.codes, rows, step, counts)
+        row_kernels.count_values(self.codes, rows, step, counts)
         return counts
 
     def commonest(self, selection: Selection, limit: int) -> tuple[int, list[tuple[str, int]]]:
@@ -95,11 +95,11 @@ def best(scores: Scores, limit: int) -> Integers:
     if not 0 < (limit := min(limit, len(scores))) <= _FEW:
         return np.argsort(-scores, kind="stable")[:limit] if limit else np.zeros(0, np.int64)
     places = np.zeros(limit, np.int64)
-    loops.find_best(scores, places)
+    row_kernels.find_best(scores, places)
     return places
 
 
 def _rows_of(mask: Mask, count: int) -> Codes:
     rows = np.empty(count + 1, np.uint32)
-    loops.list_rows(mask, rows)
+    row_kernels.list_rows(mask, rows)
     return rows[:count]

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS
-from tailsift.search.loops import Codes, Integers, Mask
+from tailsift.search.row_kernels import Codes, Integers, Mask
 
 Table = dict[str, pa.Array]
 

@@ -10,13 +10,13 @@ from tailsift.engine.senders import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.errors import TailsiftError
-from tailsift.search.columns import Selection
-from tailsift.search.traffic import wording
-from tailsift.search.traffic.messages import Explain, Explanation, Reading
-from tailsift.search.traffic.profiles import profile
-from tailsift.search.traffic.sources import Source, Subject
-from tailsift.search.traffic.table import rows_with_verdict, verdict_of
-from tailsift.search.traffic.terms import FIELD_OF
+from tailsift.search.encoded_columns import Selection
+from tailsift.search.traffic import sentences
+from tailsift.search.traffic.dataset import Source, Subject
+from tailsift.search.traffic.engine_terms import FIELD_OF
+from tailsift.search.traffic.questions import Explain, Explanation, Reading
+from tailsift.search.traffic.request_table import rows_with_verdict, verdict_of
+from tailsift.search.traffic.summaries import profile
 
 LARGE_TF = 10
 
@@ -45,16 +45,16 @@ def explain(source: Source, question: Explain) -> Explanation:
     explanation.term = next((reading for reading in readings if reading.term == text), None)
     explanation.holders = profile(traffic, holders) if holders else None
     if explanation.term:
-        explanation.why.insert(0, wording.term_in_words(explanation.term))
+        explanation.why.insert(0, sentences.term_in_words(explanation.term))
     return explanation
 
 
 def _explain_request(source: Source, subject: Subject) -> Explanation:
     frame = source.frame(subject)
-    with_terms = msgspec.json.decode(source.judge(frame, subject.row), type=wording.Verdict)
+    with_terms = msgspec.json.decode(source.judge(frame, subject.row), type=sentences.Verdict)
     verdict = with_terms
     if subject.row is not None:
-        verdict = msgspec.json.decode(verdict_of(source.traffic.table, subject.row), type=wording.Verdict)
+        verdict = msgspec.json.decode(verdict_of(source.traffic.table, subject.row), type=sentences.Verdict)
     for reading in (*verdict.reasons, *with_terms.terms):
         _place(reading)
     terms = sorted(with_terms.terms, key=lambda reading: (-reading.tail, -reading.tfidf))
@@ -64,11 +64,11 @@ def _explain_request(source: Source, subject: Subject) -> Explanation:
     senders.settle(frame, extracted)
     policy, sender = Policy(extracted.facts["policy"][0]), Sender(extracted.facts["sender"][0])
     if verdict.incident:
-        why = wording.why_stopped(verdict, policy, source.incidents.get(verdict.incident))
+        why = sentences.why_stopped(verdict, policy, source.incidents.get(verdict.incident))
     else:
         as_it_was = terms if source.counted == "then" else []
         is_prefetch = bool(senders.is_prefetch(extracted)[0])
-        why = wording.why_allowed(
+        why = sentences.why_allowed(
             verdict, policy, sender, bool(subject.request.method), is_prefetch, as_it_was
         )
     action = verdict.intended or verdict.action

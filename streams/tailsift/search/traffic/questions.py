@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 from tailsift.errors import TailsiftError
 from tailsift.search.index import Rank
 from tailsift.search.phrases import Phrase, PhraseRank
-from tailsift.search.spelling import Correction
+from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure
 
 Limit = Annotated[int, Meta(ge=0, le=10_000)]

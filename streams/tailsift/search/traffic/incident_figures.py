@@ -7,11 +7,11 @@ import polars as pl
 from msgspec import Struct
 
 from tailsift.records import Incident, Rule
-from tailsift.search.columns import Selection
-from tailsift.search.loops import Mask
-from tailsift.search.traffic.fields import Traffic
-from tailsift.search.traffic.messages import Commonest
-from tailsift.search.traffic.profiles import milliseconds, moment
+from tailsift.search.encoded_columns import Selection
+from tailsift.search.row_kernels import Mask
+from tailsift.search.traffic.questions import Commonest
+from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.traffic.summaries import milliseconds, moment
 from tailsift.settings.engine import WindowSettings
 
 _ROWS_PER_DOUBLING = 3
