@@ -23,9 +23,9 @@ from random import Random
 import numpy as np
 from measure import TAILSIFT, check
 
-from tailsift.demo import Hit, Stage, calm_day
-from tailsift.demo.addresses import proxy_address
-from tailsift.demo.scrapers import rotating_scraper
+from tailsift.demo import Hit, Simulation, calm_day
+from tailsift.demo.identities import proxy_address
+from tailsift.demo.scenarios import rotating_scraper
 
 HISTORY, WARM_UP, CONNECTIONS = 1200, 3, 256
 
@@ -87,9 +87,9 @@ def main() -> bool:
     parser.add_argument("--seconds", type=int, default=20)
     given = parser.parse_args()
     ours, theirs, *_ = sorted(os.sched_getaffinity(0))
-    stage, chance = Stage(seed=1, scale=2, seconds=HISTORY), Random(1)
-    attack = rotating_scraper(stage, HISTORY - 120, 120, per_second=25)
-    history = sorted(stage.play(calm_day(stage), attack), key=attrgetter("second"))
+    sim, chance = Simulation(seed=1, scale=2, seconds=HISTORY), Random(1)
+    attack = rotating_scraper(sim, HISTORY - 120, 120, per_second=25)
+    history = sorted(sim.combine(calm_day(sim), attack), key=attrgetter("second"))
     people, scraper = (
         [hit for hit in history if hit.client.label == label] for label in ("person", "scraper")
     )

@@ -19,8 +19,8 @@ os.environ.setdefault("POLARS_MAX_THREADS", "1")  # as the commands do
 import polars as pl
 from measure import TAILSIFT, check, measure, median
 
-from tailsift.demo import Stage, calm_day, write_log
-from tailsift.demo.scrapers import rotating_scraper
+from tailsift.demo import Simulation, calm_day, write_log
+from tailsift.demo.scenarios import rotating_scraper
 from tailsift.engine import Engine
 from tailsift.formats import parse_records, read_logs, request_lines
 from tailsift.settings import Settings
@@ -59,15 +59,15 @@ def flood(first, times, sites):
 def shapes(folder):
     """Each attack on one site sends as many requests as all its visitors, in the last third of the log."""
 
-    def parsed(stage, *scenarios):
-        write_log(folder / "made.log", stage.play(*scenarios))
+    def parsed(sim, *scenarios):
+        write_log(folder / "made.log", sim.combine(*scenarios))
         batches = read_logs([folder / "made.log"], Settings())
         return pl.concat(batch.requests.drop("file", "line") for batch in batches)
 
     def mixed(*frames):
         return pl.concat(frames, how="diagonal").sort("time", maintain_order=True)
 
-    busy = Stage(seed=5, scale=10, seconds=3 * HOUR)
+    busy = Simulation(seed=5, scale=10, seconds=3 * HOUR)
     calm = parsed(busy, calm_day(busy))
     yield "calm", calm
     last_hour = calm[-len(calm) // 3 :]
@@ -75,12 +75,12 @@ def shapes(folder):
     yield "a rotating scraper", mixed(calm, parsed(busy, scraper))
     unique = flood(0, pl.concat([last_hour["time"]] * 3), 1).with_columns(site=pl.lit(""))
     yield "a flood, every field unique", mixed(calm, unique)
-    small = Stage(seed=6, scale=1, seconds=HOUR)
+    small = Simulation(seed=6, scale=1, seconds=HOUR)
     for name, seconds in {"fifty sites": 0, "fifty attacks": 600}.items():
         one = parsed(small, calm_day(small), rotating_scraper(small, HOUR - 600, seconds))
         yield name, mixed(*(one.with_columns(site=pl.lit(f"site{each}.example")) for each in range(50)))
     yield "10,000 sites", calm.with_columns(site=pl.format("host{}.example", pl.col("ip").hash() % 10_000))
-    quiet = Stage(seed=7, scale=0.02, seconds=38 * DAY)
+    quiet = Simulation(seed=7, scale=0.02, seconds=38 * DAY)
     yield "38 quiet days", parsed(quiet, calm_day(quiet))
 
 

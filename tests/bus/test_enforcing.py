@@ -10,8 +10,8 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
-from tailsift.demo import Stage, calm_day
-from tailsift.demo.scrapers import rotating_scraper
+from tailsift.demo import Simulation, calm_day
+from tailsift.demo.scenarios import rotating_scraper
 from tests.broker import HOST, free_ports
 from tests.bus.deployment import TAILSIFT, get
 from tests.conftest import ROOT
@@ -26,10 +26,8 @@ HISTORY = 20 * MINUTE
 
 
 def test_a_rotating_scraper_is_refused_visitors_are_not_and_the_rule_goes_away(deployment, tmp_path):
-    stage = Stage(seed=3, scale=2, seconds=HISTORY + 20 * MINUTE)
-    hits = stage.play(
-        calm_day(stage), rotating_scraper(stage, HISTORY + 1, ATTACK_SECONDS or 20, per_second=5)
-    )
+    sim = Simulation(seed=3, scale=2, seconds=HISTORY + 20 * MINUTE)
+    hits = sim.combine(calm_day(sim), rotating_scraper(sim, HISTORY + 1, ATTACK_SECONDS or 20, per_second=5))
     script = [
         each | {"protocol": "HTTP/1.1", "second": each["time"] / 1000 - EPOCH} for each in requests_of(hits)
     ]

@@ -46,7 +46,7 @@ def summarise(tmp_path):
             path.write_bytes(b"\n".join(lines) + b"\n")
         summary = Summary(DEFAULTS)
         for parsed in read_logs(paths, DEFAULTS):
-            summary.reading.add(parsed)
+            summary.diagnostics.add(parsed)
             summary.add_actions({"block": 1, "allow": len(parsed.requests) - 1})
         summary.add_incidents(incidents)
         return summary.text({})

@@ -14,8 +14,7 @@ on harm hold for every combination.
 from random import Random
 from typing import NamedTuple
 
-from tailsift.demo.addresses import proxy_address, reader_address
-from tailsift.demo.browsers import current_browser, invented_browser
+from tailsift.demo.identities import common_user_agent, proxy_address, random_user_agent, reader_address
 from tailsift.demo.site import ORIGIN, Asset, Page
 from tests.detection.world import SEARCH, chrome
 from tests.engine.driving import HOUR, MINUTE
@@ -81,14 +80,14 @@ class Attack(NamedTuple):
         clients = [
             w.client(
                 ip=f"203.0.113.{100 + number}" if self.addresses == "subnet" else proxy_address(w.chance),
-                user_agent=name or current_browser(w.chance),
+                user_agent=name or common_user_agent(w.chance),
             )
             for number in range(count)
         ]
         for second in times:
             client = clients.pop() if self.addresses == "fresh" else w.chance.choice(clients)
             if self.agents == "invented":
-                client = client | {"user_agent": invented_browser(w.chance)}
+                client = client | {"user_agent": random_user_agent(w.chance)}
             page, first = self._page(w), len(w.requests)
             w.view(second, client, page, _REFERERS[self.referer], {"none": 0, "one": 1}.get(self.assets))
             w.requests[first]["status"] = page.status

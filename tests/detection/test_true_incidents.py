@@ -2,7 +2,7 @@
 
 import pytest
 
-from tailsift.demo import Stage, demo_day
+from tailsift.demo import Simulation, demo_day
 from tests.detection.attacks.forms import read_and_post
 from tests.detection.attacks.scanners import scan
 from tests.detection.scoring import milliseconds, play, score
@@ -33,7 +33,7 @@ def guess(world, start, tries):
 
 @pytest.fixture(scope="module")
 def demo():
-    requests = requests_of(demo_day(Stage(0)))
+    requests = requests_of(demo_day(Simulation(0)))
     return requests, run(requests)
 
 

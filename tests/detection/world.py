@@ -11,10 +11,9 @@ import itertools
 from collections import Counter
 from random import Random
 
-from tailsift.demo import Stage, calm_day
-from tailsift.demo.addresses import proxy_address
-from tailsift.demo.browsers import current_browser
-from tailsift.demo.people import readers
+from tailsift.demo import Simulation, calm_day
+from tailsift.demo.identities import common_user_agent, proxy_address
+from tailsift.demo.scenarios import readers
 from tailsift.demo.site import ORIGIN
 from tests.engine.driving import EPOCH, HOUR, MINUTE, request, requests_of
 
@@ -30,8 +29,8 @@ def _with_visitors(hits):
 
 @functools.cache
 def _calm(seed):
-    stage = Stage(seed, scale=0.6, seconds=SPAN)
-    return stage.site, _with_visitors(calm_day(stage))
+    sim = Simulation(seed, scale=0.6, seconds=SPAN)
+    return sim.site, _with_visitors(calm_day(sim))
 
 
 def chrome(version, platform="Windows NT 10.0; Win64; x64", product="Chrome"):
@@ -58,9 +57,9 @@ class World:
     def resize(self, visits, span=SPAN):
         """Start again with a log of `span` seconds that holds about so many visits by people."""
         # Readers' default rate swells over a day, from 0.6 of its peak to a mean of 0.8.
-        stage = Stage(self.seed, visits / span / (0.6 if span < 6 * HOUR else 0.8), span, self.site)
+        sim = Simulation(self.seed, visits / span / (0.6 if span < 6 * HOUR else 0.8), span, self.site)
         self.span = span
-        self.requests = _with_visitors(stage.play(readers(stage, visits_per_second=1))) if visits else []
+        self.requests = _with_visitors(sim.combine(readers(sim, visits_per_second=1))) if visits else []
 
     def spread(self, count, start=START, end=END):
         """So many arrivals at random times, in order."""
@@ -73,7 +72,7 @@ class World:
 
     def client(self, label="attack", **fields):
         """A new address, with a browser as people have them."""
-        usual = {"ip": proxy_address(self.chance), "user_agent": current_browser(self.chance)}
+        usual = {"ip": proxy_address(self.chance), "user_agent": common_user_agent(self.chance)}
         return usual | {"label": label, "protocol": "HTTP/2.0"} | fields
 
     def commonest_user_agent(self):

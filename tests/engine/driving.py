@@ -10,9 +10,9 @@ import msgspec
 import polars as pl
 
 from tailsift.columns import REQUEST_COLUMNS
-from tailsift.demo import Hit, Stage, calm_day
-from tailsift.demo.log import START, Client
-from tailsift.demo.scrapers import rotating_scraper
+from tailsift.demo import Hit, Simulation, calm_day
+from tailsift.demo.scenarios import rotating_scraper
+from tailsift.demo.simulation import START, Client
 from tailsift.engine import Engine
 from tailsift.settings import Settings
 
@@ -105,19 +105,19 @@ def merged(*streams):
 
 @functools.cache
 def calm(seed=0, site=""):
-    stage = Stage(seed, scale=0.4, seconds=40 * MINUTE)
-    return requests_of(calm_day(stage), site)
+    sim = Simulation(seed, scale=0.4, seconds=40 * MINUTE)
+    return requests_of(calm_day(sim), site)
 
 
 @functools.cache
 def attacked(seed=0, site=""):
     """Forty calm minutes, with five of a scraper that rotates everything and ten of one that does not."""
-    stage = Stage(seed, scale=0.4, seconds=40 * MINUTE)
+    sim = Simulation(seed, scale=0.4, seconds=40 * MINUTE)
     lone = Client("lone scraper", "198.51.100.7", FIREFOX.replace("128", "42"))
-    pages = enumerate(stage.site.articles.items[:600])
+    pages = enumerate(sim.site.articles.items[:600])
     crawl = [Hit(ATTACK_START + 2 * MINUTE + number, lone, page.url, page.size) for number, page in pages]
-    swarm = rotating_scraper(stage, ATTACK_START, seconds=5 * MINUTE)
-    return merged(calm(seed, site), requests_of(stage.play(swarm, crawl), site))
+    swarm = rotating_scraper(sim, ATTACK_START, seconds=5 * MINUTE)
+    return merged(calm(seed, site), requests_of(sim.combine(swarm, crawl), site))
 
 
 def share_stopped(requests, actions, label):

@@ -6,8 +6,8 @@ from datetime import datetime
 import pytest
 from jsonschema import Draft202012Validator, FormatChecker
 
-from tailsift.demo import Stage
-from tailsift.demo.people import flash_crowd
+from tailsift.demo import Simulation
+from tailsift.demo.scenarios import flash_crowd
 from tests.conftest import ROOT
 from tests.engine.driving import MINUTE, attacked, calm, merged, request, requests_of, run
 from tests.invoking import invoke
@@ -29,7 +29,7 @@ def validator(name):
 
 @pytest.fixture(scope="module")
 def output(tmp_path_factory):
-    crowd = requests_of(flash_crowd(Stage(scale=0.4), start=15 * MINUTE), "b.example")
+    crowd = requests_of(flash_crowd(Simulation(scale=0.4), start=15 * MINUTE), "b.example")
     timed = [each | {"duration_ms": 12.5} for each in attacked()]
     robots = [request(second, user_agent="GPTBot/1.2", ip="2001:db8::1") for second in range(9)]
     policy = {"robots": {"block": ["GPTBot"]}, "ceilings": {"path": 5}}

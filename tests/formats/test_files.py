@@ -14,7 +14,7 @@ import pytest
 from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS
 from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
-from tailsift.formats.files import logs
+from tailsift.formats.files import reading
 from tailsift.formats.files.lines import BLOCK_BYTES, LONGEST_LINE, read_lines
 from tests.formats.samples import DEFAULTS, event, line, read, settings_with
 
@@ -179,7 +179,7 @@ def test_a_line_that_a_container_runtime_split_is_joined(saved, runtime, monkeyp
         line(agent="a" * 5000),
         event(),
     ]
-    monkeypatch.setattr(logs, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1)
     requests, rejects = read(saved("\n".join(piece for text in texts for piece in pieces(text)).encode()))
     assert (requests["url"].to_list(), rejects) == (["/a", "/b", "/a", "/a"], [])
 

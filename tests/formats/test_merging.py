@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tailsift.formats import Parsed
-from tailsift.formats.files import logs
+from tailsift.formats.files import reading
 from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
 from tests.formats.samples import event, read
 
@@ -63,26 +63,26 @@ def test_the_order_is_a_plain_merges_wherever_batches_are_cut():
             for _ in range(rng.randrange(2, 5))
         ]
         files.sort(key=lambda times: min(times[:4]))
-        turns = [
+        keyed = [
             [(min(times[line : line + 4]), str(rank), line) for line in range(len(times))]
             for rank, times in enumerate(files)
         ]
         found = pl.concat(
             each.requests for each in merged([source(str(rank), times) for rank, times in enumerate(files)])
         )
-        assert found.select("file", "line").rows() == [each[1:] for each in heapq.merge(*turns)]
+        assert found.select("file", "line").rows() == [each[1:] for each in heapq.merge(*keyed)]
 
 
 def test_files_that_follow_one_another_are_not_open_together(tmp_path, monkeypatch):
     opened = []
 
-    class Watched(logs.Contents):
+    class Watched(reading.LogStream):
         def __enter__(self):
             assert sum(not each.file.closed for each in opened) <= 1
             opened.append(self)
             return self
 
-    monkeypatch.setattr(logs, "Contents", Watched)
+    monkeypatch.setattr(reading, "LogStream", Watched)
     for number in range(30):
         write(tmp_path / f"{number}.log", range(10 * number, 10 * number + 10))
     assert len(read(tmp_path)[0]) == 300

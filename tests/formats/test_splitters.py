@@ -6,7 +6,7 @@ import json
 import random
 import re
 
-from tailsift.formats.fields import Style
+from tailsift.formats.log_fields import Style
 from tailsift.formats.spans import Spans
 from tailsift.formats.splitters.templates import KINDS, Template, Token
 from tests.formats.samples import EVENT, event, parse, read, settings_with

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tailsift.demo import Stage, calm_day, write_log
-from tailsift.demo.scrapers import rotating_scraper
+from tailsift.demo import Simulation, calm_day, write_log
+from tailsift.demo.scenarios import rotating_scraper
 from tailsift.engine import Engine
 from tailsift.search.traffic.dataset import read_source
 from tailsift.settings import Settings
@@ -26,8 +26,8 @@ class Day(NamedTuple):
 @functools.cache
 def day():
     """An hour from 09:00, with a scraper from 09:45 to 09:49."""
-    stage = Stage(seed=1, scale=1)
-    hits = stage.play(calm_day(stage), rotating_scraper(stage, start=2700, seconds=240))
+    sim = Simulation(seed=1, scale=1)
+    hits = sim.combine(calm_day(sim), rotating_scraper(sim, start=2700, seconds=240))
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "day.log")
         labels = write_log(log, (hit for hit in hits if hit.second < 3600))

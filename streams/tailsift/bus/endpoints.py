@@ -27,7 +27,7 @@ from tailsift.edge.checking.wire import serve_checks
 from tailsift.edge.decisions import Decisions
 from tailsift.edge.serving import Job, serve
 from tailsift.engine import Engine
-from tailsift.formats.unserved import clients_of
+from tailsift.formats.inline_requests import clients_of
 from tailsift.settings import Settings
 from tailsift.settings.worker import address_of
 

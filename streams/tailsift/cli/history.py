@@ -47,7 +47,7 @@ def history(
     from tailsift.bus.history import score_history
     from tailsift.cli.summary import Summary
     from tailsift.formats import Parsed, reject_lines
-    from tailsift.formats.files.outputs import STANDARD_OUTPUT, open_outputs, write
+    from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs, write
 
     summary, as_lines = Summary(settings), msgspec.json.Encoder().encode_lines
 
@@ -57,14 +57,14 @@ def history(
 
     # The summary speaks of files and lines.
     def on_scored(requests: pl.DataFrame, outcome: "Outcome") -> None:
-        summary.reading.add(Parsed(requests.with_columns(file=pl.lit(settings.kafka.requests_topic)), []))
+        summary.diagnostics.add(Parsed(requests.with_columns(file=pl.lit(settings.kafka.requests_topic)), []))
         summary.add_actions(outcome.counts)
         summary.add_incidents(outcome.incidents)
         put(verdicts=outcome.lines, incidents=as_lines(outcome.incidents), rules=as_lines(outcome.rules))
 
     def on_rejects(rejects: list["Reject"]) -> None:
         placed = [replace(each, file=f"partition {each.partition}", line=each.offset) for each in rejects]
-        summary.reading.add(Parsed(pl.DataFrame(), placed))
+        summary.diagnostics.add(Parsed(pl.DataFrame(), placed))
         put(rejects=reject_lines(rejects))
 
     with progress((), bar=False), open_outputs(wanted, (), settings) as outputs:

@@ -11,7 +11,7 @@ from tailsift.cli.investigate_output import notes_on, text_of
 from tailsift.cli.terminal import progress
 from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
-from tailsift.formats.diagnostics import Reading
+from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.search.query import QueryError, clauses_in, parse_query
 from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import read_source
@@ -71,7 +71,7 @@ def _ask_files(
     """A damaged file goes into `faults`, and the answer is from all that could be read."""
     if query := getattr(question, "query", None):
         Traffic(merge([])).check(query)  # before the files are read
-    reading = Reading(settings)
+    reading = LogDiagnostics(settings)
     with progress(files) as advance:
         batches = read_logs(files, settings, advance)
 

@@ -23,19 +23,19 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
     FILE is as for replay. Lines that cannot be read are reported on standard error.
     """
     from tailsift.formats import read_logs, reject_lines, request_lines
-    from tailsift.formats.diagnostics import Reading
-    from tailsift.formats.files.outputs import open_outputs, write
+    from tailsift.formats.diagnostics import LogDiagnostics
+    from tailsift.formats.outputs import open_outputs, write
 
-    reading = Reading(settings)
+    diagnostics = LogDiagnostics(settings)
     try:
         with progress(files, bar=not sys.stdout.isatty()) as advance:
             batches = read_logs(files, settings, advance)
             with open_outputs({"requests": "-", "rejects": rejects}, files, settings) as outputs:
                 for parsed in batches:
-                    reading.add(parsed)
+                    diagnostics.add(parsed)
                     write(outputs["requests"], request_lines(parsed.requests))
                     if "rejects" in outputs:
                         write(outputs["rejects"], reject_lines(parsed.rejects))
     finally:
-        for line in (*reading.unreadable(rejects), *reading.assumptions()):
+        for line in (*diagnostics.unreadable(rejects), *diagnostics.assumptions()):
             click.echo(line, err=True)

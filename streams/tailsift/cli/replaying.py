@@ -13,7 +13,7 @@ from tailsift.cli.terminal import progress
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import Parsed, read_logs, reject_lines
-from tailsift.formats.files.outputs import STANDARD_OUTPUT, open_outputs, write
+from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs, write
 from tailsift.records import Incident
 from tailsift.settings import Settings
 
@@ -42,7 +42,7 @@ def replay_logs(
             with open_outputs(wanted, files, settings) as outputs:
                 for parsed in batches:
                     outcome = engine.process(parsed.requests, terms=terms)
-                    summary.reading.add(parsed)
+                    summary.diagnostics.add(parsed)
                     summary.add_actions(outcome.counts)
                     if "verdicts" in outputs:
                         write(outputs["verdicts"], outcome.lines)
@@ -59,10 +59,10 @@ def replay_logs(
                 if report:
                     report.add_incidents(closed)
                     cut_short = [f"Reading stopped early: {str(fault) or 'interrupted'}." for fault in faults]
-                    write(outputs["report"], report.page([*cut_short, *summary.reading.caveats()]))
+                    write(outputs["report"], report.page([*cut_short, *summary.diagnostics.caveats()]))
     except KeyboardInterrupt as interrupt:  # in the middle of a batch, so the engine is not asked for more
         faults.append(interrupt)
-    if summary.reading.requests or not faults:
+    if summary.diagnostics.requests or not faults:
         click.echo(summary.text(wanted, next_steps=next_steps), err=piped)
     if faults:
         raise faults[0]

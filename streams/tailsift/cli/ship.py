@@ -56,9 +56,9 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
 
     from tailsift.bus import shipping
     from tailsift.formats import read_logs
-    from tailsift.formats.diagnostics import Reading
+    from tailsift.formats.diagnostics import LogDiagnostics
 
-    reading, kafka = Reading(settings), settings.kafka
+    reading, kafka = LogDiagnostics(settings), settings.kafka
 
     def acknowledged(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
         for batch in batches:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
-from tailsift.formats.diagnostics import Reading
+from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.records import Incident
 from tailsift.settings import Settings
 from tailsift.wording import counted, printable, share
@@ -18,7 +18,7 @@ _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
 
 class Summary:
     def __init__(self, settings: Settings) -> None:
-        self.reading = Reading(settings)
+        self.diagnostics = LogDiagnostics(settings)
         self._actions: Counter[str] = Counter()
         self._incidents: dict[str, Incident] = {}
 
@@ -38,25 +38,25 @@ class Summary:
             *map(_incident, others[:_INCIDENTS_SHOWN]),
             _left_out(len(others) - _INCIDENTS_SHOWN, "incident", written.get("incidents")),
             _scans(scans, written.get("incidents")),
-            self.reading.unreadable(written.get("rejects")),
-            self.reading.caveats(),
+            self.diagnostics.unreadable(written.get("rejects")),
+            self.diagnostics.caveats(),
             self._next_steps(incidents, written) if next_steps else (),
         ]
         return "\n\n".join(filter(None, map("\n".join, paragraphs)))
 
     def _totals(self, incidents: list[Incident]) -> Iterator[str]:
-        reading = self.reading
+        diagnostics = self.diagnostics
         yield (
-            f"Lines      {reading.requests + reading.rejects:,}: "
-            f"{counted(reading.requests, 'request')}, {reading.rejects:,} unreadable"
+            f"Lines      {diagnostics.requests + diagnostics.rejects:,}: "
+            f"{counted(diagnostics.requests, 'request')}, {diagnostics.rejects:,} unreadable"
         )
-        if not reading.span:
+        if not diagnostics.span:
             return
-        yield f"Format     {reading.formats()}"
-        yield f"Time       {_period(*reading.span)}"
-        yield f"Sites      {reading.sites()}"
+        yield f"Format     {diagnostics.formats()}"
+        yield f"Time       {_period(*diagnostics.span)}"
+        yield f"Sites      {diagnostics.sites()}"
         yield "Verdicts   " + ", ".join(
-            f"{self._actions[action]:,} {done} ({share(self._actions[action], reading.requests)})"
+            f"{self._actions[action]:,} {done} ({share(self._actions[action], diagnostics.requests)})"
             for action, done in _ACTIONS.items()
         )
         kinds = Counter[str](incident.kind for incident in incidents)
@@ -64,7 +64,7 @@ class Summary:
         yield f"Incidents  {found or 'none'}"
 
     def _next_steps(self, incidents: list[Incident], written: Mapping[str, str | None]) -> Iterator[str]:
-        if not self.reading.requests:
+        if not self.diagnostics.requests:
             yield "The input holds no requests."
         elif all(incident.kind == "crowd" for incident in incidents):
             yield "No attack was found. tailsift acts only on evidence."

@@ -28,9 +28,9 @@ def warm(files: tuple[str, ...], settings: "Settings") -> None:
     """
     from tailsift.bus import warming
     from tailsift.formats import read_logs
-    from tailsift.formats.diagnostics import Reading
+    from tailsift.formats.diagnostics import LogDiagnostics
 
-    reading = Reading(settings)
+    reading = LogDiagnostics(settings)
 
     def noted(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
         for batch in batches:

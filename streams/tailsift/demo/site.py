@@ -1,11 +1,12 @@
 """A recipe site: a front page, listings, a search with facets, and a long tail of articles."""
 
-from itertools import product
+from collections.abc import Iterable
+from itertools import accumulate, product
 from random import Random
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from tailsift.demo.popularity import Ranked
+Item = TypeVar("Item")
 
 ORIGIN = "https://www.example.com"
 
@@ -23,6 +24,17 @@ _FACETS = {
     "sort": ("rating", "newest", "quickest"),
     "page": tuple(str(page) for page in range(2, 30)),
 }
+
+
+class Zipf(Generic[Item]):
+    """Items from the commonest down, drawn by Zipf's law."""
+
+    def __init__(self, items: Iterable[Item], steepness: float = 1.0) -> None:
+        self.items = list(items)
+        self._weights = list(accumulate(rank**-steepness for rank in range(1, len(self.items) + 1)))
+
+    def draw(self, rng: Random) -> Item:
+        return rng.choices(self.items, cum_weights=self._weights)[0]
 
 
 class Asset(NamedTuple):
@@ -49,42 +61,42 @@ class Site:
     )
 
     def __init__(self) -> None:
-        chance = Random("site")
+        rng = Random("site")
         names = ["-".join(words) for words in product(_STYLES, _FOODS, _DISHES)]
-        chance.shuffle(names)
+        rng.shuffle(names)
         self._thumbnails = {
-            name: Asset(f"/media/{name}/thumb.webp", chance.randint(6_000, 14_000)) for name in names
+            name: Asset(f"/media/{name}/thumb.webp", rng.randint(6_000, 14_000)) for name in names
         }
-        self.articles = Ranked(_article(chance, name) for name in names)
+        self.articles = Zipf(_article(rng, name) for name in names)
         self.front = Page("/", 14_630, self._thumbnails_of("", 5))
-        self.listings = Ranked(
-            Page(f"/dishes/{dish}/", chance.randint(10_000, 13_000), self._thumbnails_of(dish, 4))
+        self.listings = Zipf(
+            Page(f"/dishes/{dish}/", rng.randint(10_000, 13_000), self._thumbnails_of(dish, 4))
             for dish in _DISHES
         )
-        self._foods = Ranked(_FOODS)
+        self._foods = Zipf(_FOODS)
 
-    def search(self, chance: Random) -> Page:
-        food = self._foods.draw(chance)
-        return Page(f"/search?q={food}", chance.randint(8_000, 12_000), self._thumbnails_of(food, 3))
+    def search(self, rng: Random) -> Page:
+        food = self._foods.draw(rng)
+        return Page(f"/search?q={food}", rng.randint(8_000, 12_000), self._thumbnails_of(food, 3))
 
-    def filtered(self, chance: Random, facets: int) -> Page:
+    def filtered(self, rng: Random, facets: int) -> Page:
         """The list of recipes, narrowed by so many facets. There are millions of these pages."""
-        query = {name: chance.choice(_FACETS[name]) for name in chance.sample(list(_FACETS), facets)}
+        query = {name: rng.choice(_FACETS[name]) for name in rng.sample(list(_FACETS), facets)}
         images = self._thumbnails_of(query.get("with", ""), 3)
-        return Page(f"/recipes/?{urlencode(query)}", chance.randint(7_000, 12_000), images)
+        return Page(f"/recipes/?{urlencode(query)}", rng.randint(7_000, 12_000), images)
 
-    def moved(self, chance: Random) -> Page:
+    def moved(self, rng: Random) -> Page:
         """An article's address on the old site, to which others still link."""
-        return Page(f"/blog{self.articles.draw(chance).url.rstrip('/')}.html", 3_412, status=404)
+        return Page(f"/blog{self.articles.draw(rng).url.rstrip('/')}.html", 3_412, status=404)
 
     def _thumbnails_of(self, word: str, count: int) -> tuple[Asset, ...]:
         matches = (thumbnail for name, thumbnail in self._thumbnails.items() if word in name)
         return tuple(next(matches) for _ in range(count))
 
 
-def _article(chance: Random, name: str) -> Page:
+def _article(rng: Random, name: str) -> Page:
     photos = tuple(
-        Asset(f"/media/{name}/{number + 1}.webp", chance.randint(40_000, 160_000))
-        for number in range(chance.randint(1, 4))
+        Asset(f"/media/{name}/{number + 1}.webp", rng.randint(40_000, 160_000))
+        for number in range(rng.randint(1, 4))
     )
-    return Page(f"/recipes/{name}/", chance.randint(9_000, 24_000), photos)
+    return Page(f"/recipes/{name}/", rng.randint(9_000, 24_000), photos)

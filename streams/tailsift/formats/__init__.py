@@ -8,12 +8,12 @@ parsing      joins those steps; whatever is not a request becomes a reject
 unserved     the same values for requests that a server asks about, and has yet to log
 """
 
-from tailsift.formats.files.following import follow_logs
-from tailsift.formats.files.logs import files_in, is_log, read_logs
+from tailsift.formats.files.reading import files_in, is_log, read_logs
+from tailsift.formats.files.tailing import follow_logs
+from tailsift.formats.outputs import request_lines
 from tailsift.formats.parsing import Parsed, parse_records
 from tailsift.formats.rejects import Reject, reject_lines
-from tailsift.formats.values.clients import count_owners
-from tailsift.formats.writing import request_lines
+from tailsift.formats.values.client_ip import count_owners
 
 __all__ = [
     "Parsed",

@@ -24,7 +24,7 @@ _FILES_SHOWN = 3
 _STEPS_BACK = 100  # before a log is said to run backwards
 
 
-class Reading:
+class LogDiagnostics:
     def __init__(self, settings: Settings) -> None:
         self.requests = 0
         self.rejects = 0

@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from tailsift.columns import REQUEST_COLUMNS
-from tailsift.formats.fields import Faults, Found, faults_where
+from tailsift.formats.definitions import Formats, formats_of
 from tailsift.formats.files.lines import LONGEST_LINE, trim
-from tailsift.formats.known import Formats, formats_of
+from tailsift.formats.log_fields import Faults, Matches, faults_where
 from tailsift.formats.rejects import Reject, excerpts
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.formats.values import to_columns
-from tailsift.formats.values.assembling import assemble, undo_encodings
-from tailsift.formats.values.text import unescaped
+from tailsift.formats.values.decoding import unescaped
+from tailsift.formats.values.normalizing import normalize, undo_encodings
 from tailsift.settings import Settings
 
 _NO_REQUESTS = pl.DataFrame(schema=REQUEST_COLUMNS)
@@ -38,7 +38,7 @@ class Parsed:
 class Batch(NamedTuple):
     requests: pl.DataFrame
     rows: Integers  # the line of each request
-    unread: list[tuple[int, str, str]]  # every other line, with a cause and an excerpt
+    rejected: list[tuple[int, str, str]]  # every other line, with a cause and an excerpt
     times_without_zone: int
     formats: Counter[str]
 
@@ -56,10 +56,10 @@ def parse_records(
         raise ValueError(f"{len(lines.starts)} values, but {len(offsets)} offsets")
     lines = Spans(lines.data, lines.starts.copy(), lines.ends.copy())
     trim(lines)
-    batch = parse_lines(lines, settings, source=partition, places=np.array(offsets, np.int64))
+    batch = parse_lines(lines, settings, source=partition, positions=np.array(offsets, np.int64))
     rejects = [
         Reject(cause=cause, excerpt=excerpt, index=row, partition=partition, offset=int(offsets[row]))
-        for row, cause, excerpt in batch.unread
+        for row, cause, excerpt in batch.rejected
     ]
     return Parsed(batch.requests, rejects, batch.times_without_zone, batch.formats)
 
@@ -69,38 +69,38 @@ def parse_lines(
     settings: Settings,
     *,
     source: int,
-    places: Integers,
+    positions: Integers,
     unfinished: bool = False,
     formats: Formats | None = None,
 ) -> Batch:
-    """`source` and `places` go into ids. `unfinished` lines may be missing their end."""
+    """`source` and `positions` go into ids. `unfinished` lines may be missing their end."""
     too_long = lines.ends - lines.starts > LONGEST_LINE
     faults = faults_where(too_long, f"it is longer than {LONGEST_LINE // 2**20} MiB")
-    search = _Search(formats_of(settings), faults, unfinished)
+    matcher = _Matcher(formats_of(settings), faults, unfinished)
     parts, without_zone, counts = [], 0, Counter[str]()
     rows = (~too_long).nonzero()[0]
-    for found, its_lines in search.find(_some(lines, rows), rows, formats or search.formats):
-        fields, rows = assemble(found.fields, found.style, its_lines), found.rows
-        requests, unread, zoneless = to_columns(fields, found.style, settings, source, places[rows])
-        if unread:
-            faults.update(zip(rows[list(unread)].tolist(), unread.values(), strict=True))
+    for found, its_lines in matcher.find(_some(lines, rows), rows, formats or matcher.formats):
+        fields, rows = normalize(found.fields, found.style, its_lines), found.rows
+        requests, rejected, zoneless = to_columns(fields, found.style, settings, source, positions[rows])
+        if rejected:
+            faults.update(zip(rows[list(rejected)].tolist(), rejected.values(), strict=True))
             good = np.ones(len(rows), np.bool_)
-            good[list(unread)] = False
+            good[list(rejected)] = False
             requests, rows, zoneless = requests.filter(good), rows[good], zoneless[good]
         parts.append((requests, rows))
         without_zone += int(np.count_nonzero(zoneless))
         counts[found.style.name] += len(rows)
-    return Batch(*_in_order(parts), _explained(lines, faults), without_zone, +counts)
+    return Batch(*_in_order(parts), _with_excerpts(lines, faults), without_zone, +counts)
 
 
-class _Search(NamedTuple):
+class _Matcher(NamedTuple):
     formats: Formats  # of what is in an envelope
     faults: Faults
     unfinished: bool
 
     def find(
         self, lines: Spans, rows: Integers, formats: Formats, depth: int = 0
-    ) -> Iterator[tuple[Found, Spans]]:
+    ) -> Iterator[tuple[Matches, Spans]]:
         """The fields of the lines that stand for these rows, by format, and the lines that had them."""
         left = lines.starts < lines.ends
         self._reject(rows[~left], "the record is empty")
@@ -114,7 +114,7 @@ class _Search(NamedTuple):
                 left[faulty] = False
             for found in split.found:
                 left[taken := offered[found.rows]] = False
-                if found.unclosed.any():
+                if found.truncated.any():
                     found = found.keep(self._is_usable(found, rows[taken], depth))
                 if not len(taken := offered[found.rows]):
                     continue
@@ -124,7 +124,9 @@ class _Search(NamedTuple):
                     yield found._replace(rows=rows[taken]), _some(lines, taken)
         self._reject(rows[left], formats.mismatch)
 
-    def _open(self, found: Found, outer: Spans, rows: Integers, depth: int) -> Iterator[tuple[Found, Spans]]:
+    def _open(
+        self, found: Matches, outer: Spans, rows: Integers, depth: int
+    ) -> Iterator[tuple[Matches, Spans]]:
         if depth == _MOST_ENVELOPES:
             self._reject(rows, f"it is in more than {_MOST_ENVELOPES} envelopes")
             return
@@ -134,15 +136,15 @@ class _Search(NamedTuple):
         trim(inner)
         yield from self.find(inner, rows, self.formats, depth + 1)
 
-    def _is_usable(self, found: Found, rows: Integers, depth: int) -> Flags:
+    def _is_usable(self, found: Matches, rows: Integers, depth: int) -> Flags:
         """Syslog cuts long lines, which must not hide a request. A writer that stopped is another matter."""
         if self.unfinished:
-            self._reject(rows[found.unclosed], "the file ends in the middle of it")
+            self._reject(rows[found.truncated], "the file ends in the middle of it")
         elif found.style.json and depth == 0:
-            self._reject(rows[found.unclosed], "its JSON is truncated")
+            self._reject(rows[found.truncated], "its JSON is truncated")
         else:
             return np.ones(len(rows), np.bool_)
-        return ~found.unclosed
+        return ~found.truncated
 
     def _reject(self, rows: Integers, cause: str) -> None:
         self.faults.update(dict.fromkeys(rows.tolist(), cause))
@@ -160,7 +162,7 @@ def _in_order(parts: list[tuple[pl.DataFrame, Integers]]) -> tuple[pl.DataFrame,
     return pl.concat([requests for requests, _ in parts])[order], rows[order]
 
 
-def _explained(lines: Spans, faults: Faults) -> list[tuple[int, str, str]]:
+def _with_excerpts(lines: Spans, faults: Faults) -> list[tuple[int, str, str]]:
     if not faults:
         return []
     rows = sorted(faults)

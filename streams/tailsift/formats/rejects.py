@@ -6,8 +6,8 @@ import msgspec
 import polars as pl
 
 from tailsift.formats.spans import Spans
-from tailsift.formats.values.secret_names import ALWAYS_SECRET
-from tailsift.formats.values.text import clean_text, to_arrow
+from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.formats.values.masking import ALWAYS_SECRET
 
 _EXCERPT_BYTES = 200
 

@@ -46,12 +46,12 @@ class Spans(NamedTuple):
         return Spans(self.data, self.starts, np.where(kept, self.ends, self.starts))
 
     def otherwise(self, others: "Spans") -> "Spans":
-        return self.where(self.known(), others)
+        return self.where(self.has_value(), others)
 
-    def known(self) -> Flags:
+    def has_value(self) -> Flags:
         """Which are neither empty nor "-"."""
-        known: Flags = self.ends - self.starts > (self.byte(0) == _DASH)
-        return known
+        present: Flags = self.ends - self.starts > (self.byte(0) == _DASH)
+        return present
 
     def byte(self, place: int) -> Bytes:
         """Each span's byte at this place, from its end if negative; 0 if it is too short."""

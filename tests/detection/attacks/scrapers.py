@@ -1,6 +1,6 @@
 """Scrapers and floods of the shapes that operators report."""
 
-from tailsift.demo.browsers import invented_browser
+from tailsift.demo.identities import random_user_agent
 from tailsift.demo.site import ORIGIN
 from tests.detection.registry import stopped
 from tests.detection.world import END, SEARCH, START
@@ -23,7 +23,7 @@ def git_trickle(w):
 @stopped(0.85)
 def generated_names(w):
     for second in w.times(8):
-        w.add(second, w.client(user_agent=invented_browser(w.chance)), w.any_page().url, referer=SEARCH)
+        w.add(second, w.client(user_agent=random_user_agent(w.chance)), w.any_page().url, referer=SEARCH)
 
 
 @stopped(0.97)
@@ -47,7 +47,7 @@ def adaptive_flood(w):
         if stage == 0:
             w.add(second, w.client(user_agent=FIREFOX.replace("128", "60")), w.any_page().url)
         elif stage == 1:
-            w.add(second, w.client(user_agent=invented_browser(w.chance)), "/", referer=SEARCH)
+            w.add(second, w.client(user_agent=random_user_agent(w.chance)), "/", referer=SEARCH)
         else:
             w.add(second, w.client(), w.any_page().url, referer=ORIGIN + "/")
 
@@ -82,7 +82,7 @@ def loads_one_asset(w):
 @stopped(0.8)
 def some_load_assets(w):
     for second in w.times(12):
-        client = w.client(user_agent=invented_browser(w.chance))
+        client = w.client(user_agent=random_user_agent(w.chance))
         w.view(second, client, w.any_page(), assets=w.chance.choice((0, 0, None)))
 
 

@@ -1,7 +1,6 @@
 """Events that resemble attacks, and ways in which a site's own shape shifts."""
 
-from tailsift.demo.popularity import Ranked
-from tailsift.demo.site import ORIGIN, Page
+from tailsift.demo.site import ORIGIN, Page, Zipf
 from tests.detection.registry import spared
 from tests.detection.world import SEARCH, SPAN, START, is_asset
 
@@ -52,7 +51,7 @@ def crowd_with_warm_caches(w):
 
 @spared
 def launch_of_many_pages(w):
-    pages = Ranked((Page(f"/shop/item-{number}", 9000, ()) for number in range(300)), steepness=0.8)
+    pages = Zipf((Page(f"/shop/item-{number}", 9000, ()) for number in range(300)), steepness=0.8)
     for second in w.times(10):
         w.view(second, w.client("user"), pages.draw(w.chance), w.chance.choice((None, SEARCH, SEARCH)))
 

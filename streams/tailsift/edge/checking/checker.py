@@ -8,7 +8,7 @@ from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.local_checker import LATE, UNKNOWN_SITE
 from tailsift.edge.checking.messages import CheckAnswer, CheckRequest, OnAnswer, Site
 from tailsift.engine import shard_of
-from tailsift.formats.unserved import sites_of
+from tailsift.formats.inline_requests import sites_of
 from tailsift.settings import Settings
 
 _REMEMBER_SECONDS = 5  # which site a host is; a site that is new to the log waits that long to be checked

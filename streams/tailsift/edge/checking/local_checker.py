@@ -10,7 +10,7 @@ from tailsift.engine import Engine
 from tailsift.engine.checking import Judge, knows
 from tailsift.engine.layout import Action
 from tailsift.engine.shard import Shard
-from tailsift.formats.unserved import read_unserved, sites_of
+from tailsift.formats.inline_requests import parse_inline_requests, sites_of
 from tailsift.settings import Settings
 
 Answers = list[CheckAnswer]
@@ -47,7 +47,7 @@ class LocalChecker:
                 answers[row] = home
         if rows:
             sites = {"site": [ask.site.name.encode() for ask in checks]}
-            texts, from_proxy = read_unserved(
+            texts, from_proxy = parse_inline_requests(
                 {**columns_of([ask.values for ask in checks]), **sites}, self._settings
             )
             actions = self._judge.actions(self._judge.terms(texts, from_proxy, now), rows)
@@ -70,4 +70,4 @@ def warm_up(settings: Settings) -> None:
         sites_of([b"example.com:80"], settings)
         sample = {field: [b"a"] for field in FIELDS} | {"ip": [b"[2001:db8::1]:80, 127.0.0.1"]}
         judge = Judge(settings)
-        judge.actions(judge.terms(*read_unserved(sample, settings), 0), {Shard(settings): [0]})
+        judge.actions(judge.terms(*parse_inline_requests(sample, settings), 0), {Shard(settings): [0]})

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from tailsift.formats.unserved import Columns
+from tailsift.formats.inline_requests import Columns
 
 # By field. `client_header` follows them, under the name that the settings give it.
 HEADERS = {

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from tailsift.errors import TailsiftError
-from tailsift.formats.files.reader import Place
+from tailsift.formats.files.reading import Position
 
-MARK_BYTES = 4096
+FINGERPRINT_BYTES = 4096
 _LOST_CURSORS_KEPT = 100  # their files may come back compressed
 
 
@@ -23,7 +23,7 @@ def digest(text: bytes) -> str:
 
 class Cursor(msgspec.Struct, eq=False):
     inode: int  # where it was last seen
-    place: Place = Place()
+    position: Position = msgspec.field(default=Position(), name="place")  # its name in stored files
     head_bytes: int = 0
     head: str = ""  # digests of the first bytes, and of those before the place
     tail: str = ""
@@ -41,13 +41,13 @@ class State(msgspec.Struct):
         sizes = {cursor.head_bytes for cursor in self.cursors if cursor.head_bytes <= len(head)}
         digests = {digest(head[:size]) for size in sizes}
         return sorted(
-            (each for each in self.cursors if each.head in digests), key=lambda each: -each.place.offset
+            (each for each in self.cursors if each.head in digests), key=lambda each: -each.position.offset
         )
 
     def forget_all_but(self, inodes: Collection[int]) -> None:
         lost = [cursor for cursor in self.cursors if cursor.inode not in inodes]
         self.cursors = lost[-_LOST_CURSORS_KEPT:] + [each for each in self.cursors if each.inode in inodes]
-        self.finished = {inode: mark for inode, mark in self.finished.items() if inode in inodes}
+        self.finished = {inode: version for inode, version in self.finished.items() if inode in inodes}
 
 
 class StateFile:

@@ -1,11 +1,12 @@
-"""Cuts a stream of bytes into lines, in bounded memory."""
+"""Cuts a stream of bytes into lines, in bounded memory, and rejoins those that a container runtime split."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.formats.scanning import NEWLINE, byte_set, find
+from tailsift.formats.byte_ops import NEWLINE, byte_set, find
 from tailsift.formats.spans import Integers, Spans, read_only
 from tailsift.kernels.compiler import kernel, of_fixed_types
 from tailsift.kernels.text import Bytes
@@ -18,6 +19,11 @@ _MOST_LINES = 2**15  # in a batch
 COMMENT, _FIELDS = b"#F"
 _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode())
 _BLANK = byte_set(b" \t\r\n\0\x1a")  # rotation by truncating leaves NULs, and DOS ends a file with 0x1a
+
+_SHORTEST_PARTIAL = 4096
+_CRI = re.compile(rb"(\S+ (std(?:out|err)) ([PF])) ?(.*)", re.DOTALL)
+_DOCKER = re.compile(rb'(\{"log":")(.*)(","stream":"std(?:out|err)",.{0,4096})', re.DOTALL)
+_ESCAPED_NEWLINE = re.compile(rb"(?<!\\)(\\\\)*\\n\Z")
 
 
 class Lines(NamedTuple):
@@ -96,3 +102,57 @@ def _with_content(spans: Spans, before: int, offsets: Integers, *, unfinished: b
     kept[comments] &= spans.take(comments).byte(1) == _FIELDS
     if len(rows := kept.nonzero()[0]):
         yield Lines(spans.take(rows), rows + before + 1, offsets[rows], unfinished)
+
+
+class _Partial(NamedTuple):
+    line: Lines
+    opening: bytes
+    text: bytes
+    closing: bytes
+    key: bytes  # the same for all pieces of a line: CRI's stream, or Docker's stream and time
+    is_last: bool
+
+    def around(self, whole: bytearray) -> Lines:
+        return self.line._replace(spans=Spans.of([self.opening + whole + self.closing]))
+
+
+def join_partial_lines(batches: Iterable[Lines]) -> Iterator[Lines]:
+    """A line that was in pieces has the number of its last."""
+    held, latest = bytearray(), None
+    for lines in batches:
+        is_long = lines.spans.ends - lines.spans.starts >= _SHORTEST_PARTIAL
+        long_rows, count = is_long.nonzero()[0], len(is_long)
+        given = row = 0
+        while row < count:
+            if latest is None:
+                if (next_long := long_rows.searchsorted(row)) == len(long_rows):
+                    break
+                row = int(long_rows[next_long])
+            partial = _partial(lines.take(slice(row, row + 1)))
+            if latest and (not partial or partial.key != latest.key):
+                yield latest.around(held)
+                held, latest = bytearray(), None
+                continue
+            if partial and (latest or not partial.is_last):
+                if given < row:
+                    yield lines.take(slice(given, row))
+                held += partial.text[: max(0, LONGEST_LINE - len(held))]
+                given, latest = row + 1, partial
+                if partial.is_last:
+                    yield partial.around(held)
+                    held, latest = bytearray(), None
+            row += 1
+        if given < count:
+            yield lines.take(slice(given, count))
+    if latest:
+        yield latest.around(held)._replace(unfinished=True)
+
+
+def _partial(line: Lines) -> _Partial | None:
+    text = line.spans.text(0)
+    if cri := _CRI.fullmatch(text):
+        return _Partial(line, cri[1] + b" ", cri[4], b"", cri[2], is_last=cri[3] == b"F")
+    if docker := _DOCKER.fullmatch(text):
+        is_last = bool(_ESCAPED_NEWLINE.search(docker[2]))
+        return _Partial(line, docker[1], docker[2], docker[3], docker[3], is_last)
+    return None

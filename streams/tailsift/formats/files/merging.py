@@ -16,9 +16,9 @@ from tailsift.formats.parsing import Parsed
 from tailsift.formats.spans import Integers
 
 # A line's turn comes at the earliest time of this many, so that one wrong date holds no file back.
-WITNESSES = 4
+LOOKAHEAD = 4
 NO_REQUESTS = pl.DataFrame(schema={**REQUEST_COLUMNS, **ORIGIN_COLUMNS})
-_WORTH_A_BATCH = 8192
+_SMALLEST_BATCH = 8192
 _NEVER = 2**62
 
 
@@ -30,30 +30,32 @@ class Source(NamedTuple):
 class _Queue:
     def __init__(self, rank: int, source: Source) -> None:
         self.rank, self.is_read = rank, False
-        self.turns: Integers = np.empty(0, np.int64)  # of the first requests; the last few lack witnesses
+        self.sort_times: Integers = np.empty(
+            0, np.int64
+        )  # of the first requests; the last few lack witnesses
         self._latest, self._batches = source
         self._requests = NO_REQUESTS
 
     def refill(self) -> Iterator[Parsed]:
         """Yields the batches that it takes in."""
-        while not len(self.turns) and not self.is_read:
+        while not len(self.sort_times) and not self.is_read:
             if parsed := next(self._batches, None):
                 self._requests = pl.concat([self._requests, parsed.requests])
                 yield parsed
             self.is_read = parsed is None
-            times = np.append(times_of(self._requests), np.full((WITNESSES - 1) * self.is_read, _NEVER))
-            if len(times) >= WITNESSES:
-                earliest = sliding_window_view(times, len(times) - WITNESSES + 1).min(axis=0)
-                self.turns = np.maximum.accumulate(np.maximum(earliest, self._latest))
-                self._latest = int(self.turns[-1])
+            times = np.append(times_of(self._requests), np.full((LOOKAHEAD - 1) * self.is_read, _NEVER))
+            if len(times) >= LOOKAHEAD:
+                earliest = sliding_window_view(times, len(times) - LOOKAHEAD + 1).min(axis=0)
+                self.sort_times = np.maximum.accumulate(np.maximum(earliest, self._latest))
+                self._latest = int(self.sort_times[-1])
 
     def due(self, time: int, rank: int) -> int:
         """How many requests come no later than one at this time from the source of this rank."""
-        return int(self.turns.searchsorted(time, "right" if self.rank <= rank else "left"))
+        return int(self.sort_times.searchsorted(time, "right" if self.rank <= rank else "left"))
 
     def pop(self, count: int) -> tuple[pl.DataFrame, Integers]:
-        taken = self._requests[:count], self.turns[:count]
-        self._requests, self.turns = self._requests[count:], self.turns[count:]
+        taken = self._requests[:count], self.sort_times[:count]
+        self._requests, self.sort_times = self._requests[count:], self.sort_times[count:]
         return taken
 
 
@@ -71,21 +73,21 @@ def merged(sources: Sequence[Source]) -> Iterator[Parsed]:
                 without_zone, formats = without_zone + parsed.times_without_zone, formats + parsed.formats
                 if parsed.rejects:
                     yield Parsed(NO_REQUESTS, parsed.rejects)
-        queues = [queue for queue in queues if len(queue.turns)]
+        queues = [queue for queue in queues if len(queue.sort_times)]
         if not queues and not waiting:
             return
-        unread = [(int(queue.turns[-1]), queue.rank) for queue in queues if not queue.is_read]
+        unread = [(int(queue.sort_times[-1]), queue.rank) for queue in queues if not queue.is_read]
         unopened = [(waiting[0][1].start, waiting[0][0])] if waiting else []
         horizon = min(unread + unopened, default=(_NEVER, 0))
         counts = [queue.due(*horizon) for queue in queues]
-        if horizon in unopened and sum(counts) < _WORTH_A_BATCH:
+        if horizon in unopened and sum(counts) < _SMALLEST_BATCH:
             queues.append(_Queue(*waiting.popleft()))
             continue
-        frames, turns = zip(
+        frames, sort_times = zip(
             *(queue.pop(count) for queue, count in zip(queues, counts, strict=True) if count), strict=True
         )
         requests = pl.concat(frames)
         if len(frames) > 1:
-            requests = requests[np.concatenate(turns).argsort(kind="stable")]
+            requests = requests[np.concatenate(sort_times).argsort(kind="stable")]
         yield Parsed(requests.rechunk(), [], without_zone, formats)
         without_zone, formats = 0, Counter[str]()

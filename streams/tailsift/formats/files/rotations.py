@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tailsift.formats.files.logs import files_in
+from tailsift.formats.files.reading import files_in
 
 _COMPRESSED = r"(\.(gz|zst|bz2|xz))?"
 _HELD_SECONDS = 60  # for which a server may go on writing to a file that was moved away or deleted
@@ -20,7 +20,7 @@ class File(NamedTuple):
     descriptor: int | None = None  # if it is held open
 
     @property
-    def mark(self) -> tuple[int, int, bool]:
+    def version(self) -> tuple[int, int, bool]:
         return self.status.st_size, self.status.st_mtime_ns, self.is_live
 
     @property
@@ -61,7 +61,7 @@ class Rotations:
             )
         return sorted(found.values(), key=lambda file: (file.is_live, file.status.st_mtime_ns, file.name))
 
-    def let_go(self, finished: File) -> None:
+    def release(self, finished: File) -> None:
         if finished.descriptor is not None and not finished.is_live and finished.idle_seconds > _HELD_SECONDS:
             os.close(self._held.pop(finished.status.st_ino))
 

@@ -11,8 +11,7 @@ import string
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.formats.fields import Found, Style
-from tailsift.formats.scanning import (
+from tailsift.formats.byte_ops import (
     BACKSLASH,
     CLOSE_BRACKET,
     COLON,
@@ -25,8 +24,9 @@ from tailsift.formats.scanning import (
     byte_set,
     find,
 )
+from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
-from tailsift.formats.values.request_lines import request_parts
+from tailsift.formats.values.normalizing import request_parts
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes
 
@@ -45,14 +45,14 @@ _FIELDS = (
     "tail",
 )
 
-_WHOLE, _UNCLOSED, _NO_MATCH = range(3)
+_WHOLE, _TRUNCATED, _NO_MATCH = range(3)
 
 _IN_ADDRESS = byte_set(string.hexdigits.encode() + b".:[]")
 _SEPARATES = byte_set(b".:")
 _ZONE, _H = b"%H"  # as in fe80::1%eth0, and in HTTP
 
 
-def match_combined(lines: Spans) -> Found:
+def match_combined(lines: Spans) -> Matches:
     """Its field `tail` is whatever follows the agent."""
     starts, ends = np.zeros((2, len(_FIELDS), len(lines.starts)), np.int64)
     outcomes = np.empty(len(lines.starts), np.uint8)
@@ -60,7 +60,9 @@ def match_combined(lines: Spans) -> Found:
     fields = {name: Spans(lines.data, starts[at], ends[at]) for at, name in enumerate(_FIELDS)}
     if not ends[_FIELDS.index("site")].any():
         del fields["site"]
-    return Found(_STYLE, np.arange(len(outcomes)), fields, outcomes == _UNCLOSED).keep(outcomes != _NO_MATCH)
+    return Matches(_STYLE, np.arange(len(outcomes)), fields, outcomes == _TRUNCATED).keep(
+        outcomes != _NO_MATCH
+    )
 
 
 @of_fixed_types
@@ -97,8 +99,8 @@ def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArr
             first, last = found[column]
             starts[column, row], ends[column, row] = min(first, last), last
         # A syslog daemon cuts long lines. That must not hide the request.
-        unclosed = size >= end or referer <= referer_end == end or agent <= agent_end == end
-        outcomes[row] = _UNCLOSED if unclosed else _WHOLE
+        truncated = size >= end or referer <= referer_end == end or agent <= agent_end == end
+        outcomes[row] = _TRUNCATED if truncated else _WHOLE
 
 
 @step

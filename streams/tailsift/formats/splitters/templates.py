@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.formats.fields import Fields, Found, Split, Style, add, cut_ends_of, whole_or_none
-from tailsift.formats.scanning import BACKSLASH, byte_set
+from tailsift.formats.byte_ops import BACKSLASH, byte_set
+from tailsift.formats.log_fields import Fields, Matches, Split, Style, add, drop_if_truncated, truncated_ends
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes, Record
@@ -46,7 +46,7 @@ _STEP = np.dtype(
     ],
     align=True,
 )
-_NO_MATCH, _WHOLE, _UNCLOSED, _GOES_ON = range(4)
+_NO_MATCH, _WHOLE, _TRUNCATED, _GOES_ON = range(4)
 
 
 class Token(NamedTuple):
@@ -92,18 +92,20 @@ class Template:
         found = self.match(lines)
         return Split([found] if len(found.rows) else [], {})
 
-    def match(self, lines: Spans) -> Found:
+    def match(self, lines: Spans) -> Matches:
         count = len(lines.starts)
         starts, ends = np.zeros((2, len(self._kept), count), np.int64)
         outcomes = np.empty(count, np.uint8)
         scratch = np.empty((2, len(self.tokens)), np.int64)
         _match_lines(lines, self._program, self._kept, scratch, starts, ends, outcomes)
         fields: Fields = {}
-        cut_ends = cut_ends_of(lines, outcomes == _UNCLOSED)
+        cut_ends = truncated_ends(lines, outcomes == _TRUNCATED)
         for column, at in sorted(enumerate(self._kept), key=lambda pair: self.tokens[pair[1]].rank):
             spans = Spans(lines.data, starts[column], ends[column])
-            add(fields, self.tokens[at].field, whole_or_none(self.tokens[at].field, spans, cut_ends))
-        return Found(self.style, np.arange(count), fields, outcomes == _UNCLOSED).keep(outcomes != _NO_MATCH)
+            add(fields, self.tokens[at].field, drop_if_truncated(self.tokens[at].field, spans, cut_ends))
+        return Matches(self.style, np.arange(count), fields, outcomes == _TRUNCATED).keep(
+            outcomes != _NO_MATCH
+        )
 
 
 def _compile(tokens: Sequence[Token], escaped: bool) -> _Program:
@@ -191,5 +193,5 @@ def _ending(token: Record, text: Bytes, data: Bytes, at: int, end: int) -> int:
         if same == token.size and token.is_final:
             return _WHOLE
         if token.may_stop:
-            return _UNCLOSED
+            return _TRUNCATED
     return _GOES_ON if same == token.size else _NO_MATCH

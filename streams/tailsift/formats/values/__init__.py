@@ -5,16 +5,16 @@ import polars as pl
 import pyarrow as pa
 
 from tailsift.columns import REQUEST_COLUMNS
-from tailsift.formats.fields import Faults, Fields, Style, faults_where
-from tailsift.formats.scanning import DOT
+from tailsift.formats.byte_ops import DOT
+from tailsift.formats.log_fields import Faults, Fields, Style, faults_where
 from tailsift.formats.spans import Flags, Integers, Spans, read_only
-from tailsift.formats.values.clients import CLIENT_BYTES, find_clients
-from tailsift.formats.values.headers import HEADERS_BYTES
+from tailsift.formats.values.client_ip import CLIENT_BYTES, find_clients
+from tailsift.formats.values.decoding import clean_text, to_arrow
 from tailsift.formats.values.ids import make_ids
+from tailsift.formats.values.masking import mask_urls
+from tailsift.formats.values.normalizing import HEADERS_BYTES
 from tailsift.formats.values.numbers import INVALID, UNKNOWN, read_numbers
-from tailsift.formats.values.text import clean_text, to_arrow
 from tailsift.formats.values.times import read_times
-from tailsift.formats.values.urls import mask_urls
 from tailsift.kernels.text import Text
 from tailsift.settings import Settings
 
@@ -37,7 +37,7 @@ _NEVER_NULL = ("site", "ip", "method", "url")
 # The decimal places that are kept of each number, and its largest value.
 _NUMBERS = {"status": (0, 999), "bytes": (0, 2**53), "duration_ms": (6, 10**9 - 1), "asn": (0, 2**32 - 1)}
 _DURATIONS = {"duration_s": 9, "duration_ms": 6, "duration_us": 3, "duration_ns": 0}
-_SIGNS_OF_MISREADING = ("status", "bytes")  # other odd numbers are only unknown, except in events
+_MUST_BE_NUMBERS = ("status", "bytes")  # other odd numbers are only unknown, except in events
 
 _BYTES = bytes(range(256))
 _CASES = {"site": np.frombuffer(_BYTES.lower(), np.uint8), "country": np.frombuffer(_BYTES.upper(), np.uint8)}
@@ -47,7 +47,7 @@ _TYPES = dict(zip(_SCHEMA.names, _SCHEMA.types, strict=True))
 
 
 def to_columns(
-    fields: Fields, style: Style, settings: Settings, source: int, places: Integers
+    fields: Fields, style: Style, settings: Settings, source: int, positions: Integers
 ) -> tuple[pl.DataFrame, Faults, Flags]:
     """A row for every line; the rows whose values are unreadable; and those whose time's zone was assumed."""
     times, zoneless = read_times(fields["time"], "UTC" if style.utc else settings.logs.timezone)
@@ -70,15 +70,15 @@ def to_columns(
         columns[name] = _numbers(numbers / 10**decimals if decimals else numbers, _TYPES[name])
     own_ids = columns.get("id")
     if own_ids is None or own_ids.null_count:
-        made = make_ids(texts.values(), numbers_of.values(), times, source, places)
+        made = make_ids(texts.values(), numbers_of.values(), times, source, positions)
         ids = to_arrow(made, nullable=False)
         columns["id"] = ids if own_ids is None or own_ids.null_count == len(ids) else own_ids.fill_null(ids)
     arrays = [columns[name] if name in columns else _unknown(name, len(times)) for name in _TYPES]
     requests = pl.DataFrame(pa.record_batch(arrays, schema=_SCHEMA))
     if settings.logs.geo_files:
-        from tailsift.formats.values.places import with_places  # few runs need its library
+        from tailsift.formats.values.geoip import with_geoip  # few runs need its library
 
-        requests = with_places(requests, clients.addresses, settings.logs.geo_files)
+        requests = with_geoip(requests, clients.addresses, settings.logs.geo_files)
     return requests, faults, zoneless & (not style.utc)
 
 
@@ -103,7 +103,7 @@ def _read_numbers(fields: Fields, style: Style) -> tuple[dict[str, Integers], Fa
         bad = (numbers == INVALID) | (numbers > largest * 10**decimals)
         if name == "bytes" and not style.escaped:  # a spreadsheet's 1.234 may be a thousand and more
             bad |= fields[field].byte(-4) == DOT
-        if style.exact or name in _SIGNS_OF_MISREADING:
+        if style.exact or name in _MUST_BE_NUMBERS:
             faults = faults_where(bad, f"`{name}` is not a number from 0 to {largest}") | faults
         numbers[bad] = UNKNOWN
         numbers_of[name] = np.where(numbers < 0, numbers_of[name], numbers) if name in numbers_of else numbers

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.formats.scanning import write_hex
+from tailsift.formats.byte_ops import write_hex
 from tailsift.formats.spans import Integers
 from tailsift.kernels.compiler import kernel, of_fixed_types
 from tailsift.kernels.hashing import combine, hash_bytes, seed_of
@@ -23,7 +23,7 @@ Words = NDArray[np.uint64]
 
 
 def make_ids(
-    texts: Iterable[Text], numbers: Iterable[Integers], times: Integers, source: int, places: Integers
+    texts: Iterable[Text], numbers: Iterable[Integers], times: Integers, source: int, positions: Integers
 ) -> Text:
     digests = np.full(len(times), _SEED)
     for column in numbers:
@@ -32,7 +32,7 @@ def make_ids(
     for text in texts:
         _absorb(text, digests)
     ids = Text(np.empty(_DIGITS * len(times), np.uint8), np.arange(len(times) + 1) * _DIGITS)
-    _write_ids(digests, times, source, places, ids.data)
+    _write_ids(digests, times, source, positions, ids.data)
     return ids
 
 
@@ -45,8 +45,8 @@ def _absorb(text: Text, digests: Words) -> None:
 
 
 @kernel
-def _write_ids(digests: Words, times: Integers, source: int, places: Integers, out: Bytes) -> None:
+def _write_ids(digests: Words, times: Integers, source: int, positions: Integers, out: Bytes) -> None:
     for row in range(len(digests)):
-        place, time = combine(np.uint64(source), np.uint64(places[row])), np.uint64(times[row])
-        at = write_hex(combine(combine(digests[row], place), time), 16, out, row * _DIGITS)
-        write_hex(combine(place, time), _DIGITS - 16, out, at)
+        position, time = combine(np.uint64(source), np.uint64(positions[row])), np.uint64(times[row])
+        at = write_hex(combine(combine(digests[row], position), time), 16, out, row * _DIGITS)
+        write_hex(combine(position, time), _DIGITS - 16, out, at)

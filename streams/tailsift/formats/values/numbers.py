@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailsift.formats.scanning import DASH, DOT, LOWER_CASE, PLUS, ZERO
+from tailsift.formats.byte_ops import DASH, DOT, LOWER_CASE, PLUS, ZERO
 from tailsift.formats.spans import Integers, Spans
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes
@@ -13,16 +13,16 @@ _E = ord("e")
 _FULL = 10**17  # one more digit still fits in 64 bits
 
 
-def read_numbers(spans: Spans, places: int) -> Integers:
+def read_numbers(spans: Spans, decimals: int) -> Integers:
     """Each number times `10 ** places`; UNKNOWN for "", "-" and negatives, such as -1; or INVALID."""
     numbers = np.empty(len(spans.starts), np.int64)
-    _read_numbers(spans, places, numbers)
+    _read_numbers(spans, decimals, numbers)
     return numbers
 
 
 @of_fixed_types
 @kernel
-def _read_numbers(spans: Spans, places: int, numbers: Integers) -> None:
+def _read_numbers(spans: Spans, decimals: int, numbers: Integers) -> None:
     data = spans.data
     for row in range(len(numbers)):
         start, end = spans.starts[row], spans.ends[row]
@@ -35,7 +35,7 @@ def _read_numbers(spans: Spans, places: int, numbers: Integers) -> None:
             sign = data[at + 1]
             exponent, shift, at = _decimal(data, at + 1 + (sign in (PLUS, DASH)), end)
             power += _FULL if shift else -exponent if sign == DASH else exponent
-        power += places
+        power += decimals
         while power > 0 and 0 < digits < _FULL:
             digits, power = digits * 10, power - 1
         while power < 0 and digits > 0:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from tailsift.formats.scanning import (
+from tailsift.formats.byte_ops import (
     COLON,
     COMMA,
     DASH,
@@ -43,10 +43,10 @@ def read_times(spans: Spans, timezone: str) -> tuple[Integers, Flags]:
     """Milliseconds since 1970, negative where unreadable; and for which `timezone` was assumed."""
     times, zoneless = np.empty(len(spans.starts), np.int64), np.zeros(len(spans.starts), np.bool_)
     _read_dates(spans, times, zoneless)
-    for places in (3, 0, -3, -6):  # seconds, milliseconds, microseconds, nanoseconds
+    for decimals in (3, 0, -3, -6):  # seconds, milliseconds, microseconds, nanoseconds
         if not len(rows := (times == INVALID).nonzero()[0]):
             break
-        epoch = read_numbers(spans.take(rows), places)
+        epoch = read_numbers(spans.take(rows), decimals)
         times[rows] = np.where((epoch >= _EPOCH_MS[0]) & (epoch < _EPOCH_MS[1]), epoch, INVALID)
     if timezone != "UTC" and zoneless.any():
         local = pl.Series(times[zoneless]).cast(pl.Datetime("ms"))

@@ -22,8 +22,8 @@ from tailsift.edge.serving import Job, in_background, serve
 from tailsift.engine import Outcome
 from tailsift.files import replace_file
 from tailsift.formats import Parsed, reject_lines
-from tailsift.formats.diagnostics import Reading
-from tailsift.formats.files.outputs import open_outputs, write
+from tailsift.formats.diagnostics import LogDiagnostics
+from tailsift.formats.outputs import open_outputs, write
 from tailsift.service import log, metrics
 from tailsift.service.health import Health
 from tailsift.service.health import serve as serve_health
@@ -116,7 +116,7 @@ class _Advice:
     """Says once what is amiss in the log, since no summary will."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reading: Reading | None = Reading(settings)
+        self._reading: LogDiagnostics | None = LogDiagnostics(settings)
         self._is_live = self._has_told_of_time = self._has_told_of_rejects = False
 
     def caught_up(self) -> None:

@@ -1,0 +1,76 @@
+"""Constants and small compiled functions that the kernels use to search and copy bytes."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tailsift.kernels.compiler import step
+from tailsift.kernels.memory import pointer_to
+from tailsift.kernels.text import Bytes
+
+TAB, NEWLINE, SPACE, QUOTE, BACKSLASH, DASH, PLUS, DOT, COMMA, COLON, SLASH, ZERO = b'\t\n "\\-+.,:/0'
+OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE = b"[]{"
+LOWER_CASE = 0x20  # the bit that makes an ASCII letter small
+
+HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+HEX_VALUES = np.full(256, -(2**20), np.int64)  # any other byte makes the whole number negative
+HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+
+
+def byte_set(members: bytes) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+    """A table that says of each byte whether it is a member."""
+    table = np.zeros(256, np.bool_)
+    table[list(members)] = True
+    return table
+
+
+@step
+def starts_with(data: Bytes, start: int, end: int, prefix: Bytes) -> bool:
+    same = 0
+    while same < len(prefix) and start + same < end and data[start + same] == prefix[same]:
+        same += 1
+    return same == len(prefix)
+
+
+@step
+def write_hex(word: np.uint64, digits: int, out: Bytes, at: int) -> int:
+    """Write the word's last digits, and return the place after them."""
+    for place in range(digits):
+        out[np.uint64(at + digits - 1 - place)] = HEX_DIGITS[word >> np.uint64(4 * place) & np.uint64(15)]
+    return at + digits
+
+
+def _type_find(context: Any, data: Any, start: Any, end: Any, byte: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, start, end, byte = arguments
+        first = pointer_to(context, builder, signature.args[0], array, start)
+        size = builder.select(builder.icmp_signed("<", start, end), builder.sub(end, start), start.type(0))
+        kind = ir.FunctionType(first.type, [first.type, byte.type, size.type])
+        hit = builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "memchr"), [first, byte, size]
+        )
+        distance = builder.sub(builder.ptrtoint(hit, size.type), builder.ptrtoint(first, size.type))
+        return builder.select(cgutils.is_null(builder, hit), end, builder.add(start, distance))
+
+    return types.int64(data, types.int64, types.int64, types.int32), emit
+
+
+def _type_copy(context: Any, data: Any, start: Any, end: Any, out: Any, at: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, start, end, out, at = arguments
+        source = pointer_to(context, builder, signature.args[0], array, start)
+        target = pointer_to(context, builder, signature.args[3], out, at)
+        size = builder.sub(end, start)
+        cgutils.raw_memmove(builder, target, source, size, 1)
+        return builder.add(at, size)
+
+    return types.int64(data, types.int64, types.int64, out, types.int64), emit
+
+
+# The C library's memchr and memmove, which take a vector at a time where a loop would take a byte.
+find = intrinsic(_type_find)  # (data, start, end, byte): the first place of the byte, or `end`
+copy = intrinsic(_type_copy)  # (data, start, end, out, at): the place in `out` after the copy

@@ -1,0 +1,143 @@
+"""Formats of plain text, and the prefixes that others put before a line."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tailsift.formats.definitions.haproxy_httplog import HaproxySplitter
+from tailsift.formats.log_fields import Dialect, Split, Splitter, Style
+from tailsift.formats.spans import Spans
+from tailsift.formats.splitters.combined import match_combined
+from tailsift.formats.splitters.delimited import splitter_for_header
+from tailsift.formats.splitters.templates import Template, tokens_of
+from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.settings import Settings
+
+_PATTERN_BYTES = 200  # bytes
+
+_DATE, _CLOCK = r"[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
+_STAMP, _NAME = f"{_DATE}T{_CLOCK}[0-9.Z:+-]*", r"[!#-~]+"
+
+_BALANCER = "{ip}:{:number} {} {:number} {duration_s} {:number} {status} {} {} {bytes} "
+_ALB = (
+    "{} {time} {} "
+    + _BALANCER
+    + '"{request:any}" "{user_agent:any}" {} {} {} "{:any}" "{}" "{}" {:number} {time} {:any}'
+)
+_CLASSIC_ELB = "{time} {} " + _BALANCER + '"{request:any}" "{user_agent:any}" {} {}'
+
+# Envoy escapes nothing. Where a sender's quotes make a line ambiguous, its X-Forwarded-For is not believed.
+_ENVOY_REQUEST = '[{time}] "{method} {url} {protocol}" {status} {} '
+_ENVOY_SIZES = "{:number} {bytes} {duration_ms} {:number} "
+_ENVOY_HEADERS = (
+    '"{forwarded_for:text}" "{user_agent:text}" "{:text}" "{host:text}" "{}"',
+    '"{:any}" "{user_agent:any}" "{:any}" "{host:any}" "{}"',
+)
+_ENVOY = [
+    *(_ENVOY_REQUEST + _ENVOY_SIZES + each + "{:text}" for each in _ENVOY_HEADERS),
+    *(
+        _ENVOY_REQUEST + '{} {} "{:any}" ' + _ENVOY_SIZES + each + " {} {} {} {ip} {} {}"
+        for each in _ENVOY_HEADERS
+    ),  # Istio's
+]
+
+# For lines that come without their header, as on Kafka.
+_CLOUDFRONT = """#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status
+    cs(Referer) cs(User-Agent) cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id x-host-header
+    cs-protocol cs-bytes time-taken x-forwarded-for ssl-protocol ssl-cipher x-edge-response-result-type
+    cs-protocol-version fle-status fle-encrypted-fields c-port time-to-first-byte x-edge-detailed-result-type
+    sc-content-type sc-content-len sc-range-start sc-range-end"""
+_IIS = """#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent)
+    cs(Referer) sc-status sc-substatus sc-win32-status time-taken"""
+
+_PREFIXES = (
+    (f"{_STAMP} std(out|err) [FP] ", "{} {} {} {line:any}"),  # CRI
+    (
+        f"(<[0-9]+>)?([A-Z][a-z]{{2}} [ 0-9][0-9] {_CLOCK}[0-9.]*|{_STAMP})( {_NAME}){{1,2}}: ",
+        "{:any}: {line:any}",
+    ),  # syslog
+    (f"<[0-9]+>1( {_NAME}){{5}} - ", "{} {} {} {} {} {} - {line:any}"),  # RFC 5424
+    (f"<[0-9]+>1( {_NAME}){{5}} \\[", "{} {} {} {} {} {} [{:any}] {line:any}"),
+    (r"[0-9A-Za-z_.-]+ +\| ", "{:any}| {line:any}"),  # docker compose logs
+    (rf"\[pod/{_NAME}\] |{_DATE}T{_CLOCK}\.[0-9]+Z ", "{} {line:any}"),  # kubectl's --prefix and --timestamps
+)
+
+_TAIL = Style("combined")
+_INGRESS_TAIL = Template(_TAIL, tokens_of(" {:number} {duration_s} [{:any}"))
+_TRAEFIK_TAIL = Template(_TAIL, tokens_of(' {:number} "{:any}" {duration_ms}ms'))
+_FORWARDED_TAIL = Template(_TAIL, tokens_of(' "{forwarded_for:text}"{:any}'))  # nginx's own `main` format
+_SHORTEST_INGRESS_TAIL = 40
+
+
+class Candidate(NamedTuple):
+    name: str
+    start: str  # a regular expression, which spares most lines the attempt and most logs the compiling
+    splitter: Splitter
+
+
+class PatternDispatcher:
+    """Offers each line to the candidates whose start it has, until one takes it."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self._candidates = candidates
+
+    def __call__(self, lines: Spans) -> Split:
+        starts = pl.Series(to_arrow(clean_text(lines, _PATTERN_BYTES, escaped=False), nullable=False))
+        found, left = [], np.ones(len(starts), np.bool_)
+        for _, start, splitter in self._candidates:
+            rows = (left & starts.str.contains(f"^(?:{start})").to_numpy()).nonzero()[0]
+            for each in splitter(lines.take(rows)).found if len(rows) else ():
+                found.append(each._replace(rows=rows[each.rows]))
+                left[found[-1].rows] = False
+            if not left.any():
+                break
+        return Split(found, {})
+
+
+def combined(lines: Spans, *, forwarded: bool) -> Split:
+    found = match_combined(lines)
+    tails = found.fields.pop("tail")
+    if (sizes := tails.ends - tails.starts).any():
+        is_number = tails.byte(1) - np.uint8(ord("0")) <= 9
+        for template, likely in (
+            (_INGRESS_TAIL, is_number & (sizes >= _SHORTEST_INGRESS_TAIL)),
+            (_TRAEFIK_TAIL, is_number & (tails.byte(-2) == ord("m"))),
+            (_FORWARDED_TAIL, ~is_number & forwarded),
+        ):
+            if likely.any():
+                rows = likely.nonzero()[0]
+                more = template.match(tails.take(rows))
+                for name, spans in more.fields.items():
+                    found.fields[name] = Spans(lines.data, *np.zeros((2, len(sizes)), np.int64))
+                    found.fields[name].put(rows[more.rows], spans)
+    return Split([found], {})
+
+
+def text_formats(settings: Settings, dialects: Sequence[Dialect]) -> Iterator[Candidate]:
+    def template(style: Style, start: str, text: str) -> Candidate:
+        return Candidate(style.name, start, Template(style, tokens_of(text)))
+
+    balancer = Style("alb", host_in_url=True)
+    yield template(balancer, f"[a-z2]+ {_STAMP} app/", _ALB)
+    yield template(balancer, rf"{_STAMP} {_NAME} {_NAME}:[0-9]+ {_NAME} -?[0-9]", _CLASSIC_ELB)
+    yield Candidate("haproxy", rf"{_NAME}:[0-9]+ \[[0-9]{{2}}/", HaproxySplitter(settings))
+    envoy = Style("envoy", escaped=False, peer_in_forwarded=True)
+    for text in _ENVOY:  # `"- - -"` is a TCP connection
+        yield template(envoy, rf'\[{_STAMP}\] "([^-]|- [^-]|- - H)', text)
+    for start, header in (
+        (f"{_DATE}\t{_CLOCK}\t[A-Z]{{3}}", _CLOUDFRONT),
+        (f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]", _IIS),
+        (
+            f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]",
+            _IIS.replace("cs(Referer)", ""),
+        ),  # before version 8.5
+    ):
+        if table := splitter_for_header(" ".join(header.split()), dialects):
+            yield Candidate(table.style.name, start, table)
+
+
+def prefixes() -> list[Candidate]:
+    style = Style("prefix", escaped=False, envelope=True)
+    return [Candidate(style.name, start, Template(style, tokens_of(text))) for start, text in _PREFIXES]

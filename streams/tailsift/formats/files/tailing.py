@@ -1,0 +1,220 @@
+"""Tails logs as they grow.
+
+No line is lost to rotation, truncation or a restart. After a crash the last batch may be yielded again,
+with the same ids.
+"""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import polars as pl
+
+from tailsift.errors import TailsiftError
+from tailsift.formats.definitions import formats_of
+from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, StateFile, digest, open_state
+from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
+from tailsift.formats.files.lines import BLOCK_BYTES
+from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
+from tailsift.formats.files.reading import FileParser, first_time
+from tailsift.formats.files.rotations import File, Rotations, is_rotation
+from tailsift.formats.parsing import Parsed
+from tailsift.settings import Settings
+
+_POLL_SECONDS = 0.25
+
+_SETTLED_SECONDS = 5  # after which a rotated file's last line is taken as it is
+
+
+def follow_logs(
+    names: Sequence[str],
+    settings: Settings,
+    state_folder: Path,
+    destination: str,
+    wait: Callable[[float], bool],
+) -> Iterator[Parsed]:
+    """A batch counts as delivered when the next is asked for. Each look at the files ends with an empty one.
+
+    It ends when `wait`, which is given the seconds that it may take, returns True.
+    """
+    formats_of(settings)
+    paths = list(dict.fromkeys(Path(name).absolute() for name in names))
+    for name in names:
+        if name == STANDARD_INPUT or not (Path(name).is_dir() or Path(name).is_file()):
+            raise TailsiftError(f"--follow takes files and folders that exist, and {name} is none")
+    with ExitStack() as stack:
+        logs = []
+        for path in paths:
+            if not any(is_rotation(path, other) or other in path.parents for other in paths):
+                rotations = stack.enter_context(closing(Rotations(path)))
+                store = stack.enter_context(open_state(state_folder, destination, path))
+                if store.state.history is None:
+                    _begin(
+                        rotations,
+                        store,
+                        settings,
+                        with_history=any(is_rotation(each, path) for each in paths),
+                    )
+                logs.append((rotations, store))
+        while True:
+            started = time.monotonic()
+            tails = [
+                tail for rotations, store in logs for tail in _changed_files(rotations, store.state, settings)
+            ]
+            for parsed in merged([Source(tail.start, tail.batches()) for tail in tails]):
+                yield parsed
+                last_lines = dict(parsed.requests.group_by("file").agg(pl.max("line")).iter_rows())
+                for tail in tails:
+                    tail.confirm(last_lines.get(display_name(tail.file.name), 0))
+                for _, store in logs:
+                    store.save()
+                if wait(0):
+                    return
+            for tail in tails:
+                tail.finish()
+            for _, store in logs if tails else ():
+                store.save()
+            yield Parsed(NO_REQUESTS, [])
+            if wait(max(0, started + _POLL_SECONDS - time.monotonic())):
+                return
+
+
+def _begin(rotations: Rotations, store: StateFile, settings: Settings, *, with_history: bool) -> None:
+    heads = {}
+    if not rotations.is_folder:
+        first_time(str(rotations.path), settings)  # refuses an unknown format
+        if not with_history:
+            heads = {digest(head_of(file, settings)): file.is_live for file in rotations.files()}
+    store.state.history = [head for head, is_live in heads.items() if not is_live]
+    store.save()
+
+
+def _changed_files(rotations: Rotations, state: State, settings: Settings) -> Iterator["FileTail"]:
+    """One for each file that has changed."""
+    files, busy = rotations.files(), set[Cursor]()
+    state.forget_all_but({file.status.st_ino for file in files})
+    for file in files:
+        if state.finished.get(file.status.st_ino) == file.version:
+            rotations.release(file)
+            continue
+        with suppress(FileNotFoundError):  # rotated again; the next look finds it
+            tail = FileTail(file, state, settings, busy, in_folder=rotations.is_folder)
+            if tail.is_wanted():
+                yield tail
+            else:
+                state.finished[file.status.st_ino] = file.version
+
+
+def head_of(file: File, settings: Settings) -> bytes:
+    with _open(file, settings) as stream:
+        return stream.read(FINGERPRINT_BYTES)
+
+
+def _open(file: File, settings: Settings) -> LogStream:
+    if file.descriptor is not None:
+        os.lseek(file.descriptor, 0, os.SEEK_SET)
+    return LogStream(file.name, formats_of(settings).keys, file.descriptor)
+
+
+class FileTail:
+    """One file's part in one look at the logs. `busy` has the cursors that other files are moving."""
+
+    def __init__(
+        self, file: File, state: State, settings: Settings, busy: set[Cursor], *, in_folder: bool
+    ) -> None:
+        self.file, self.start = file, -1
+        self._state, self._settings, self._busy, self._in_folder = state, settings, busy, in_folder
+        self._cursor: Cursor | None = None
+        self._unconfirmed: deque[tuple[int, Cursor]] = deque()  # each with its last request's line
+        self._recent, self._offset, self._confirmed_line, self._is_done = b"", 0, 0, False
+        self._head = head_of(file, settings)
+
+    def is_wanted(self) -> bool:
+        """Whether it is this log, rather than its history or some other file."""
+        if self.file.descriptor is not None or self._state.starting_as(self._head):
+            return True
+        if digest(self._head) in (self._state.history or ()):
+            return False
+        with suppress(UnknownFormatError):
+            if (start := first_time(self.file.name, self._settings)) is not None:
+                self.start = start
+                return True
+        return False
+
+    def batches(self) -> Iterator[Parsed]:
+        with suppress(FileNotFoundError), ExitStack() as stack:
+            if not (stream := self._resume(stack)) or not self._cursor:
+                return
+            # A file that a server may still be writing to keeps its last line until that is ended.
+            may_grow = stream.is_plain and (self.file.is_live or self._in_folder)
+            is_settled = not may_grow and self.file.idle_seconds > _SETTLED_SECONDS
+            parser, last_line = FileParser(stream.name, self._settings, self._cursor.position), 0
+            for parsed in parser.batches(
+                self._blocks(stream), to_the_end=lambda: is_settled and not stream.damage
+            ):
+                last_line = parsed.requests["line"][-1] if len(parsed.requests) else last_line
+                self._unconfirmed.append((last_line, self._cursor_at(parser)))
+                yield parsed
+            self._is_done = may_grow or is_settled or self._recent[-1:] in b"\n"
+
+    def confirm(self, line: int) -> None:
+        """Its requests up to this line, and all its rejects so far, have been delivered."""
+        self._confirmed_line = max(self._confirmed_line, line)
+        while self._cursor and self._unconfirmed and self._unconfirmed[0][0] <= self._confirmed_line:
+            if not self._cursor.head:
+                self._state.cursors.append(self._cursor)
+            _, moved = self._unconfirmed.popleft()
+            for name in Cursor.__struct_fields__:
+                setattr(self._cursor, name, getattr(moved, name))
+
+    def finish(self) -> None:
+        self.confirm(0)
+        if self._is_done:
+            self._state.finished[self.file.status.st_ino] = self.file.version
+
+    def _resume(self, stack: ExitStack) -> LogStream | None:
+        """The contents from the cursor on, or None if there is nothing to read just now."""
+        is_part = False
+        for cursor in [*self._state.starting_as(self._head), None]:
+            stack.close()
+            stream = stack.enter_context(_open(self.file, self._settings))
+            if os.fstat(stream.file.fileno()).st_ino != self.file.status.st_ino:
+                return None
+            if cursor is None:
+                break
+            size = min(cursor.position.offset, FINGERPRINT_BYTES)
+            stream.skip_to(cursor.position.offset - size)
+            self._recent, self._offset = stream.read(size), cursor.position.offset
+            if digest(self._recent) == cursor.tail:
+                if cursor in self._busy:  # as when a file and its compressed copy are both there
+                    return None
+                self._cursor, cursor.inode = cursor, self.file.status.st_ino
+                self._busy.add(cursor)
+                return stream
+            is_part |= len(self._recent) < size and not self.file.is_live
+        if is_part:  # a copy that lacks the lines that came while it was made, or is still being made
+            self._is_done = True
+            return None
+        self._cursor, self._recent, self._offset = Cursor(self.file.status.st_ino), b"", 0
+        self._busy.add(self._cursor)
+        return stream
+
+    def _blocks(self, stream: LogStream) -> Iterator[bytes]:
+        """No further than its size when it was found, so that a busy log leaves the others their turn."""
+        end = self.file.status.st_size if stream.is_plain else 2**62
+        while block := stream.read(max(0, min(BLOCK_BYTES, end - self._offset))):
+            if stream.is_plain and os.pread(stream.file.fileno(), len(self._head), 0) != self._head:
+                return  # truncated under us
+            self._recent, self._offset = self._recent[-FINGERPRINT_BYTES:] + block, self._offset + len(block)
+            yield block
+
+    def _cursor_at(self, parser: FileParser) -> Cursor:
+        head, end = (
+            self._head[: parser.position.offset],
+            len(self._recent) - (self._offset - parser.position.offset),
+        )
+        last_bytes = self._recent[max(0, end - FINGERPRINT_BYTES) : end]
+        return Cursor(self.file.status.st_ino, parser.position, len(head), digest(head), digest(last_bytes))

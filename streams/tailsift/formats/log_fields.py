@@ -1,0 +1,99 @@
+"""What a format declares about its fields, and what a splitter finds in lines: fields, not yet decoded."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tailsift.formats.spans import Flags, Integers, Spans
+
+Faults = dict[int, str]  # why a row is no request
+Fields = dict[str, Spans]  # by names from `settings.logs.FIELDS`, all in the same bytes; empty is unknown
+
+# A record is in a dialect if it has a key for each of these, and one of the dialect's marks.
+REQUIRED_FIELDS = {"time": ("time", "date"), "client's address": ("ip",), "URL": ("url", "request", "path")}
+
+
+class Style(NamedTuple):
+    """How a format writes its values."""
+
+    name: str
+    escaped: bool = True  # with backslashes, as Apache, nginx and JSON do
+    encodings: tuple[tuple[str, int], ...] = ()  # fields, each with a `values.encodings.Encoding`
+    utc: bool = False  # by definition, whether or not times say so
+    host_in_url: bool = False
+    peer_in_forwarded: bool = False  # the server adds its peer to the list before it logs it
+    exact: bool = False  # our own events: values are kept as they are, or refused
+    json: bool = False
+    envelope: bool = False  # its one field, `line`, is a line in some other format
+
+
+class Matches(NamedTuple):
+    style: Style
+    rows: Integers  # of the lines that were offered, in order
+    fields: Fields  # a span for each of those rows
+    truncated: Flags  # which of them stop short of their end
+
+    def keep(self, kept: Flags) -> "Matches":
+        if kept.all():
+            return self
+        rows = kept.nonzero()[0]
+        return Matches(self.style, self.rows[rows], take(self.fields, rows), self.truncated[rows])
+
+
+class Split(NamedTuple):
+    """Lines in neither part are offered to the next splitter."""
+
+    found: list[Matches]
+    faults: Faults
+
+
+Splitter = Callable[[Spans], Split]  # looks at each line alone; no line is empty
+
+
+def take(fields: Mapping[str, Spans], rows: Integers) -> Fields:
+    return {name: spans.take(rows) for name, spans in fields.items()}
+
+
+def add(fields: Fields, name: str, spans: Spans) -> None:
+    """A field's earlier sources outrank its later ones."""
+    fields[name] = fields[name].otherwise(spans) if name in fields else spans
+
+
+def truncated_ends(lines: Spans, truncated: Flags) -> Integers | None:
+    return np.where(truncated, lines.ends, -1) if truncated.any() else None
+
+
+def drop_if_truncated(field: str, spans: Spans, cut_ends: Integers | None) -> Spans:
+    """Part of a URL is of use. Part of a time or an address is a wrong one, and the sender may choose it."""
+    is_exact = field in ("time", "ip", "forwarded_for", "client_header")
+    return spans.only(spans.ends != cut_ends) if is_exact and cut_ends is not None else spans
+
+
+def faults_where(faulty: Flags, cause: str) -> Faults:
+    return dict.fromkeys(faulty.nonzero()[0].tolist(), cause)
+
+
+class Dialect(NamedTuple):
+    """Keys are in lower case, and match in any case. A dot also steps into a nested object."""
+
+    style: Style
+    keys: Mapping[str, tuple[str, int]]  # each with its field and its rank, of which the lowest counts
+    required: Sequence[frozenset[str]]  # keys for each of NEEDS, and then the marks
+
+
+def dialect(style: Style, keys: Mapping[str, Sequence[str]], markers: Sequence[str] = ()) -> Dialect:
+    """`keys` lists each field's keys, the best first."""
+    ranked = {key.lower(): (field, rank) for field, some in keys.items() for rank, key in enumerate(some)}
+    needs = [(*fields, "line") for fields in REQUIRED_FIELDS.values()]
+    if style.peer_in_forwarded:
+        needs = [(*fields, "forwarded_for") if "ip" in fields else fields for fields in needs]
+    required = [frozenset(key for key, (field, _) in ranked.items() if field in fields) for fields in needs]
+    return Dialect(style, ranked, [*required, frozenset(map(str.lower, markers)) or required[0]])
+
+
+def dialect_of(names: Iterable[str], dialects: Iterable[Dialect]) -> Dialect | None:
+    known = set(map(str.lower, names))
+    return next(
+        (each for each in dialects if all(requirement & known for requirement in each.required)), None
+    )

@@ -1,0 +1,85 @@
+"""Writes requests as JSON lines, and opens a command's output files without overwriting a log."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import polars as pl
+
+from tailsift.columns import EVENT_COLUMNS, TIME_FORMAT
+from tailsift.errors import TailsiftError
+from tailsift.formats.files.reading import files_in, is_log
+from tailsift.settings import Settings
+
+_AS_JSON = {
+    "time": pl.col("time").dt.to_string(TIME_FORMAT),
+    "headers": pl.col("headers").str.split(","),
+}
+
+STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+def request_lines(requests: pl.DataFrame) -> bytes:
+    """JSON lines, each ending in a newline. Fields that are null are left out."""
+    nulls = {name: requests[name].null_count() for name in EVENT_COLUMNS}
+    known = [name for name, count in nulls.items() if count < len(requests)]
+    buffer = io.BytesIO()
+    requests.select(_AS_JSON.get(name, name) for name in known).write_ndjson(buffer)
+    # Polars has no way to skip nulls. Inside a value these quotes would be escaped, so no value matches.
+    unknown = "|".join(f',"{name}":null' for name in known if nulls[name])
+    if not unknown:
+        return buffer.getvalue()
+    lines = pl.Series([buffer.getvalue()]).cast(pl.String).str.replace_all(unknown, "")
+    return cast(bytes, lines.cast(pl.Binary).item())
+
+
+@contextmanager
+def open_outputs(
+    wanted: Mapping[str, str | None], inputs: Sequence[str], settings: Settings, *, append: bool = False
+) -> Iterator[dict[str, BinaryIO]]:
+    """`wanted` maps each option's name to its file, if any. No file is emptied until all have been opened."""
+    named = {option: name for option, name in wanted.items() if name is not None}
+    files = {option: Path(name) for option, name in named.items() if name not in STANDARD_OUTPUT}
+    taken = {_identity(0 if name == "-" else Path(name)): "one of the inputs" for name in inputs}
+    taken.pop(None, None)
+    in_folders = [
+        file for name in inputs if name != "-" and Path(name).is_dir() for file in files_in(Path(name))
+    ]
+    if _identity(1) in taken or any(
+        _identity(file) == _identity(1) and is_log(file, settings) for file in in_folders
+    ):
+        raise TailsiftError("standard output is redirected to one of the inputs")
+    for option, path in files.items():
+        identity = _identity(path)
+        # The second test catches `--verdicts *.log`, which names the first log as the output.
+        if identity in taken or is_log(path, settings):
+            raise TailsiftError(f"--{option} would overwrite {path}, which is {taken.get(identity, 'a log')}")
+        if identity:
+            taken[identity] = f"also given for --{option}"
+    with ExitStack() as stack:
+        opened: dict[str, BinaryIO] = {
+            option: stack.enter_context(path.open("ab")) for option, path in files.items()
+        }
+        for option, path in files.items():
+            if path.is_file() and not append:
+                opened[option].truncate(0)
+        yield dict.fromkeys(named, sys.stdout.buffer) | opened
+
+
+def write(output: BinaryIO, lines: bytes) -> None:
+    """Flushes, so that whoever follows the output of a live log sees each batch at once."""
+    output.write(lines)
+    output.flush()
+
+
+def _identity(file: Path | int) -> object:
+    """Equal for all names of one file. None for pipes and devices, which hold nothing to lose."""
+    if isinstance(file, Path) and not file.exists():
+        return file.resolve()
+    status = file.stat() if isinstance(file, Path) else os.fstat(file)
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

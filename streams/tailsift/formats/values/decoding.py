@@ -1,0 +1,223 @@
+r"""Makes logged text into clean text: unescaped, valid UTF-8, free of control characters, and short.
+
+Bytes that are not UTF-8, and control characters but the tab, are spelled `\xNN`. Nothing that is
+later built from a request can therefore move a terminal's cursor or start a line.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+
+from tailsift.formats.byte_ops import (
+    BACKSLASH,
+    DASH,
+    HEX_DIGITS,
+    HEX_VALUES,
+    PLUS,
+    QUOTE,
+    SPACE,
+    TAB,
+    copy,
+    find,
+    starts_with,
+)
+from tailsift.formats.spans import Integers, Spans, read_only
+from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.json import literal
+from tailsift.kernels.scanning import is_plain
+from tailsift.kernels.text import Bytes, Text
+
+_X, _U = b"xu"
+_DELETE = 0x7F
+_SPELLED = 4  # the length of \xNN
+
+# Apache, nginx and JSON each use some of these escapes, and none gives one another meaning.
+_ESCAPES = np.zeros(256, np.uint8)
+_ESCAPES[list(b'"\\/bfnrtv')] = list(b'"\\/\b\f\n\r\t\v')
+
+
+def clean_text(spans: Spans, limit: int, *, escaped: bool = True) -> Text:
+    """Each span in at most `limit` bytes. The "-" of an unknown value becomes empty."""
+    room = min(int((spans.ends - spans.starts).sum()) * _SPELLED, len(spans.starts) * limit)
+    text = Text(np.empty(room, np.uint8), np.empty(len(spans.starts) + 1, np.int64))
+    _clean(spans, limit, escaped, np.empty(limit + 8, np.uint8), text)
+    return Text(read_only(text.data[: text.offsets[-1]]), text.offsets)
+
+
+def unescaped(spans: Spans) -> Spans:
+    """Whole, and otherwise as they were: lines that were carried in JSON strings."""
+    out = np.empty(int((spans.ends - spans.starts).sum()) + 2 * _SPELLED, np.uint8)
+    offsets = np.zeros(len(spans.starts) + 1, np.int64)
+    _unescape_all(spans, out, offsets)
+    return Spans(read_only(out), offsets[:-1], offsets[1:])
+
+
+def to_arrow(text: Text, *, nullable: bool) -> pa.Array:
+    """If `nullable`, empty strings become null."""
+    valid = np.packbits(text.offsets[1:] > text.offsets[:-1], bitorder="little") if nullable else None
+    buffers = [None if each is None else pa.py_buffer(each) for each in (valid, text.offsets, text.data)]
+    return pa.Array.from_buffers(pa.large_string(), len(text.offsets) - 1, buffers)
+
+
+@of_fixed_types
+@kernel
+def _clean(spans: Spans, limit: int, escaped: bool, scratch: Bytes, out: Text) -> None:
+    data = spans.data
+    out.offsets[0] = at = 0
+    for row in range(len(spans.starts)):
+        start, end = spans.starts[row], spans.ends[row]
+        first, kept = at, min(end, start + limit)
+        if is_plain(data, start, kept, BACKSLASH):
+            at = copy(data, start, kept, out.data, at)
+        else:
+            if escaped:
+                size = _unescape(data, start, end, scratch)
+            else:
+                size = copy(data, start, min(end, kept + _SPELLED), scratch, 0)
+            at = _spell(scratch, size, out.data, at, at + limit)
+        if at == first + 1 and out.data[first] == DASH:
+            at = first
+        out.offsets[row + 1] = at
+
+
+@kernel
+def _unescape_all(spans: Spans, out: Bytes, offsets: Integers) -> None:
+    for row in range(len(spans.starts)):
+        size = _unescape(spans.data, spans.starts[row], spans.ends[row], out[offsets[row] :])
+        offsets[row + 1] = offsets[row] + size
+
+
+@step
+def _unescape(data: Bytes, at: int, end: int, out: Bytes) -> int:
+    """Fills `out` as far as is safe, and returns the size. A stray backslash stands for itself."""
+    size = 0
+    while at < end and size + 4 < len(out):
+        byte, taken = data[at], 1
+        if byte == BACKSLASH and at + 1 < end:
+            point = _hex(data, at + 1, end)
+            if _ESCAPES[data[at + 1]]:
+                byte, taken = _ESCAPES[data[at + 1]], 2
+            elif point >= 0 and data[at + 1] == _X:
+                byte, taken = np.uint8(point), 4
+            elif point >= 0:
+                low = _hex(data, at + 7, end) if at + 7 < end and data[at + 6] == BACKSLASH else -1
+                if point >> 10 == 0x36 and low >> 10 == 0x37:  # a pair of surrogates
+                    point, at = 0x10000 + ((point & 0x3FF) << 10 | low & 0x3FF), at + 6
+                size, at = _encode(point, out, size), at + 6
+                continue
+        out[size] = byte
+        size, at = size + 1, at + taken
+    return size
+
+
+@step
+def _hex(data: Bytes, letter: int, end: int) -> int:
+    """The value of `xNN` or `uNNNN`, or a negative number."""
+    last = letter + (2 if data[letter] == _X else 4)
+    if last >= end or (data[letter] != _X and data[letter] != _U):
+        return -1
+    value = 0
+    while letter < last:
+        letter += 1
+        value = 16 * value + HEX_VALUES[data[letter]]
+    return value
+
+
+@step
+def _encode(point: int, out: Bytes, at: int) -> int:
+    more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
+    out[at] = point >> 6 * more | (0xFF80 >> more & 0xFF if more else 0)
+    while more:
+        at, more = at + 1, more - 1
+        out[at] = 0x80 | point >> 6 * more & 0x3F
+    return at + 1
+
+
+@step
+def _spell(data: Bytes, end: int, out: Bytes, at: int, limit: int) -> int:
+    """Copies whole characters for as long as they fit, spelling out the bytes that are not printable."""
+    start = 0
+    while start < end:
+        size = _printable_size(data, start, end)
+        if at + (size or _SPELLED) > limit:
+            break
+        if size:
+            start, at = start + size, copy(data, start, start + size, out, at)
+        else:
+            out[at], out[at + 1] = BACKSLASH, _X
+            out[at + 2], out[at + 3] = HEX_DIGITS[data[start] >> 4], HEX_DIGITS[data[start] & 15]
+            start, at = start + 1, at + _SPELLED
+    return at
+
+
+@step
+def _printable_size(data: Bytes, at: int, end: int) -> int:
+    """The size of the UTF-8 character here (RFC 3629, section 4); 0 for a control or a malformed one."""
+    lead = data[at]
+    if lead < 0xC2 or lead > 0xF4:
+        return 1 if SPACE <= lead < _DELETE or lead == TAB else 0
+    size = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    lowest = 0xA0 if lead == 0xC2 or lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    if at + size > end or not lowest <= data[at + 1] <= highest:
+        return 0
+    return size if data[at + size - 1] >> 6 == 2 and data[at + (size + 1) // 2] >> 6 == 2 else 0
+
+
+class Encoding(IntEnum):
+    PLUSES = 0  # IIS: + for a space
+    PERCENTS = 1  # CloudFront: %20, and in older logs %2520
+    EXTRA_PERCENTS = 2  # CloudFront: %2520 in a URL that had %20
+    HASHES = 3  # HAProxy: #22
+    DOUBLED_QUOTES = 4
+
+
+_MARKS = literal('+%%#"')
+_HTTP = literal("http")
+_PERCENT, _OPEN = b"%("
+
+
+def decoded(spans: Spans, encoding: int) -> Spans:
+    out = np.empty(1 + int((spans.ends - spans.starts).sum()), np.uint8)
+    offsets = np.zeros(len(spans.starts) + 1, np.int64)
+    _decode(spans, int(encoding), out, offsets)
+    return Spans(read_only(out), offsets[:-1], offsets[1:])
+
+
+@kernel
+def _decode(spans: Spans, encoding: int, out: Bytes, offsets: Integers) -> None:
+    data, mark, size = spans.data, _MARKS[encoding], 0
+    for row in range(len(spans.starts)):
+        at, end = spans.starts[row], spans.ends[row]
+        while at < end:
+            found = find(data, at, end, mark)
+            size, at = copy(data, at, found, out, size), found
+            if at < end:
+                out[size], taken = _meaning(data, spans.starts[row], at, end, encoding)
+                size, at = size + 1, at + taken
+        offsets[row + 1] = size
+
+
+@step
+def _meaning(data: Bytes, start: int, at: int, end: int, encoding: int) -> tuple[int, int]:
+    """The byte that a mark stands for, and how many bytes it takes to say so."""
+    if encoding == Encoding.PLUSES.value:
+        # Robots write "; +https://" and "(+https://" in their names.
+        is_own = at > start and (data[at - 1] == PLUS or data[at - 1] == _OPEN)
+        return PLUS if is_own and starts_with(data, at + 1, end, _HTTP) else SPACE, 1
+    if encoding == Encoding.DOUBLED_QUOTES.value:
+        return QUOTE, 2 if at + 1 < end and data[at + 1] == QUOTE else 1
+    byte = _hex_pair(data, at + 1, end)
+    again = _hex_pair(data, at + 3, end) if byte == _PERCENT else -1
+    if encoding == Encoding.EXTRA_PERCENTS.value:
+        return _PERCENT, 3 if again >= 0 else 1
+    if encoding == Encoding.PERCENTS.value and again == SPACE:
+        return SPACE, 5
+    return (byte, 3) if byte >= 0 else (data[at] + 0, 1)
+
+
+@step
+def _hex_pair(data: Bytes, at: int, end: int) -> int:
+    """Negative if there is none."""
+    return 16 * HEX_VALUES[data[at]] + HEX_VALUES[data[at + 1]] if at + 1 < end else -1
