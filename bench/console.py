@@ -66,7 +66,7 @@ def run(log: Path, is_quiet: bool) -> bool:
         console.add(parsed.requests, outcome, parsed.rejects)
         adding, started = adding + time.process_time() - started, time.process_time()
         if is_quiet:
-            console.tidy()
+            console.compact()
         packing, requests = packing + time.process_time() - started, requests + len(parsed.requests)
         if not before:  # what the code and the engine take is not the index's
             ask_everything(console)

@@ -28,7 +28,7 @@ from sklearn.preprocessing import normalize
 
 from tailsift.formats import read_logs
 from tailsift.search.traffic.answers import answer
-from tailsift.search.traffic.dataset import Source, read_source
+from tailsift.search.traffic.dataset import Dataset, read_dataset
 from tailsift.search.traffic.questions import Clusters, Phrases, Search, Similar
 from tailsift.search.traffic.summaries import requests_at
 from tailsift.settings import Settings
@@ -44,12 +44,10 @@ def milliseconds(work: Callable[..., object], *arguments: object) -> float:
     return 1000 * (time.process_time() - started)
 
 
-def made_up_queries(source: Source) -> dict[str, list[Search]]:
-    rng, traffic = random.Random(0), source.traffic
-    requests = requests_at(traffic, np.array(rng.choices(range(traffic.size), k=2000)))
-    fields = [
-        (name, traffic.words_of(getattr(each, name) or "")) for each in requests for name in traffic.texts
-    ]
+def made_up_queries(dataset: Dataset) -> dict[str, list[Search]]:
+    rng, index = random.Random(0), dataset.index
+    requests = requests_at(index, np.array(rng.choices(range(index.size), k=2000)))
+    fields = [(name, index.words_of(getattr(each, name) or "")) for each in requests for name in index.texts]
 
     def phrase(length: int) -> str:
         name, words = rng.choice([each for each in rng.sample(fields, 200) if len(each[1]) >= length])
@@ -72,27 +70,27 @@ def made_up_queries(source: Source) -> dict[str, list[Search]]:
     }
 
 
-def time_queries(source: Source) -> Iterable[bool]:
-    first = sum(milliseconds(answer, source, Search("mozilla OR ip:::1", rank)) for rank in RANKS)
+def time_queries(dataset: Dataset) -> Iterable[bool]:
+    first = sum(milliseconds(answer, dataset, Search("mozilla OR ip:::1", rank)) for rank in RANKS)
     print(f"Building the index of words took {first / 1000:.1f} s")
-    for kind, queries in made_up_queries(source).items():
-        times = [milliseconds(answer, source, query) for query in queries]
-        matches = np.median([source.traffic.match(query.query).selection.size for query in queries[:25]])
+    for kind, queries in made_up_queries(dataset).items():
+        times = [milliseconds(answer, dataset, query) for query in queries]
+        matches = np.median([dataset.index.match(query.query).selection.size for query in queries[:25]])
         print(f"{kind}: median {np.median(times):.1f} ms, and a median of {matches:,.0f} matches")
         yield check(f"{kind} query, p95", np.percentile(times, 95), "ms", at_most=50)
 
 
-def time_similar(source: Source) -> Iterable[bool]:
+def time_similar(dataset: Dataset) -> Iterable[bool]:
     """scikit-learn gets the same terms, weighed and normalised beforehand, and only finds the top ten."""
     # So long a window that every request is compared, however long the log.
-    source = dataclasses.replace(source, settings=Settings(windows=WindowSettings(seconds=86_400, past=63)))
-    traffic = source.traffic
-    rows = np.random.default_rng(0).choice(traffic.size, SUBJECTS)
-    ids = [each.id for each in requests_at(traffic, rows)]
-    first = milliseconds(answer, source, Similar(ids[0], "cosine"))
+    dataset = dataclasses.replace(dataset, settings=Settings(windows=WindowSettings(seconds=86_400, past=63)))
+    index = dataset.index
+    rows = np.random.default_rng(0).choice(index.size, SUBJECTS)
+    ids = [each.id for each in requests_at(index, rows)]
+    first = milliseconds(answer, dataset, Similar(ids[0], "cosine"))
     print(f"Building the index of terms took {first / 1000:.1f} s")
     print(f"Peak memory so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,} MiB")
-    counts = traffic.terms.counts(np.arange(traffic.size))
+    counts = index.terms.counts(np.arange(index.size))
     transformer = TfidfTransformer(norm=None, smooth_idf=False).fit(counts)
     transformer.idf_ -= 1  # it adds 1 to the textbook's idf
     units = normalize(transformer.transform(counts, copy=False), copy=False)
@@ -110,10 +108,10 @@ def time_similar(source: Source) -> Iterable[bool]:
     for turn, (row, name) in enumerate(zip(rows, ids, strict=True)):
         question = Similar(name, "cosine", least=1e-9 if turn == 0 else None)
         if turn == 0:
-            found = [each.relevance for each in answer(source, question).requests]
+            found = [each.relevance for each in answer(dataset, question).requests]
             assert np.allclose(found, rivals["X @ dense query"](row)[1:], atol=1e-3), "the cosines differ"
             continue
-        ours.append(milliseconds(answer, source, question))
+        ours.append(milliseconds(answer, dataset, question))
         for rival, work in list(rivals.items())[turn > 3 :]:
             theirs[rival].append(milliseconds(work, row))
     print(f"similar, by cosine: median {np.median(ours):.1f} ms")
@@ -127,7 +125,7 @@ def time_similar(source: Source) -> Iterable[bool]:
     )
     for question in (Similar(ids[1]), Similar(ids[1], "tail"), Clusters(), Phrases()):
         name = f"{type(question).__name__} {getattr(question, 'measure', '')}"
-        print(f"{name}: {milliseconds(answer, source, question):,.0f} ms")
+        print(f"{name}: {milliseconds(answer, dataset, question):,.0f} ms")
 
 
 def main() -> None:
@@ -136,9 +134,9 @@ def main() -> None:
     )
     parser.add_argument("log", type=Path)
     log, settings = parser.parse_args().log, Settings()
-    source = read_source((parsed.requests for parsed in read_logs([log], settings)), settings)
-    print(f"Reading, scoring and packing {source.traffic.size:,} requests took {time.process_time():.1f} s")
-    raise SystemExit(not all([*time_queries(source), *time_similar(source)]))
+    dataset = read_dataset((parsed.requests for parsed in read_logs([log], settings)), settings)
+    print(f"Reading, scoring and packing {dataset.index.size:,} requests took {time.process_time():.1f} s")
+    raise SystemExit(not all([*time_queries(dataset), *time_similar(dataset)]))
 
 
 if __name__ == "__main__":

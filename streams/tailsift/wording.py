@@ -10,6 +10,12 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def duration(seconds: int) -> str:
+    """In the largest unit that divides it."""
+    units = (3600, "hour"), (60, "minute"), (1, "second")
+    return next(counted(seconds // size, unit) for size, unit in units if seconds % size == 0)
+
+
 def share(part: float, whole: float = 1) -> str:
     """A percentage that says 0% and 100% only when they are exact."""
     if part in (0, whole):

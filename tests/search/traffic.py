@@ -12,7 +12,7 @@ import polars as pl
 from tailsift.demo import Simulation, calm_day, write_log
 from tailsift.demo.scenarios import rotating_scraper
 from tailsift.engine import Engine
-from tailsift.search.traffic.dataset import read_source
+from tailsift.search.traffic.dataset import read_dataset
 from tailsift.settings import Settings
 from tests.formats.samples import read
 
@@ -35,8 +35,8 @@ def day():
 
 
 @functools.cache
-def source():
-    return read_source(day().requests.iter_slices(5000), Settings())
+def dataset():
+    return read_dataset(day().requests.iter_slices(5000), Settings())
 
 
 @functools.cache

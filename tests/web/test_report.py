@@ -92,7 +92,7 @@ def test_withheld_actions_are_shown_and_said_to_be(tmp_path):
 
 
 def test_incidents_that_do_not_fit_are_counted(tmp_path, page, monkeypatch):
-    monkeypatch.setattr(report, "_CASE_BYTES", 1000)
+    monkeypatch.setattr(report, "_INCIDENT_BYTES", 1000)
     page.goto(replay(tmp_path, day().log)[0].as_uri())
     expect(page.locator(".note")).to_contain_text("Not shown: ")
 
@@ -117,7 +117,7 @@ def test_scans_come_last_however_large():
     assert [each.kind for each in by_importance(incidents)] == ["attack", "crowd", "scan"]
 
 
-def test_an_incident_that_resumes_after_it_was_studied_is_shown_once_and_whole():
+def test_an_incident_that_resumes_after_its_view_was_made_is_shown_once_and_whole():
     engine, gathered, lines = Engine(Settings()), report.Report(Settings(), ["log"]), scanned()
     sizes = []
     for part in (lines[:150], lines[150:]):

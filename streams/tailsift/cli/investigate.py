@@ -1,4 +1,4 @@
-"""`tailsift search`, `similar`, `explain`, `clusters` and `phrases`."""
+"""The options and help of `tailsift search`, `similar`, `explain`, `clusters` and `phrases`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +7,11 @@ import click
 
 from tailsift.cli.options import Command, with_log_options, with_settings
 
-_WHERE = "FILE is as for replay. Without one, a running worker is asked about its last two hours."
+_EPILOG = "FILE is as for replay. Without one, a running worker is asked about its last two hours."
 
 
 def _question(subject: str | None = None) -> Callable[[Command], click.Command]:
-    """The command's name and options are those of its question. Options that are not given are left out."""
+    """Make a command that asks the question of the same name. The question supplies the defaults."""
 
     def decorate(declared: Command) -> click.Command:
         def run(**given: Any) -> None:
@@ -23,14 +23,12 @@ def _question(subject: str | None = None) -> Callable[[Command], click.Command]:
         command = with_log_options(with_settings(run))
         for option in (
             click.option("--worker", metavar="URL", help="The worker to ask.  [default: at console.listen]"),
-            click.option(
-                "--json", "as_json", is_flag=True, help="Print the answer as the JSON API gives it."
-            ),
+            click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON, as in the API."),
             click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(allow_dash=True)),
             *([click.argument(subject)] if subject else []),
         ):
             command = option(command)
-        return click.command(declared.__name__, help=declared.__doc__, epilog=_WHERE)(command)
+        return click.command(declared.__name__, help=declared.__doc__, epilog=_EPILOG)(command)
 
     return decorate
 
@@ -40,11 +38,11 @@ def _limit(what: str, default: int = 10) -> Callable[[Command], Command]:
         "--limit",
         type=click.IntRange(0, 10_000),
         metavar="N",
-        help=f"Show so many {what}.  [default: {default}]",
+        help=f"Show this many {what}.  [default: {default}]",
     )
 
 
-_only = click.option("--query", metavar="QUERY", help="Use only the requests that match this search.")
+_query_option = click.option("--query", metavar="QUERY", help="Use only the requests that match this search.")
 
 
 @_question("query")
@@ -54,9 +52,7 @@ _only = click.option("--query", metavar="QUERY", help="Use only the requests tha
     type=click.Choice(["tfidf", "cosine", "jaccard", "tail", "newest"]),
     help="The order of the matches.  [default: tfidf; newest if the query has no words]",
 )
-@click.option(
-    "--correct/--no-correct", default=None, help="Correct words that no request has.  [default: yes]"
-)
+@click.option("--correct/--no-correct", default=None, help="Correct misspelt words.  [default: yes]")
 @_limit("requests")
 def search() -> None:
     """Search requests by words, phrases, fields and time.
@@ -73,19 +69,19 @@ def search() -> None:
 @click.option(
     "--measure",
     type=click.Choice(["summin", "cosine", "jaccard", "tail"]),
-    help="How likeness is measured.  [default: summin]",
+    help="How similarity is measured.  [default: summin]",
 )
 @click.option(
     "--least",
     type=click.FloatRange(0, min_open=True),
     metavar="X",
-    help="The likeness that makes a relative.  [default: 3 for summin, 2 for tail, otherwise 0.3]",
+    help="The lowest score that counts as similar.  [default: 3 for summin, 2 for tail, otherwise 0.3]",
 )
 @_limit("requests")
 def similar() -> None:
     """Find the requests that resemble one, and say how surprising their number is.
 
-    REQUEST is an id, a line's number, FILE:LINE, or a whole log line.
+    REQUEST is an id, a line number, FILE:LINE, or a whole log line.
     """
 
 
@@ -93,26 +89,26 @@ def similar() -> None:
 def explain() -> None:
     """Show the counts behind a request's verdict, and say why it came out so.
 
-    SUBJECT is a request's id, a line's number, FILE:LINE or a whole log line; or a term, such as
+    SUBJECT is a request's id, a line number, FILE:LINE or a whole log line; or a term, such as
     section:shop.
     """
 
 
 @_question()
-@_only
+@_query_option
 @click.option(
     "--likeness",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="X",
-    help="The mean cosine that holds a group together; more makes smaller groups.  [default: 0.1]",
+    help="The mean cosine that holds a cluster together; more makes smaller ones.  [default: 0.1]",
 )
-@_limit("groups of each kind")
+@_limit("clusters of each kind")
 def clusters() -> None:
-    """Group requests by likeness, and rank groups of clients as communities."""
+    """Cluster requests by similarity, and rank clusters of clients by community score."""
 
 
 @_question()
-@_only
+@_query_option
 @click.option(
     "--in",
     "within",
@@ -126,4 +122,4 @@ def clusters() -> None:
 @click.option("--distinct", is_flag=True, help="Count each distinct value once, however often it was sent.")
 @_limit("phrases", 20)
 def phrases() -> None:
-    """List the words that follow one another far above chance."""
+    """List the pairs of words that occur together far more often than by chance."""

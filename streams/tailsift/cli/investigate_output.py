@@ -1,13 +1,12 @@
-"""Answers as text for a terminal."""
+"""Prints the answers of the investigate commands as text for a terminal."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tailsift.search.query import quoted
 from tailsift.search.traffic import questions
-from tailsift.search.traffic.questions import Answer, Group, Profile, Reading, Request, Timeline
-from tailsift.search.traffic.sentences import duration
-from tailsift.wording import counted, printable, share
+from tailsift.search.traffic.questions import Answer, Cluster, Request, Summary, TermCounts, Timeline
+from tailsift.wording import counted, duration, printable, share
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _MOST_BARS = 60
@@ -15,10 +14,8 @@ _WIDTH = 110
 
 
 def notes_on(answer: Answer) -> Iterator[str]:
-    for correction in getattr(answer, "corrections", ()):
-        yield printable(
-            f'No request has "{correction.typed}"; searched for "{correction.corrected}" instead.'
-        )
+    for each in answer.corrections if isinstance(answer, questions.QueryAnswer) else ():
+        yield printable(f'No request has "{each.typed}"; searched for "{each.corrected}" instead.')
     if answer.coverage.shortfall:
         yield printable(answer.coverage.shortfall)
 
@@ -29,74 +26,67 @@ def text_of(answer: Answer) -> Iterator[str]:
 
 def _lines(answer: Answer) -> Iterator[str]:
     match answer:
-        case questions.Found():
+        case questions.SearchAnswer():
             yield f"{answer.matches.total:,} of {counted(answer.coverage.requests, 'request')} match."
-            yield from _profile(answer.matches)
-            yield from _requests(answer.requests)
-        case questions.Relatives():
+            yield from _summary(answer.matches, answer.requests)
+        case questions.SimilarAnswer():
             yield from _request(answer.request)
             yield from ("", *textwrap.wrap(answer.in_words, _WIDTH))
-            likeness = f"a {answer.measure} of {answer.least:g} or more"
-            yield f"Before and after it, {answer.matches.total:,} have {likeness}."
-            yield from _profile(answer.matches)
-            yield from _requests(answer.requests)
-        case questions.Explanation():
+            threshold = f"a {answer.measure} score of {answer.least:g} or more"
+            yield f"Before and after it, {answer.matches.total:,} have {threshold}."
+            yield from _summary(answer.matches, answer.requests)
+        case questions.ExplainAnswer():
             yield from _explanation(answer)
-        case questions.Grouped():
-            yield f"{counted(answer.total, 'request')}, grouped by likeness"
-            yield from _groups(answer.of_requests)
+        case questions.ClustersAnswer():
+            yield f"{counted(answer.total, 'request')}, clustered by similarity"
+            yield from _clusters(answer.of_requests)
             yield from ("", "Their clients, by community score")
-            yield from _groups(answer.of_clients)
-        case questions.Phrased():
+            yield from _clusters(answer.of_clients)
+        case questions.PhrasesAnswer():
             yield f"{'score':>10}{'count':>12}{'expected':>12}  phrase" if answer.phrases else "No phrases."
             for each in answer.phrases:
                 figures = f"{each.score:>10,.1f}{each.count:>12,}{each.expected:>12,.1f}"
                 yield f"{figures}  {answer.field}:{quoted(each.text)}"
 
 
-def _explanation(answer: questions.Explanation) -> Iterator[str]:
+def _explanation(answer: questions.ExplainAnswer) -> Iterator[str]:
     why = [textwrap.wrap(printable(each), _WIDTH, subsequent_indent="  ") for each in answer.why]
     if answer.term:
         yield from why.pop(0)
-        yield from ("", *_readings([answer.term]))
+        yield from ("", *_term_table([answer.term]))
     if answer.holders:
-        yield from (
-            "",
-            f"In all it is in {counted(answer.holders.total, 'request')}.",
-            *_profile(answer.holders),
-        )
+        yield from ("", f"In all it is in {counted(answer.holders.total, 'request')}.")
+        yield from _summary(answer.holders)
     if answer.term or answer.holders:
-        yield from ("", "It was read at this request:")
+        yield from ("", "Those are its counts at this request:")
     yield from _request(answer.request)
     yield from ("", *(line for lines in why for line in lines))
     if answer.reasons and answer.counted == "now":
-        yield from ("", "Its reasons, as they stood then", *_readings(answer.reasons))
+        yield from ("", "Its reasons, as they stood then", *_term_table(answer.reasons))
     if answer.terms:
-        when = "stood then" if answer.counted == "then" else "stand now, were it sent again"
-        yield from (
-            "",
-            f"Its terms, as they {when}",
-            *_readings(answer.terms),
-        )
+        when = "stood then" if answer.counted == "then" else "would be if it were sent now"
+        yield from ("", f"Its terms, as they {when}", *_term_table(answer.terms))
 
 
-def _readings(readings: list[Reading]) -> Iterator[str]:
+def _term_table(terms: list[TermCounts]) -> Iterator[str]:
     yield "      TF  DF  streak  tf-idf   expected     tail  intensity  place   term"
-    for each in readings:
+    for each in terms:
         yield (
             f"{each.tf:>8,}{each.df:>4}{each.streak:>8}{each.tfidf:>8.2f}{each.expected:>11,.2f}{each.tail:>9,.1f}"
             f"{each.intensity:>z11.1f}  {each.place:<8}{_cut(each.term, 70)}"
         )
 
 
-def _profile(profile: Profile) -> Iterator[str]:
-    if not profile.total:
+def _summary(summary: Summary, requests: Sequence[Request] = ()) -> Iterator[str]:
+    if not summary.total:
         return
-    yield from ("", *_timeline(profile.timeline))
-    for each in profile.commonest:
+    yield from ("", *_timeline(summary.timeline))
+    for each in summary.commonest:
         yield from ("", f"{each.field}: {counted(each.distinct, 'value')}")
         for value, count in each.values:
-            yield f"{count:>10,}{share(count, profile.total):>8}  {_cut(value, _WIDTH) or '(none)'}"
+            yield f"{count:>10,}{share(count, summary.total):>8}  {_cut(value, _WIDTH) or '(none)'}"
+    for request in requests:
+        yield from ("", *_request(request))
 
 
 def _timeline(timeline: Timeline) -> Iterator[str]:
@@ -114,41 +104,26 @@ def _timeline(timeline: Timeline) -> Iterator[str]:
             yield f"{total:>10,} {name:<11}|{''.join(_BARS[-(-8 * count // highest)] for count in counts)}|"
 
 
-def _requests(requests: list[Request]) -> Iterator[str]:
-    for request in requests:
-        yield from ("", *_request(request))
-
-
 def _request(request: Request) -> Iterator[str]:
-    place = (
-        f"{request.file}:{request.line}"
-        if request.file
-        else f"id {request.id}"
-        if request.action
-        else "pasted"
-    )
+    name = f"id {request.id}" if request.action else "pasted"
+    place = f"{request.file}:{request.line}" if request.file else name
     score = "" if request.relevance is None else f"  score {request.relevance:g}"
     yield f"{request.time:%Y-%m-%d %H:%M:%S}  {request.ip}  {request.action or 'not served'}  {place}{score}"
     yield f"  {request.method} {request.site}{_cut(request.url, 300)} {request.status or ''}".rstrip()
-    yield from (
-        f"  {_cut(each, 300)}"
-        for each in (request.referer and f"from {request.referer}", request.user_agent)
-        if each
-    )
+    for header in filter(None, (request.referer and f"from {request.referer}", request.user_agent)):
+        yield f"  {_cut(header, 300)}"
 
 
-def _groups(groups: list[Group]) -> Iterator[str]:
-    if not groups:
+def _clusters(clusters: list[Cluster]) -> Iterator[str]:
+    if not clusters:
         yield "  None are alike."
-    for group in groups:
-        yield ""
-        yield (
-            f"  {counted(group.requests, 'request')} from {counted(group.clients, 'address', 'addresses')}, "
-            f"{share(group.stopped, group.requests)} stopped; community score {group.community:,.0f}"
-        )
-        for mark in group.marks:
+    for cluster in clusters:
+        size = f"{counted(cluster.requests, 'request')} from {counted(cluster.clients, 'client')}"
+        stopped, example = share(cluster.stopped, cluster.requests), cluster.example
+        yield from ("", f"  {size}, {stopped} stopped; community score {cluster.community:,.0f}")
+        for mark in cluster.marks:
             yield f"  {share(mark.share):>8} against {share(mark.share_elsewhere):>6}  {_cut(mark.term, 85)}"
-        yield f"    such as {group.example.method} {_cut(group.example.url, 70)} (id {group.example.id})"
+        yield f"    such as {example.method} {_cut(example.url, 70)} (id {example.id})"
 
 
 def _cut(text: str, width: int) -> str:

@@ -1,4 +1,4 @@
-"""Puts a question to log files or to a running worker, and prints the answer."""
+"""Runs an investigate command: answers its question from log files or a running worker, and prints it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,17 +12,17 @@ from tailsift.cli.terminal import progress
 from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import LogDiagnostics
-from tailsift.search.query import QueryError, clauses_in, parse_query
+from tailsift.search.query import QueryError
 from tailsift.search.traffic.answers import answer
-from tailsift.search.traffic.dataset import read_source
-from tailsift.search.traffic.questions import Answer, Found, Question, read_question
-from tailsift.search.traffic.request_index import VERDICT_FIELDS, Traffic
+from tailsift.search.traffic.dataset import read_dataset
+from tailsift.search.traffic.questions import Answer, Question, SearchAnswer, read_question
+from tailsift.search.traffic.request_index import VERDICT_FIELDS, RequestIndex
 from tailsift.search.traffic.request_table import merge
 from tailsift.settings import Settings
 from tailsift.web.client import ask_worker
 from tailsift.wording import printable
 
-_CONTEXT = 60  # characters of a query, either side of a fault
+_CONTEXT = 60  # characters of a query to show on either side of an error
 
 
 def ask(
@@ -43,17 +43,16 @@ def ask(
     question = read_question(kind, {key: value for key, value in given.items() if value is not None})
     faults: list[Exception] = []
     try:
-        needs_verdicts = not (count or kind == "phrases") or _names_verdicts(given["query"] or "*")
         if files:
-            found = _ask_files(question, files, settings, needs_verdicts, faults)
+            found = _ask_files(question, files, settings, not (count or kind == "phrases"), faults)
         else:
             found = ask_worker(kind, question, worker, settings.console)
     except QueryError as error:
-        _point_at(given["query"], error.position)
+        _show_position(given["query"], error.position)
         raise
     for note in notes_on(found):
         click.echo(note, err=True)
-    if count and isinstance(found, Found):
+    if count and isinstance(found, SearchAnswer):
         click.echo(found.matches.total)
     else:
         click.echo(msgspec.json.encode(found) if as_json else "\n".join(text_of(found)))
@@ -61,38 +60,38 @@ def ask(
         raise faults[0]
 
 
-def _names_verdicts(query: str) -> bool:
-    return any(clause.field in VERDICT_FIELDS for clause in clauses_in(parse_query(query, Traffic.fields)))
-
-
 def _ask_files(
     question: Question, files: Sequence[str], settings: Settings, scored: bool, faults: list[Exception]
 ) -> Answer:
-    """A damaged file goes into `faults`, and the answer is from all that could be read."""
-    if query := getattr(question, "query", None):
-        Traffic(merge([])).check(query)  # before the files are read
-    reading = LogDiagnostics(settings)
+    """The error from a damaged file is added to `faults`, and the answer covers what could be read.
+
+    The requests are scored only if `scored` is set or the query names a verdict's field.
+    """
+    # An empty index finds a mistake in the query before any file is read.
+    fields = RequestIndex(merge([])).check(getattr(question, "query", "*"))
+    scored |= not fields.isdisjoint(VERDICT_FIELDS)
+    diagnostics = LogDiagnostics(settings)
     with progress(files) as advance:
         batches = read_logs(files, settings, advance)
 
         def requests() -> Iterator[pl.DataFrame]:
             try:
                 for parsed in batches:
-                    reading.add(parsed)
+                    diagnostics.add(parsed)
                     yield parsed.requests
             except (TailsiftError, OSError) as fault:
                 faults.append(fault)
 
-        source = read_source(requests(), settings, scored)
-    if reading.rejects:
-        click.echo(f"Unreadable lines left out: {reading.rejects:,}. `tailsift parse` shows why.", err=True)
-    for line in reading.assumptions():
+        dataset = read_dataset(requests(), settings, scored)
+    if diagnostics.rejects:
+        click.echo(f"Unreadable lines left out: {diagnostics.rejects:,}. See `tailsift parse`.", err=True)
+    for line in diagnostics.assumptions():
         click.echo(line, err=True)
-    if faults and not reading.requests:
+    if faults and not diagnostics.requests:
         raise faults[0]
-    return answer(source, question)
+    return answer(dataset, question)
 
 
-def _point_at(query: str, position: int) -> None:
+def _show_position(query: str, position: int) -> None:
     before, after = query[: position - 1][-_CONTEXT:], query[position - 1 :][:_CONTEXT]
     click.echo(f"  {printable(before + after)}\n  {' ' * len(printable(before))}^", err=True)

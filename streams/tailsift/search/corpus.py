@@ -1,4 +1,4 @@
-"""The index, for a list of texts. docs/text.md has examples."""
+"""The public API for searching a list of texts. docs/text.md has examples."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -6,19 +6,19 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from tailsift.search.clustering import find_groups
+from tailsift.search.clustering import cluster_rows
 from tailsift.search.encoded_columns import Column, best
 from tailsift.search.index import Index, Rank
 from tailsift.search.phrases import Phrase, PhraseRank, biword_block, find_phrases
+from tailsift.search.postings import as_texts
 from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure, Vectors
-from tailsift.search.words import as_texts
 from tailsift.stats.documents import Matrix
 
 
 class Hits(NamedTuple):
     total: int
-    documents: list[int]  # the best, as places in the list of texts
+    documents: list[int]  # the best, as positions in the list of texts
     scores: list[float]
     corrections: list[Correction]
 
@@ -54,38 +54,39 @@ class Corpus:
         return type(counts)(parts, (len(other), len(self.vocabulary)))
 
     def df(self, term: str) -> int:
-        """The documents that hold the term."""
+        """The document frequency: how many documents contain the term."""
         return int(self._vectors.df[self._columns(term)].sum())
 
     def cf(self, term: str) -> int:
-        """Its collection frequency: all its occurrences."""
+        """The collection frequency: how often the term occurs in all."""
         return int(self._vectors.cf[self._columns(term)].sum())
 
     def search(self, query: str, *, rank: Rank = "tfidf", limit: int = 10, correct: bool = True) -> Hits:
         """Raises `QueryError`, a `ValueError`, if the query is malformed."""
+        _check_options("rank", rank, Rank, limit)
         matches = self._index.match(query, correct)
-        rows, scores = self._index.rank(matches, rank, _checked(limit))
+        rows, scores = self._index.rank(matches, rank, limit)
         return Hits(matches.selection.size, rows.tolist(), scores.tolist(), matches.corrections)
 
     def similar(self, like: int | str, *, measure: Measure = "cosine", limit: int = 10) -> Hits:
-        """The documents most like a text, or the others most like a document. Any likeness is a hit."""
-        if measure not in get_args(Measure):
-            raise ValueError(f"measure must be one of {', '.join(get_args(Measure))}, not {measure!r}")
+        """The documents most similar to a text, or to a document given by number. Any overlap is a hit."""
+        _check_options("measure", measure, Measure, limit)
         query = self.counts([like]) if isinstance(like, str) else self._vectors.row(like)
         scores = self._vectors.similarity(query, measure, self._rows)
         if not isinstance(like, str):
             scores[like] = 0
         total = int(np.count_nonzero(scores))
-        rows = best(scores, min(_checked(limit), total))
+        rows = best(scores, min(limit, total))
         return Hits(total, rows.tolist(), scores[rows].tolist(), [])
 
     def phrases(self, *, rank: PhraseRank = "tail", least: int = 2, limit: int = 20) -> list[Phrase]:
-        """Pairs of words that occur at least `least` times, and more often than chance has them."""
-        return find_phrases(self._postings, self._postings.column.totals, rank, least, _checked(limit))
+        """Pairs of words that occur at least `least` times, and more often than by chance."""
+        _check_options("rank", rank, PhraseRank, limit)
+        return find_phrases(self._postings, self._postings.column.totals, rank, least, limit)
 
     def clusters(self, *, likeness: float = 0.2) -> list[tuple[float, list[int]]]:
-        """Groups of documents whose mean cosine passes `likeness`, by falling community score."""
-        labels, scores = find_groups(self._vectors, self._rows, likeness)
+        """Groups of documents whose mean cosine passes `likeness`, highest community score first."""
+        labels, scores = cluster_rows(self._vectors, self._rows, likeness)
         groups = [(score, np.flatnonzero(labels == at).tolist()) for at, score in enumerate(scores.tolist())]
         return sorted((group for group in groups if group[1]), key=lambda group: -group[0])
 
@@ -100,7 +101,8 @@ class Corpus:
         return words[0], words[1]
 
 
-def _checked(limit: int) -> int:
+def _check_options(name: str, value: str, choices: object, limit: int) -> None:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
     if limit < 0:
         raise ValueError(f"limit must be at least 0, but is {limit}")
-    return limit

@@ -1,19 +1,27 @@
-"""A field of every document, as its distinct values and each row's code among them."""
+"""Dictionary-encoded columns: a field's distinct values, and each row's code among them.
+
+The loops over rows are compiled, because NumPy would take several passes for each of them.
+"""
 
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from tailsift.search import row_kernels
-from tailsift.search.row_kernels import Codes, Integers, Mask, Scores
+from tailsift.kernels.compiler import kernel
 
-_FEW = 100  # up to so many of the best are found without sorting
+Codes = NDArray[np.uint32]  # unsigned, so that numba does not look for negative indexes
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float32]
+Integers = NDArray[np.int64]
+
+_MOST_WITHOUT_SORTING = 100
 
 
 class Selection:
-    """Some of the rows."""
+    """A set of rows, as a mask and, on demand, as row numbers."""
 
     def __init__(self, mask: Mask) -> None:
         self.mask, self.size = mask, int(np.count_nonzero(mask))
@@ -39,11 +47,11 @@ class Selection:
 class Column:
     def __init__(self, values: pl.Series, codes: Codes) -> None:
         self.values, self.codes = values, np.ascontiguousarray(codes, np.uint32).view()
-        self.codes.flags.writeable = False  # as Arrow's are; one array type, so one compilation
+        self.codes.flags.writeable = False  # like Arrow's arrays, so that numba compiles for one type
 
     @classmethod
     def of(cls, texts: pl.Series) -> "Column":
-        return cls.from_arrow(texts.to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode())
+        return cls.from_arrow(to_arrow(texts).dictionary_encode())
 
     @classmethod
     def from_arrow(cls, array: pa.DictionaryArray) -> "Column":
@@ -56,13 +64,13 @@ class Column:
         return cls(values, codes.to_numpy().view(np.uint32))
 
     def derive(self, results: pl.Series) -> "Column":
-        """The column of something that depends on the value alone, given for each value."""
+        """A column that is a function of this one. `results` has the result for each distinct value."""
         derived = Column.of(results)
         return Column(derived.values, derived.codes[self.codes])
 
     @cached_property
     def totals(self) -> Integers:
-        """The rows that have each value."""
+        """The number of rows that have each value."""
         return np.bincount(self.codes, minlength=len(self.values))
 
     def rows_with(self, is_wanted: Mask | pl.Series) -> Mask:
@@ -70,16 +78,16 @@ class Column:
             is_wanted = is_wanted.fill_null(False).to_numpy(writable=True)
         marks = np.zeros(len(self.codes), np.bool_)
         if is_wanted.any():
-            row_kernels.mark_rows(is_wanted, self.codes, marks)
+            _mark_rows(is_wanted, self.codes, marks)
         return marks
 
     def count(self, selection: Selection) -> Integers:
-        """The selected rows that have each value."""
+        """The number of selected rows that have each value."""
         if 2 * selection.size > len(self.codes):
             counts, rows, step = self.totals.copy(), selection.other_rows, -1
         else:
             counts, rows, step = np.zeros(len(self.values), np.int64), selection.rows, 1
-        row_kernels.count_values(self.codes, rows, step, counts)
+        _count_values(self.codes, rows, step, counts)
         return counts
 
     def commonest(self, selection: Selection, limit: int) -> tuple[int, list[tuple[str, int]]]:
@@ -90,16 +98,56 @@ class Column:
         return distinct, list(zip(self.values.gather(codes), counts[codes].tolist(), strict=True))
 
 
+def to_arrow(series: pl.Series) -> pa.Array:
+    return series.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
 def best(scores: Scores, limit: int) -> Integers:
-    """The places of the highest scores, in order. Of equal ones, the earlier comes first."""
-    if not 0 < (limit := min(limit, len(scores))) <= _FEW:
+    """The positions of the highest scores, in order. In a tie, the earlier comes first."""
+    if not 0 < (limit := min(limit, len(scores))) <= _MOST_WITHOUT_SORTING:
         return np.argsort(-scores, kind="stable")[:limit] if limit else np.zeros(0, np.int64)
     places = np.zeros(limit, np.int64)
-    row_kernels.find_best(scores, places)
+    _find_best(scores, places)
     return places
 
 
 def _rows_of(mask: Mask, count: int) -> Codes:
-    rows = np.empty(count + 1, np.uint32)
-    row_kernels.list_rows(mask, rows)
+    rows = np.empty(count + 1, np.uint32)  # the spare slot saves the loop a branch
+    _list_rows(mask, rows)
     return rows[:count]
+
+
+@kernel
+def _mark_rows(is_wanted: Mask, codes: Codes, marks: Mask) -> None:
+    for row in range(len(codes)):
+        marks[row] = is_wanted[codes[row]]
+
+
+@kernel
+def _list_rows(marks: Mask, rows: Codes) -> None:
+    listed = np.uint32(0)
+    for row in range(len(marks)):
+        rows[listed] = row
+        listed = np.uint32(listed + marks[row])
+
+
+@kernel
+def _count_values(codes: Codes, rows: Codes, step: int, counts: Integers) -> None:
+    for row in rows:
+        counts[codes[row]] += step
+
+
+@kernel
+def _find_best(scores: Scores, best: Integers) -> None:
+    """An insertion sort that keeps only as many as `best` has room for."""
+    held, bar = 0, -np.inf
+    for place in range(len(scores)):
+        if scores[place] > bar:
+            held = min(held + 1, len(best))
+            at = held - 1
+            while at and scores[best[at - 1]] < scores[place]:
+                best[at] = best[at - 1]
+                at -= 1
+            best[at] = place
+            if held == len(best):
+                bar = scores[best[-1]]

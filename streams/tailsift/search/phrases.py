@@ -1,15 +1,15 @@
-"""Pairs of words that follow one another far above chance."""
+"""Finds pairs of words that occur together far more often than chance would have it."""
 
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from tailsift.search.encoded_columns import Integers
 from tailsift.search.postings import Postings
-from tailsift.search.row_kernels import Integers
 from tailsift.search.vectors import Block
 from tailsift.stats.associations import phrase_score, pmi
 
@@ -20,7 +20,7 @@ _POWERS = {"pmi": 1, "pmi2": 2, "pmi3": 3}
 class Phrase(msgspec.Struct, frozen=True):
     text: str
     count: int
-    expected: float  # were the second word as common after the first as anywhere
+    expected: float  # the count if the two words were independent
     score: float
 
 
@@ -28,9 +28,7 @@ def find_phrases(
     postings: Postings, copies: Integers, by: PhraseRank, least: int, limit: int
 ) -> list[Phrase]:
     """`copies` says how often each distinct value counts. A phrase must occur at least `least` times."""
-    if by not in get_args(PhraseRank):
-        raise ValueError(f"rank must be one of {', '.join(get_args(PhraseRank))}, not {by!r}")
-    tokens, words, weights = postings.tokens, postings.vocabulary, copies[postings.owners]
+    tokens, words, weights = postings.tokens, postings.vocabulary, copies[postings.value_ids]
     frequency, at = np.bincount(tokens, weights, len(words)), _neighbours(postings)
     pairs = sparse.csr_array((weights[at], (tokens[at], tokens[at + 1])), (len(words), len(words))).tocoo()
     expected = frequency[pairs.row] * frequency[pairs.col] / max(frequency.sum(), 1)
@@ -44,18 +42,18 @@ def find_phrases(
 
 
 def biword_block(postings: Postings, biwords: Iterable[tuple[str, str]]) -> Block:
-    """Each pair as one more term. Those that never occur are left out."""
+    """Count each pair of words as one more term. Pairs that never occur are left out."""
     width, at = len(postings.vocabulary), _neighbours(postings)
     wanted = [a * width + b for one, two in biwords for a in postings.find(one) for b in postings.find(two)]
     keys = postings.tokens[at].astype(np.int64) * width + postings.tokens[at + 1]
     is_wanted = np.isin(keys, wanted)
     found, numbers = np.unique(keys[is_wanted], return_inverse=True)
     shape = len(postings.column.values), len(found)
-    counts = sparse.csr_array((np.ones(len(numbers)), (postings.owners[at[is_wanted]], numbers)), shape)
+    counts = sparse.csr_array((np.ones(len(numbers)), (postings.value_ids[at[is_wanted]], numbers)), shape)
     firsts, seconds = (postings.vocabulary.gather(each) for each in np.divmod(found, max(width, 1)))
     return Block(postings.column, counts, pl.Series(firsts + " " + seconds))
 
 
 def _neighbours(postings: Postings) -> Integers:
     """The positions that have a next word in the same value."""
-    return np.flatnonzero(postings.owners[:-1] == postings.owners[1:])
+    return np.flatnonzero(postings.value_ids[:-1] == postings.value_ids[1:])

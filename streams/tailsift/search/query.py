@@ -1,4 +1,4 @@
-"""The query language. docs/search.md describes it.
+"""Parses the query language, which docs/search.md describes.
 
 either = both {OR both}
 both   = one {[AND] one}
@@ -15,7 +15,7 @@ from tailsift.errors import TailsiftError
 LONGEST_QUERY, MOST_CLAUSES, DEEPEST = 8192, 256, 32
 
 _FIELD = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)([:=])")
-_IS_NO_FIELD = re.compile(r"\w+://|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{0,4}:")  # a URL, or an IPv6 address
+_URL_OR_IPV6 = re.compile(r"\w+://|[0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{0,4}:")
 _WORD = re.compile(r'[^\s()"]+')
 _PHRASE = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _SPACE = re.compile(r"\s*")
@@ -34,6 +34,9 @@ class Clause(NamedTuple):
     is_quoted: bool = False
     is_prefix: bool = False
     is_whole: bool = False  # written with =, so the value must be exactly this
+
+    def error(self, cause: str) -> QueryError:
+        return QueryError(self.position, cause)
 
 
 class Operation(NamedTuple):
@@ -70,7 +73,7 @@ class _Parser:
         return QueryError(self._at + 1, cause)
 
     def peek(self) -> str:
-        """The next word in capitals, or bracket or quote; nothing at the end."""
+        """The next token: a word in upper case, a bracket or a quote. It is empty at the end."""
         if space := _SPACE.match(self._text, self._at):
             self._at = space.end()
         word = _WORD.match(self._text, self._at)
@@ -112,7 +115,7 @@ class _Parser:
         if not found:
             return None
         if (name := found[1].lower()) not in self._fields:
-            if found[2] == "=" or not self._fields or _IS_NO_FIELD.match(self._text, self._at):
+            if found[2] == "=" or not self._fields or _URL_OR_IPV6.match(self._text, self._at):
                 return None
             near = difflib.get_close_matches(name, self._fields, n=1)
             hint = f"did you mean {near[0]}?" if near else "to search for this text, put it in quotes"

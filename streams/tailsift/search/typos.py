@@ -1,4 +1,4 @@
-"""Corrects a word that no document has: to the nearest by edit distance, and of those the commonest."""
+"""Corrects a query word that no document has, to the nearest word by edit distance and then frequency."""
 
 from collections.abc import Iterable
 
@@ -18,12 +18,12 @@ class Correction(msgspec.Struct, frozen=True):
 
 
 def correct(word: str, fields: Iterable[Postings]) -> str:
-    """The word itself if nothing is near. A word with a digit is a number or an id, and is never a typo."""
+    """Return the word itself if nothing is near, or if it has a digit and so is a number or an id."""
     if len(word) < _SHORTEST or any(map(str.isdigit, word)):
         return word
     edits = 1 if len(word) < _TWO_EDITS_FROM else 2
     near = pl.concat(
-        field.spellable.filter(pl.col("length").is_between(len(word) - edits, len(word) + edits))
+        field.spelling_candidates.filter(pl.col("length").is_between(len(word) - edits, len(word) + edits))
         for field in fields
     )
     distances = process.cdist([word], near["word"].to_list(), scorer=OSA.distance, score_cutoff=edits)[0]

@@ -1,7 +1,7 @@
-"""Documents as vectors of terms, without a matrix of them all.
+"""Ranking and similarity, with documents as vectors of terms.
 
-Every term depends on one field, so a document's vector is its values' vectors side by side. Whatever is a
-sum over terms is worked out once for each distinct value, and then added up along the rows.
+No matrix of all documents is built. Each term belongs to one field, so a document's vector is its values'
+vectors side by side. A sum over terms is computed once for each distinct value, and then added up by row.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -12,35 +12,37 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from tailsift.search import row_kernels
-from tailsift.search.encoded_columns import Column
-from tailsift.search.row_kernels import Codes, Integers, Mask, Scores
+from tailsift.kernels.compiler import kernel
+from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Scores
 from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix, document_view, tfidf_weights
 from tailsift.stats.similarity import tail_similarity
 
 Measure = Literal["cosine", "jaccard", "summin", "tail"]
 Scoring = Literal["tfidf", "tail", "cosine", "jaccard", "summin"]
-_Gain = Callable[[Floats, Floats], Floats]  # of a shared term, from its weights in document and query
+_Gain = Callable[[Floats, Floats], Floats]  # a shared term's score, from its document and query weights
 
 _ROWS_AT_ONCE = 5000
 _TINY = np.float32(1e-30)
 
 
 class Block(NamedTuple):
+    """The term counts of one field."""
+
     column: Column
     counts: Matrix  # [value, term]
     terms: pl.Series
 
 
 class Vectors:
-    """Terms are numbered through the blocks. A query is one row of counts, and a weight is tf-idf."""
+    """Terms are numbered across all blocks. A query is one row of counts, and weights are tf-idf."""
 
     def __init__(self, blocks: Sequence[Block], collection: tuple[Floats, int] | None = None) -> None:
-        """`collection` is the df and the size of other documents, by which to judge how rare a term is."""
+        """`collection` gives the df and size of another set of documents, from which to take the idf."""
         self.blocks, self.size = blocks, len(blocks[0].column.codes)
-        self._df = collection[0] if collection else None
-        self._documents = collection[1] if collection else self.size
+        self._documents = self.size
+        if collection:
+            self.df, self._documents = collection
         self.offsets = np.cumsum([0, *(len(block.terms) for block in blocks)])
 
     @cached_property
@@ -49,8 +51,6 @@ class Vectors:
 
     @cached_property
     def df(self) -> Floats:
-        if self._df is not None:
-            return self._df
         return np.concatenate([block.column.totals @ block.counts.sign() for block in self.blocks])
 
     @cached_property
@@ -58,13 +58,13 @@ class Vectors:
         return np.concatenate([block.column.totals @ block.counts for block in self.blocks])
 
     def summed(self, rows: Codes, groups: Integers, count: int) -> Matrix:
-        """[group, term]: the counts of the rows in each of so many groups, added up."""
+        """Sum the rows' term counts into `count` groups. The result is [group, term]."""
 
         def of_block(block: Block) -> Matrix:
             codes, shape = block.column.codes.take(rows), (count, block.counts.shape[0])
             if shape[0] * shape[1] > 4 * len(rows):
                 return sparse.csr_array((np.ones(len(rows)), (groups, codes)), shape) @ block.counts
-            cells = np.bincount(groups * shape[1] + codes, minlength=shape[0] * shape[1])  # it needs no sort
+            cells = np.bincount(groups * shape[1] + codes, minlength=shape[0] * shape[1])  # avoids a sort
             return sparse.csr_array(cells.reshape(shape)) @ block.counts
 
         return sparse.hstack(list(map(of_block, self.blocks)), "csr")
@@ -79,8 +79,8 @@ class Vectors:
         return sparse.hstack([block.counts[block.column.codes[rows]] for block in self.blocks], "csr")
 
     def row(self, row: int) -> Matrix:
-        """As `counts`, for one document, and ten times as quick."""
-        parts = [_entries(block.counts, block.column.codes[[row]]) for block in self.blocks]
+        """The same as `counts` for one document, but ten times as fast."""
+        parts = [_stored_entries(block.counts, block.column.codes[[row]]) for block in self.blocks]
         terms = np.concatenate([part[0] + offset for part, offset in zip(parts, self.offsets, strict=False)])
         counts = np.concatenate([part[1] for part in parts])
         return sparse.csr_array((counts, terms, [0, len(terms)]), (1, self.offsets[-1]))
@@ -91,7 +91,7 @@ class Vectors:
         return sparse.csr_array((counts, numbers, [0, len(numbers)]), (1, self.offsets[-1]), np.float64)
 
     def weigh(self, counts: Matrix) -> Matrix:
-        """It costs no more than the terms that the rows have, however many others there are."""
+        """The tf-idf weights. The cost depends on the rows' own terms, not on the vocabulary's size."""
         used, numbers = np.unique(counts.indices, return_inverse=True)
         narrow = sparse.csr_array((counts.data, numbers, counts.indptr), (counts.shape[0], len(used)))
         weights = tfidf_weights(narrow, self.df[used], self._documents)
@@ -129,7 +129,10 @@ class Vectors:
         return scores[kinds]
 
     def _signatures(self, query: Matrix, rows: Codes) -> Integers:
-        """Equal for rows that differ only in equally common terms that the query lacks."""
+        """Rows with the same signature have the same tail similarity, so one of each is scored.
+
+        They differ only in terms that the query lacks and that are equally common.
+        """
         kinds = self.cf.copy()
         kinds[query.indices] = -1.0 - query.indices
         signatures = np.zeros(len(rows), np.uint64)
@@ -145,16 +148,16 @@ class Vectors:
         for block, by_term, offset in zip(self.blocks, weights, self.offsets, strict=False):
             is_here = (query.indices >= offset) & (query.indices < offset + len(block.terms))
             if is_here.any():
-                values, theirs, lengths = _entries(by_term, query.indices[is_here] - offset)
+                values, theirs, lengths = _stored_entries(by_term, query.indices[is_here] - offset)
                 gains = gain(theirs, np.repeat(query.data[is_here], lengths))
-                worth = np.bincount(values, gains, by_term.shape[0]).astype(np.float32)
-                fields += [(worth, block.column.codes)] if worth.any() else []
+                weight = np.bincount(values, gains, by_term.shape[0]).astype(np.float32)
+                fields += [(weight, block.column.codes)] if weight.any() else []
         while len(fields) % 3:
             fields.append((np.zeros_like(fields[-1][0]), fields[-1][1]))
         sums = np.zeros(len(rows), np.float32)
         for first in range(0, len(fields), 3):
-            worths, codes = zip(*fields[first : first + 3], strict=True)
-            row_kernels.add_values(worths, codes, rows, sums)
+            weights, codes = zip(*fields[first : first + 3], strict=True)
+            _add_values(weights, codes, rows, sums)
         return sums
 
     def _of_rows(self, values: Scores, rows: Codes) -> Scores:
@@ -162,8 +165,8 @@ class Vectors:
 
     def _by_row(self, by_value: Iterable[Floats]) -> Scores:
         sums = np.zeros(self.size, np.float32)
-        for block, worth in zip(self.blocks, by_value, strict=True):
-            sums += worth.astype(np.float32)[block.column.codes]
+        for block, weight in zip(self.blocks, by_value, strict=True):
+            sums += weight.astype(np.float32)[block.column.codes]
         return sums
 
     def _by_term(self, weigh: Callable[[Matrix, Floats], Matrix], frequencies: Floats) -> list[Matrix]:
@@ -195,11 +198,18 @@ def unit_rows(weights: Matrix) -> Matrix:
     return sparse.csr_array((scaled, weights.indices, weights.indptr), weights.shape)
 
 
-def _entries(matrix: Matrix, lines: Codes | Integers) -> tuple[Integers, Floats, Integers]:
-    """The places, values and number of entries in some stored lines. SciPy's checks cost more than this."""
+def _stored_entries(matrix: Matrix, lines: Codes | Integers) -> tuple[Integers, Floats, Integers]:
+    """The indices, values and lengths of some CSR rows or CSC columns, without SciPy's slow checks."""
     starts, ends = matrix.indptr[lines], matrix.indptr[lines + 1]
     spans = list(map(slice, starts.tolist(), ends.tolist()))
-    places, values = (
-        np.concatenate([each[span] for span in spans]) for each in (matrix.indices, matrix.data)
-    )
-    return places, values, ends - starts
+    indices = np.concatenate([matrix.indices[span] for span in spans])
+    return indices, np.concatenate([matrix.data[span] for span in spans]), ends - starts
+
+
+@kernel
+def _add_values(weights: tuple[Scores, ...], codes: tuple[Codes, ...], rows: Codes, sums: Scores) -> None:
+    """Add three fields in one pass, because memory bandwidth is the limit."""
+    (one, two, three), (ones, twos, threes) = weights, codes
+    for place in range(len(rows)):
+        row = rows[place]
+        sums[place] += one[ones[row]] + two[twos[row]] + three[threes[row]]

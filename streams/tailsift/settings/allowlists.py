@@ -1,4 +1,4 @@
-"""Settings about who sends requests: robots that declare themselves, and those who are always allowed."""
+"""The [robots] and [allow] settings: policies for robots that declare themselves, and allowlists."""
 
 import ipaddress
 import itertools
@@ -48,7 +48,7 @@ class RobotSettings(Section, frozen=True):
 class AllowSettings(Section, frozen=True):
     addresses: tuple[str, ...] = ()  # or networks
     paths: tuple[str, ...] = ()  # prefixes
-    user_agents: tuple[str, ...] = ()  # parts of names
+    user_agents: tuple[str, ...] = ()  # substrings
 
     def __post_init__(self) -> None:
         check_networks("allow.addresses", self.addresses)

@@ -13,7 +13,7 @@ USUAL_PLACE = "127.0.0.1:9470"
 
 
 class ConsoleSettings(Section, frozen=True):
-    listen: str | int = "auto"  # PORT, HOST:PORT or off; auto is the usual place, unless it is taken
+    listen: str | int = "auto"  # PORT, HOST:PORT or off; auto is USUAL_PLACE, or off if that is taken
     token: str = ""
     memory_mib: Annotated[int, Meta(ge=1)] = 256
 
@@ -21,9 +21,8 @@ class ConsoleSettings(Section, frozen=True):
         try:
             address = self.address
         except ValueError:
-            raise ValueError(
-                f"console.listen must be PORT, HOST:PORT, auto or off, not {self.listen!r}"
-            ) from None
+            forms = "PORT, HOST:PORT, auto or off"
+            raise ValueError(f"console.listen must be {forms}, not {self.listen!r}") from None
         if self.token and not re.fullmatch(r"[!-~]{16,}", self.token):
             raise ValueError("console.token must be at least 16 ASCII characters, without spaces")
         if address and not (self.token or is_loopback(address[0])):

@@ -1,4 +1,4 @@
-"""The page as one file. Its policy lets it run its own script and style, and load nothing."""
+"""Renders the page as one file, whose Content Security Policy allows only its own script and style."""
 
 import base64
 import hashlib
@@ -8,14 +8,13 @@ import msgspec
 
 from tailsift.web.overview import Overview
 
-_SHARED = ("elements.js", "charts.js", "overview.js")
+_REPORT_SCRIPTS = ("elements.js", "charts.js", "overview.js")
+_CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "console.js")
 
 
 def render_page(overview: Overview | None) -> bytes:
     """With an overview it is a report. Without, it is the console, and asks the API."""
-    script = "\n".join(
-        map(_static, (*_SHARED, *(("report.js",) if overview else ("answers.js", "console.js"))))
-    )
+    script = "\n".join(map(_static, _REPORT_SCRIPTS if overview else _CONSOLE_SCRIPTS))
     style = _static("style.css")
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
@@ -24,11 +23,8 @@ def render_page(overview: Overview | None) -> bytes:
     # With no "<" in it, nothing in the data can end its element.
     data = msgspec.json.encode(overview).decode().replace("<", "\\u003c")
     title = "report" if overview else "console"
-    return (
-        _static("page.html")
-        .format(title=title, policy=policy, style=style, data=data, script=script)
-        .encode()
-    )
+    page = _static("page.html").format(title=title, policy=policy, style=style, data=data, script=script)
+    return page.encode()
 
 
 def _static(name: str) -> str:

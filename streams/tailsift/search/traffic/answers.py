@@ -1,53 +1,44 @@
-"""A question to its answer."""
+"""Answers each kind of question. Search and phrases are here, and the others have files of their own."""
 
 import numpy as np
 
 from tailsift.search.phrases import find_phrases
+from tailsift.search.traffic import questions
 from tailsift.search.traffic.clusters import find_clusters
-from tailsift.search.traffic.dataset import Source
+from tailsift.search.traffic.dataset import Dataset
 from tailsift.search.traffic.explain import explain
-from tailsift.search.traffic.questions import (
-    Answer,
-    Clusters,
-    Explain,
-    Found,
-    Phrased,
-    Phrases,
-    Question,
-    Search,
-    Similar,
-)
-from tailsift.search.traffic.similar import find_relatives
-from tailsift.search.traffic.summaries import profile, requests_at
+from tailsift.search.traffic.questions import Answer, Phrases, PhrasesAnswer, Question, Search, SearchAnswer
+from tailsift.search.traffic.similar import find_similar
+from tailsift.search.traffic.summaries import requests_at, summarize
 
 
-def answer(source: Source, question: Question) -> Answer:
+def answer(dataset: Dataset, question: Question) -> Answer:
     match question:
         case Search():
-            return _search(source, question)
-        case Similar():
-            return find_relatives(source, question)
-        case Explain():
-            return explain(source, question)
-        case Clusters():
-            return find_clusters(source, question)
+            return _search(dataset, question)
+        case questions.Similar():
+            return find_similar(dataset, question)
+        case questions.Explain():
+            return explain(dataset, question)
+        case questions.Clusters():
+            return find_clusters(dataset, question)
         case Phrases():
-            return _phrases(source, question)
+            return _phrases(dataset, question)
 
 
-def _search(source: Source, question: Search) -> Found:
-    traffic = source.traffic
-    matches = traffic.match(question.query, question.correct)
+def _search(dataset: Dataset, question: Search) -> SearchAnswer:
+    index = dataset.index
+    matches = index.match(question.query, question.correct)
     if question.rank == "newest" or not matches.words:
-        requests = requests_at(traffic, matches.selection.rows[::-1][: question.limit].copy())
+        requests = requests_at(index, matches.selection.rows[::-1][: question.limit].copy())
     else:
-        requests = requests_at(traffic, *traffic.rank(matches, question.rank, question.limit))
-    return Found(source.coverage, matches.corrections, profile(traffic, matches.selection), requests)
+        requests = requests_at(index, *index.rank(matches, question.rank, question.limit))
+    return SearchAnswer(dataset.coverage, matches.corrections, summarize(index, matches.selection), requests)
 
 
-def _phrases(source: Source, question: Phrases) -> Phrased:
-    matches, postings = source.traffic.match(question.query), source.traffic.postings(question.field)
+def _phrases(dataset: Dataset, question: Phrases) -> PhrasesAnswer:
+    matches, postings = dataset.index.match(question.query), dataset.index.postings(question.field)
     copies = postings.column.count(matches.selection)
     copies = np.sign(copies) if question.distinct else copies
     phrases = find_phrases(postings, copies, question.rank, question.least, question.limit)
-    return Phrased(source.coverage, matches.corrections, question.field, phrases)
+    return PhrasesAnswer(dataset.coverage, matches.corrections, question.field, phrases)

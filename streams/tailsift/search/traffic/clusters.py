@@ -1,79 +1,68 @@
-"""Requests grouped by their terms, and clients by the terms of all that they asked for."""
+"""Clusters requests by their terms, and clients by the terms of all their requests."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from tailsift import stats
-from tailsift.search.clustering import Groups, find_groups
-from tailsift.search.encoded_columns import Column
-from tailsift.search.row_kernels import Codes, Integers
-from tailsift.search.traffic.dataset import Source
-from tailsift.search.traffic.questions import Clusters, Group, Grouped, Mark
-from tailsift.search.traffic.request_index import Traffic
+from tailsift.search.clustering import Clustering, cluster_rows
+from tailsift.search.encoded_columns import Codes, Column, Integers
+from tailsift.search.traffic.dataset import Dataset
+from tailsift.search.traffic.questions import Cluster, Clusters, ClustersAnswer, ClusterTerm
+from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.summaries import requests_at
 from tailsift.search.vectors import Block, Vectors
+from tailsift.stats.documents import Matrix
 
-_MARKS = 5
-_LEAST_SHARE = 0.3  # of a group's requests, for a term to mark it
+_TERMS_SHOWN = 5
+_LEAST_SHARE = 0.3  # of a cluster's requests must have a term, for it to be shown
 
 
-def find_clusters(source: Source, question: Clusters) -> Grouped:
-    traffic = source.traffic
-    matches = traffic.match(question.query)
+def find_clusters(dataset: Dataset, question: Clusters) -> ClustersAnswer:
+    index = dataset.index
+    matches = index.match(question.query)
     rows = matches.selection.rows
     if not len(rows):
-        return Grouped(source.coverage, matches.corrections, 0, [], [])
-    terms, ips = traffic.terms, traffic.column("ip")
+        return ClustersAnswer(dataset.coverage, matches.corrections, 0, [], [])
+    terms, ips = index.terms, index.column("ip")
     addresses, clients = np.unique(ips.codes[rows], return_inverse=True)
     everyone = np.arange(len(addresses), dtype=np.uint32)
     asked = terms.summed(rows, clients, len(addresses))
-    # Rarity is among requests: a scraper that rotates can be most of the clients, and would look usual.
+    # The idf is taken over requests, because a scraper that rotates addresses can be most of the clients.
     block = Block(Column(ips.values.gather(addresses), everyone), asked, terms.terms)
-    by_client = Vectors([block], (terms.df, traffic.size))
-    labels, scores = find_groups(by_client, everyone, question.likeness)
+    by_client = Vectors([block], (terms.df, index.size))
+    labels, scores = cluster_rows(by_client, everyone, question.likeness)
 
-    of_requests = _described(traffic, rows, clients, find_groups(terms, rows, question.likeness))
-    of_clients = _described(traffic, rows, clients, Groups(labels[clients], scores))
-    return Grouped(
-        source.coverage,
-        matches.corrections,
-        len(rows),
-        sorted(of_requests, key=lambda group: -group.requests)[: question.limit],
-        sorted(of_clients, key=lambda group: -group.community)[: question.limit],
-    )
+    of_requests = _describe(index, rows, clients, cluster_rows(terms, rows, question.likeness))
+    of_clients = _describe(index, rows, clients, Clustering(labels[clients], scores))
+    largest = sorted(of_requests, key=lambda cluster: -cluster.requests)[: question.limit]
+    tightest = sorted(of_clients, key=lambda cluster: -cluster.community)[: question.limit]
+    return ClustersAnswer(dataset.coverage, matches.corrections, len(rows), largest, tightest)
 
 
-def _described(traffic: Traffic, rows: Codes, clients: Integers, groups: Groups) -> list[Group]:
-    counts = traffic.terms.summed(rows, groups.labels + 1, len(groups.scores) + 1)
-    described = []
-    for label, score in enumerate(groups.scores.tolist()):
-        if len(members := np.flatnonzero(groups.labels == label)):
-            own = counts[[label + 1]]
-            described.append(
-                Group(
-                    requests=len(members),
-                    clients=int(np.count_nonzero(np.bincount(clients[members]))),
-                    stopped=int(np.count_nonzero(traffic.actions[rows[members]])),
-                    community=round(score, 1),
-                    marks=_marks(traffic, own.indices, own.data, len(members)),
-                    example=requests_at(traffic, rows[members[[len(members) // 2]]])[0],
-                )
+def _describe(index: RequestIndex, rows: Codes, clients: Integers, found: Clustering) -> Iterator[Cluster]:
+    counts = index.terms.summed(rows, found.labels + 1, len(found.scores) + 1)
+    for label, score in enumerate(found.scores.tolist()):
+        if len(members := np.flatnonzero(found.labels == label)):
+            yield Cluster(
+                requests=len(members),
+                clients=int(np.count_nonzero(np.bincount(clients[members]))),
+                stopped=int(np.count_nonzero(index.actions[rows[members]])),
+                community=round(score, 1),
+                marks=_distinctive_terms(index, counts[[label + 1]], len(members)),
+                example=requests_at(index, rows[members[[len(members) // 2]]])[0],
             )
-    return described
 
 
-def _marks(traffic: Traffic, terms: Integers, counts: Integers, size: int) -> list[Mark]:
-    """The terms that the group has most surely more of than all the traffic."""
-    is_frequent = counts >= _LEAST_SHARE * size
-    terms, counts = terms[is_frequent], counts[is_frequent]
-    df = traffic.terms.df[terms]
-    tails = np.asarray(stats.tail_score(df / traffic.size, size, counts))
-    elsewhere = (df - counts) / max(traffic.size - size, 1)
+def _distinctive_terms(index: RequestIndex, own: Matrix, size: int) -> list[ClusterTerm]:
+    """The terms that are most significantly more common in a cluster than in all the traffic."""
+    is_frequent = own.data >= _LEAST_SHARE * size
+    terms, counts = own.indices[is_frequent], own.data[is_frequent]
+    df = index.terms.df[terms]
+    tails = np.asarray(stats.tail_score(df / index.size, size, counts))
+    here, elsewhere = (counts / size).tolist(), ((df - counts) / max(index.size - size, 1)).tolist()
     return [
-        Mark(
-            traffic.terms.terms[int(terms[at])],
-            round(float(counts[at] / size), 4),
-            round(float(elsewhere[at]), 4),
-        )
-        for at in np.argsort(-tails, kind="stable")[:_MARKS]
-        if counts[at] / size > elsewhere[at]
+        ClusterTerm(index.terms.terms[int(terms[at])], round(here[at], 4), round(elsewhere[at], 4))
+        for at in np.argsort(-tails, kind="stable")[:_TERMS_SHOWN]
+        if here[at] > elsewhere[at]
     ]

@@ -1,4 +1,4 @@
-"""The engine's terms for each distinct value of a field. Those that the judge makes depend on the past."""
+"""The engine's terms for each distinct value of a field. Traits depend on the past, and are left out."""
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,7 @@ from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import LABELS, Slot, slots_of
 from tailsift.kernels.text import Text
-from tailsift.search.encoded_columns import Column
+from tailsift.search.encoded_columns import Column, to_arrow
 from tailsift.search.vectors import Block
 
 SLOTS_OF = {slot.field: slots_of(slot.field) for slot in Slot if slot.field}
@@ -20,18 +20,18 @@ _VALUES_AT_ONCE = 4096
 
 
 def term_block(field: str, column: Column) -> Block:
-    owners, pieces = [], []
+    value_ids, pieces = [], []
     for start in range(0, max(len(column.values), 1), _VALUES_AT_ONCE):
         rows, texts = terms_of(field, column.values.slice(start, _VALUES_AT_ONCE))
-        owners.append(rows.astype(np.int32) + start)
-        pieces.append(texts.to_arrow(compat_level=pl.CompatLevel.oldest()).dictionary_encode())
+        value_ids.append(rows.astype(np.int32) + start)
+        pieces.append(to_arrow(texts).dictionary_encode())
     terms = Column.from_arrow(pa.concat_arrays(pieces))
-    entries = np.ones(len(terms.codes), np.float32), (np.concatenate(owners), terms.codes.view(np.int32))
+    entries = np.ones(len(terms.codes), np.float32), (np.concatenate(value_ids), terms.codes.view(np.int32))
     return Block(column, sparse.csr_array(entries, (len(column.values), len(terms.values))), terms.values)
 
 
 def terms_of(field: str, values: pl.Series) -> tuple[np.ndarray, pl.Series]:
-    """Each term of these values, with the place of its value."""
+    """The terms of these values, and for each term the position of its value."""
     if not len(values):
         return np.zeros(0, np.intp), values
     requests = REQUEST_COLUMNS.to_frame().clear(len(values))

@@ -1,6 +1,7 @@
-"""One request or one term: the counts behind it, and why the verdict came out as it did."""
+"""Explains a request or a term: the counts behind it, and why the verdict came out as it did."""
 
 import math
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -10,85 +11,135 @@ from tailsift.engine.senders import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.layout import Policy, Sender
 from tailsift.errors import TailsiftError
+from tailsift.records import Incident, TermScore, Verdict
 from tailsift.search.encoded_columns import Selection
-from tailsift.search.traffic import sentences
-from tailsift.search.traffic.dataset import Source, Subject
+from tailsift.search.traffic.dataset import Dataset, Subject
 from tailsift.search.traffic.engine_terms import FIELD_OF
-from tailsift.search.traffic.questions import Explain, Explanation, Reading
-from tailsift.search.traffic.request_table import rows_with_verdict, verdict_of
-from tailsift.search.traffic.summaries import profile
+from tailsift.search.traffic.questions import Explain, ExplainAnswer, TermCounts
+from tailsift.search.traffic.request_table import last_row_with, verdict_of
+from tailsift.search.traffic.sentences import SIGNIFICANT_TAIL, TRAITS, amount, signs_in_words, term_in_words
+from tailsift.search.traffic.summaries import summarize
+from tailsift.wording import counted
 
-LARGE_TF = 10
+_LARGE_TF = 10
+_A_VISIT = 100  # one person may well make this many requests
 
 
-def explain(source: Source, question: Explain) -> Explanation:
-    """A term is read at its last request in its busiest window."""
-    traffic, text = source.traffic, question.subject.encode(errors="replace").decode()
+def explain(dataset: Dataset, question: Explain) -> ExplainAnswer:
+    """A term is explained by the last request that has it in its busiest window."""
+    index, text = dataset.index, question.subject.encode(errors="replace").decode()
     label, colon, value = text.partition(":")
     holders = None
     if any(text in texts for texts in trait_texts().values()):
-        row = next(rows_with_verdict(traffic.table, b'{"term":' + msgspec.json.encode(text)), None)
+        row = last_row_with(index.table, b'{"term":' + msgspec.json.encode(text))
         if row is None:
             raise TailsiftError(f"{text} is one of the judge's terms, and no verdict here has it as a reason")
     elif colon and label in FIELD_OF:
-        holders = Selection(traffic.rows_with_terms(label, value))
+        holders = Selection(index.rows_with_terms(label, value))
         if not holders.size:
             raise TailsiftError(f"no request here has the term {text[:200]!r}; capitals count")
-        windows = traffic.times[holders.rows] // (1000 * source.settings.windows.seconds)
+        windows = index.times[holders.rows] // (1000 * dataset.settings.windows.seconds)
         numbers, counts = np.unique(windows, return_counts=True)
         row = int(holders.rows[windows == numbers[counts.argmax()]][-1])
     else:
-        return _explain_request(source, source.subject(text))
+        return _explain_request(dataset, dataset.subject(text))
 
-    explanation = _explain_request(source, source.subject_at(row))
-    readings = (*explanation.reasons, *explanation.terms)
-    explanation.term = next((reading for reading in readings if reading.term == text), None)
-    explanation.holders = profile(traffic, holders) if holders else None
+    explanation = _explain_request(dataset, dataset.subject_at(row))
+    terms = (*explanation.reasons, *explanation.terms)
+    explanation.term = next((term for term in terms if term.term == text), None)
+    explanation.holders = summarize(index, holders) if holders else None
     if explanation.term:
-        explanation.why.insert(0, sentences.term_in_words(explanation.term))
+        explanation.why.insert(0, term_in_words(explanation.term))
     return explanation
 
 
-def _explain_request(source: Source, subject: Subject) -> Explanation:
-    frame = source.frame(subject)
-    with_terms = msgspec.json.decode(source.judge(frame, subject.row), type=sentences.Verdict)
-    verdict = with_terms
+def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
+    frame = dataset.frame(subject)
+    verdict = rescored = msgspec.json.decode(dataset.score(frame, subject.row), type=Verdict)
     if subject.row is not None:
-        verdict = msgspec.json.decode(verdict_of(source.traffic.table, subject.row), type=sentences.Verdict)
-    for reading in (*verdict.reasons, *with_terms.terms):
-        _place(reading)
-    terms = sorted(with_terms.terms, key=lambda reading: (-reading.tail, -reading.tfidf))
+        verdict = msgspec.json.decode(verdict_of(dataset.index.table, subject.row), type=Verdict)
+    reasons = list(map(_classify, verdict.reasons))
+    terms = sorted(map(_classify, rescored.terms), key=lambda term: (-term.tail, -term.tfidf))
 
-    extracted = extract_terms(frame, np.uint64(0))
-    senders = Senders(source.settings)
+    senders, extracted = Senders(dataset.settings), extract_terms(frame, np.uint64(0))
     senders.settle(frame, extracted)
-    policy, sender = Policy(extracted.facts["policy"][0]), Sender(extracted.facts["sender"][0])
+    policy = Policy(extracted.facts["policy"][0])
     if verdict.incident:
-        why = sentences.why_stopped(verdict, policy, source.incidents.get(verdict.incident))
+        why = [*_why_stopped(verdict, policy, dataset.incidents.get(verdict.incident))]
+    elif policy != Policy.ALLOW:
+        why = [*_why_allowed(verdict, terms if dataset.counted == "then" else [])]
+    elif extracted.facts["sender"][0] == Sender.VERIFIED:
+        why = [f"It was allowed because it is {verdict.robot}, from an address that its owner publishes."]
+    elif not subject.request.method:
+        why = ["It was allowed because it asked for nothing, like a connection that is opened in advance."]
+    elif senders.is_prefetch(extracted)[0]:
+        why = [
+            "It was allowed because it comes from Chrome's prefetch proxy, which fetches pages for "
+            "people who see them among Google's results."
+        ]
     else:
-        as_it_was = terms if source.counted == "then" else []
-        is_prefetch = bool(senders.is_prefetch(extracted)[0])
-        why = sentences.why_allowed(
-            verdict, policy, sender, bool(subject.request.method), is_prefetch, as_it_was
-        )
-    action = verdict.intended or verdict.action
-    return Explanation(
-        source.coverage,
-        subject.request,
-        action,
-        verdict.score,
-        list(why),
-        verdict.reasons,
-        terms,
-        source.counted,
-        signs=verdict.signs,
+        why = ["It was allowed because the settings under [allow] or [robots] welcome it."]
+    action, score, signs = verdict.intended or verdict.action, verdict.score, verdict.signs
+    return ExplainAnswer(
+        dataset.coverage, subject.request, action, score, why, reasons, terms, dataset.counted, signs
     )
 
 
-def _place(reading: Reading) -> None:
-    """DF is large from half of the past windows, which is where the idf falls to log10 2."""
-    idf = reading.tfidf / (1 + math.log10(reading.tf))
-    past = round((reading.df + 1) * 10**idf) - 1
-    if past:
-        places = ("rare", "spike") if 2 * reading.df < past else ("common", "steady")
-        reading.place = places[reading.tf >= LARGE_TF]  # type: ignore[assignment]
+def _why_stopped(verdict: Verdict, policy: Policy, incident: Incident | None) -> Iterator[str]:
+    done = "blocked" if (verdict.intended or verdict.action) == "block" else "challenged"
+    was = f"It would have been {done}, but for judge.count_only," if verdict.intended else f"It was {done}"
+    if policy != Policy.JUDGE:
+        yield f"{was} because it claims to be {verdict.robot}, which the settings under [robots] refuse."
+        return
+    yield f"{was} as part of incident {verdict.incident}." + (f" {incident.description}" if incident else "")
+    if verdict.signs:
+        segment = " and ".join(reason.term for reason in verdict.reasons if reason.weight)
+        signs = "; ".join(f"{said} ({score:.1f})" for _, said, score in signs_in_words(verdict.signs))
+        yield f"The traffic with {segment} was judged as a whole. It {signs}."
+        yield "Those figures are tail scores: 3 means that people would do as much once in 1,000 times."
+    for reason in verdict.reasons:
+        fact = TRAITS.get(reason.term) or f"it has {reason.term}"
+        # The terms of a convicted segment all carry the weight of its signs, and have none of their own.
+        weight = None if verdict.signs else reason.weight
+        odds = f" That multiplies the odds by {amount(10 ** (weight / 10))}." if weight else ""
+        yield f"{fact[0].upper()}{fact[1:]}: {_against_usual(reason, 'that')}.{odds}"
+    if verdict.score:
+        yield f"In all, the judge's belief that it belongs to a campaign is {_belief(verdict.score)}."
+
+
+def _why_allowed(verdict: Verdict, terms: list[TermCounts]) -> Iterator[str]:
+    if verdict.score:
+        yield (
+            f"It was allowed. The judge's belief that it belongs to a campaign is {_belief(verdict.score)}, "
+            "but the evidence falls short of what judge.harm asks for before anything is stopped."
+        )
+    else:
+        yield "It was allowed, because no campaign that was open at the time fitted it."
+    for term in terms:
+        if term.term.startswith("client:") and (fact := TRAITS.get(term.term)):
+            yield f"{fact[0].upper()}{fact[1:]}."
+    if surge := next((each for each in terms if each.tail >= SIGNIFICANT_TAIL and each.tf >= _A_VISIT), None):
+        yield f"{_against_usual(surge, surge.term)}. That alone is no reason to act: crowds do it too."
+    elif terms and terms[0].tail < SIGNIFICANT_TAIL:
+        yield "None of its terms was clearly more frequent than usual."
+
+
+def _against_usual(term: TermCounts | TermScore, name: str) -> str:
+    requests = counted(term.tf, "request")
+    return f"{requests} in its window had {name}, where {amount(term.expected)} would be usual"
+
+
+def _belief(score: float) -> str:
+    return "over 99.9%" if score > 0.999 else "under 0.1%" if score < 0.001 else f"{score:.1%}"
+
+
+def _classify(scored: TermScore) -> TermCounts:
+    """Give a term its place, by its TF and DF. The number of past windows is recovered from its idf."""
+    term = msgspec.convert(scored, TermCounts, from_attributes=True)
+    idf = term.tfidf / (1 + math.log10(term.tf))
+    if past := round((term.df + 1) * 10**idf) - 1:
+        if 2 * term.df < past:
+            term.place = "spike" if term.tf >= _LARGE_TF else "rare"
+        else:
+            term.place = "steady" if term.tf >= _LARGE_TF else "common"
+    return term

@@ -1,8 +1,8 @@
 """The latest requests, within a window of time and a bound on memory.
 
-Adding a batch only keeps hold of it. Packing it into columns, and indexing those, wait for a quiet moment
-or for a question. One thread adds, and never waits for any other; one other at a time does the rest.
-bench/console.py holds what is charged against what the process takes.
+Adding a batch only queues it. It is packed into columns and indexed when traffic is light or a question
+comes. The scoring thread adds, and never waits for the threads that do the rest, one at a time.
+Sizes are estimates, which bench/console.py compares with the memory that the process really takes.
 """
 
 import threading
@@ -13,14 +13,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tailsift.search.traffic.request_index import TEXTS, Traffic, clock_of
+from tailsift.search.traffic.request_index import TEXTS, RequestIndex, event_time
 from tailsift.search.traffic.request_table import Table, merge, pack, release_memory, times_of
-from tailsift.search.traffic.sentences import duration
-from tailsift.search.traffic.summaries import moment
+from tailsift.search.traffic.summaries import to_datetime
+from tailsift.wording import duration
 
-# What a request takes beyond its columns, once it is indexed in every way and a question is at work.
+# The memory that a request needs beyond its columns, with every index built and a question running.
 _INDEX_BYTES_PER_ROW, _INDEX_BYTES_PER_TEXT_BYTE = 240, 12
-# The parser's buffers have room for its worst case, and copying them would cost a worker 3% of its speed.
+# The parser's buffers are sized for its worst case. Copying them to fit would slow a worker by 3%.
 _BATCH_BYTES, _BATCH_SLACK = 20_000, 7
 _PART_ROWS = 16_384
 _WORTH_PACKING = 64  # batches
@@ -31,7 +31,7 @@ _NEVER = -(2**62)
 class _Batch(NamedTuple):
     requests: pl.DataFrame
     verdicts: bytes
-    charge: int
+    size: int
 
 
 @dataclass
@@ -43,111 +43,107 @@ class _Part:
         self.last = int(self.times.max(initial=_NEVER))
         texts = sum(self.table[name].dictionary.nbytes for name in (*TEXTS, "ip", "headers"))
         stored = sum(array.nbytes for array in self.table.values())
-        self.charge = stored + _INDEX_BYTES_PER_ROW * len(self.times) + _INDEX_BYTES_PER_TEXT_BYTE * texts
+        self.size = stored + _INDEX_BYTES_PER_ROW * len(self.times) + _INDEX_BYTES_PER_TEXT_BYTE * texts
 
 
-class Recent:
+class LiveIndex:
     def __init__(self, limit: int, window_seconds: int | None) -> None:
         self.limit, self._window = limit, window_seconds
         self._batches: deque[_Batch] = deque()
         self._parts: list[_Part] = []
-        self._traffic: Traffic | None = None  # of the first part
-        self._charged = 0
-        self._last_lost = _NEVER  # the time of the newest request that was dropped for want of memory
+        self._index: RequestIndex | None = None  # the index of the first part
+        self.used_bytes = 0
+        self._last_lost = _NEVER  # the time of the newest request that was dropped to save memory
         self._began: int | None = None
-        self._counting, self._working = threading.Lock(), threading.Lock()
-
-    @property
-    def charged(self) -> int:
-        return self._charged
+        self._bytes_lock, self._parts_lock = threading.Lock(), threading.Lock()
 
     def add(self, requests: pl.DataFrame, verdicts: bytes) -> None:
         if not len(requests):
             return
-        batch = _Batch(
-            requests, verdicts, _BATCH_BYTES + _BATCH_SLACK * int(requests.estimated_size()) + len(verdicts)
-        )
+        size = _BATCH_BYTES + _BATCH_SLACK * int(requests.estimated_size()) + len(verdicts)
         if self._began is None:
             self._began = int(requests["time"].to_physical()[0])
-        with self._counting:
-            self._batches.append(batch)
-            self._charged += batch.charge
-        while self._charged > self.limit and self._drop_oldest():
+        with self._bytes_lock:
+            self._batches.append(_Batch(requests, verdicts, size))
+            self.used_bytes += size
+        while self.used_bytes > self.limit and self._drop_oldest():
             pass
 
-    def tidy(self) -> None:
-        """Pack what is worth packing, and let go of what is too old or too much."""
-        with self._working:
+    def compact(self) -> None:
+        """Pack the queued batches if there are enough, and drop what has expired or does not fit."""
+        with self._parts_lock:
             rows = sum(len(batch.requests) for batch in list(self._batches))
             if len(self._batches) >= _WORTH_PACKING or rows >= _PART_ROWS:
                 self._pack()
-            # A part is cut only once an eighth of a window of it has expired.
-            while self._parts and (self._parts[0].last <= self._expiry() or self._is_crowded()):
+            # Cutting a part is slow, so it waits until an eighth of a window has expired.
+            while self._parts and (self._parts[0].last <= self._expiry() or self._is_nearly_full()):
                 self._trim_first()
             if self._window and self._parts and self._parts[0].times[0] < self._expiry() - 125 * self._window:
                 self._join(1)
 
     def shrink(self, size: int) -> None:
-        with self._working:
-            while self._parts and self._charged > size:
+        with self._parts_lock:
+            while self._parts and self.used_bytes > size:
                 self._trim_first(size)
 
-    def snapshot(self, fresh: bool = True) -> Traffic:
-        """All that is held. Unless `fresh`, the last snapshot will do."""
-        with self._working:
-            if self._traffic is None or (fresh and (self._batches or self._parts[1:])):
+    def snapshot(self, fresh: bool = True) -> RequestIndex:
+        """An index of all that is held. Unless `fresh`, the last snapshot may be returned again."""
+        with self._parts_lock:
+            if self._index is None or (fresh and (self._batches or self._parts[1:])):
                 self._pack()
                 self._join(len(self._parts))
-                while self._parts and self._charged > self.limit:
+                while self._parts and self.used_bytes > self.limit:
                     self._trim_first()
-                self._traffic = Traffic(dict(self._parts[0].table) if self._parts else merge([]))
-            return self._traffic
+                self._index = RequestIndex(dict(self._parts[0].table) if self._parts else merge([]))
+            return self._index
 
-    def shortfall(self, traffic: Traffic) -> str | None:
+    def shortfall(self, index: RequestIndex) -> str | None:
         """Why the snapshot is less than the whole window, if it is."""
         if not self._window or self._began is None:
             return None
-        start, window = traffic.now - 1000 * self._window, duration(self._window)
-        if self._last_lost > start or not traffic.size:
+        start, window = index.now - 1000 * self._window, duration(self._window)
+        if self._last_lost > start or not index.size:
+            lost = to_datetime(max(self._last_lost, self._began))
             return (
                 f"The index no longer covers the whole {window}: requests up to "
-                f"{moment(max(self._last_lost, self._began)):%Y-%m-%d %H:%M:%S} UTC were dropped to keep it "
+                f"{lost:%Y-%m-%d %H:%M:%S} UTC were dropped to keep it "
                 f"within {self.limit >> 20} MiB. See the settings console.memory_mib and worker.memory_mib."
             )
         if self._began > start:
-            began = moment(self._began)
+            began = to_datetime(self._began)
             return f"The index does not yet cover {window}: it began at {began:%Y-%m-%d %H:%M:%S} UTC."
         return None
 
-    def _is_crowded(self) -> bool:
-        return self._charged > (1 + _AFTER_TRIMMING) / 2 * self.limit
+    def _is_nearly_full(self) -> bool:
+        return self.used_bytes > (1 + _AFTER_TRIMMING) / 2 * self.limit
 
     def _expiry(self) -> int:
         if not (self._window and self._parts):
             return _NEVER
-        return clock_of(np.concatenate([part.times[-7:] for part in self._parts[-7:]])) - 1000 * self._window
+        latest = np.concatenate([part.times[-7:] for part in self._parts[-7:]])
+        return event_time(latest) - 1000 * self._window
 
     def _drop_oldest(self) -> bool:
-        if self._working.acquire(blocking=False):
+        if self._parts_lock.acquire(blocking=False):
             try:
                 if self._parts:
                     self._last_lost = self._parts[0].last
                     self._replace(slice(1), [])
                     return True
             finally:
-                self._working.release()
+                self._parts_lock.release()
         if batch := self._next_batch():
             self._last_lost = int(batch.requests["time"].to_physical()[-1])
         return batch is not None
 
     def _next_batch(self) -> _Batch | None:
-        with self._counting:
+        with self._bytes_lock:
             batch = self._batches.popleft() if self._batches else None
-            self._charged -= batch.charge if batch else 0
+            self.used_bytes -= batch.size if batch else 0
         return batch
 
     def _pack(self) -> None:
-        waiting = len(self._batches)  # those that come meanwhile are left, or this might never end
+        waiting = len(self._batches)  # batches that arrive meanwhile are left, or this might never end
         while waiting:
             batches, rows = [], 0
             while waiting and rows < _PART_ROWS:
@@ -166,21 +162,21 @@ class Recent:
                 self._replace(slice(end, end), [table])
                 del batches, requests
                 release_memory()
-            while self._parts and self._charged > self.limit:
+            while self._parts and self.used_bytes > self.limit:
                 self._trim_first()
 
     def _join(self, count: int, first: int = 0) -> None:
-        """Make one part of the first so many, without what has expired or comes before row `first`."""
+        """Merge the first `count` parts, dropping expired rows and those before row `first`."""
         if parts := self._parts[:count]:
             kept = np.concatenate([part.times for part in parts]) > self._expiry()
             kept[:first] = False
-            self._traffic = None
+            self._index = None
             self._replace(slice(count), [merge([part.table for part in parts], kept)] if kept.any() else [])
             release_memory()
 
     def _trim_first(self, size: float = 0) -> None:
         part = self._parts[0]
-        excess = max(self._charged - (size or _AFTER_TRIMMING * self.limit), 0) / part.charge
+        excess = max(self.used_bytes - (size or _AFTER_TRIMMING * self.limit), 0) / part.size
         first = min(int(np.ceil(excess * len(part.times))), len(part.times))
         if first:
             self._last_lost = int(part.times[first - 1])
@@ -188,10 +184,9 @@ class Recent:
 
     def _replace(self, which: slice, tables: list[Table]) -> None:
         parts = list(map(_Part, tables))
-        with self._counting:
-            self._charged += sum(part.charge for part in parts) - sum(
-                part.charge for part in self._parts[which]
-            )
+        growth = sum(part.size for part in parts) - sum(part.size for part in self._parts[which])
+        with self._bytes_lock:
+            self.used_bytes += growth
         self._parts[which] = parts
         if not which.start:
-            self._traffic = None
+            self._index = None

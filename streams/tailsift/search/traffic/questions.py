@@ -1,4 +1,4 @@
-"""Questions and their answers, as the commands and the JSON API pass them. docs/console.md describes each."""
+"""The questions and answers of the commands and the JSON API. Field names are public: see docs/console.md."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -55,6 +55,14 @@ class Coverage(Struct):
     shortfall: str | None = None  # why it is not the whole window
 
 
+class Answer(Struct):
+    coverage: Coverage
+
+
+class QueryAnswer(Answer):
+    corrections: list[Correction]
+
+
 class Timeline(Struct):
     start: datetime
     step_seconds: int
@@ -63,7 +71,7 @@ class Timeline(Struct):
     block: list[int]
 
 
-class Commonest(Struct):
+class TopValues(Struct):
     field: str
     distinct: int
     values: list[tuple[str, int]]
@@ -81,28 +89,24 @@ class Request(Struct):
     user_agent: str | None
     file: str | None = None
     line: int | None = None
-    action: str | None = None  # None for one that was pasted in
+    action: str | None = None  # None for a pasted request that is not in the index
     incident: str | None = None
     relevance: float | None = None
 
 
-class Profile(Struct):
-    """What some requests are like."""
-
+class Summary(Struct):
     total: int
     timeline: Timeline
-    commonest: list[Commonest]
+    commonest: list[TopValues]
 
 
-class Found(Struct):
-    coverage: Coverage
-    corrections: list[Correction]
-    matches: Profile
+class SearchAnswer(QueryAnswer):
+    matches: Summary
     requests: list[Request]
 
 
 class Surprise(Struct):
-    before: int  # relatives in the two hours up to the request
+    before: int  # similar requests in the two hours up to this one
     in_window: int
     window_requests: int
     expected: float
@@ -110,18 +114,17 @@ class Surprise(Struct):
     intensity: float | None
 
 
-class Relatives(Struct):
-    coverage: Coverage
+class SimilarAnswer(Answer):
     request: Request
     measure: Measure
     least: float
     surprise: Surprise
     in_words: str
-    matches: Profile
+    matches: Summary
     requests: list[Request]
 
 
-class Reading(Struct):
+class TermCounts(Struct):
     term: str
     tf: int
     df: int
@@ -134,46 +137,41 @@ class Reading(Struct):
     place: Literal["spike", "steady", "common", "rare", "new"] = "new"
 
 
-class Explanation(Struct):
-    coverage: Coverage
+class ExplainAnswer(Answer):
     request: Request
     action: str
     score: float
     why: list[str]
-    reasons: list[Reading]
-    terms: list[Reading]
-    counted: Literal["then", "now"]  # when `terms` were read; `reasons` are always from then
-    term: Reading | None = None  # if that was the subject
-    holders: Profile | None = None
+    reasons: list[TermCounts]
+    terms: list[TermCounts]
+    counted: Literal["then", "now"]  # `terms` are as of the request, or of the question
     signs: dict[str, float] = {}  # of the convicted segment, if the request was stopped for one
+    term: TermCounts | None = None  # set if the subject was a term
+    holders: Summary | None = None  # the requests that have that term
 
 
-class Mark(Struct):
+class ClusterTerm(Struct):
     term: str
     share: float
     share_elsewhere: float
 
 
-class Group(Struct):
+class Cluster(Struct):
     requests: int
     clients: int
-    stopped: int  # of the requests
+    stopped: int  # requests that were challenged or blocked
     community: float
-    marks: list[Mark]
+    marks: list[ClusterTerm]
     example: Request
 
 
-class Grouped(Struct):
-    coverage: Coverage
-    corrections: list[Correction]
+class ClustersAnswer(QueryAnswer):
     total: int
-    of_requests: list[Group]
-    of_clients: list[Group]
+    of_requests: list[Cluster]
+    of_clients: list[Cluster]
 
 
-class Phrased(Struct):
-    coverage: Coverage
-    corrections: list[Correction]
+class PhrasesAnswer(QueryAnswer):
     field: str
     phrases: list[Phrase]
 
@@ -184,18 +182,17 @@ class Fault(Struct):
 
 
 Question = Search | Similar | Explain | Clusters | Phrases
-Answer = Found | Relatives | Explanation | Grouped | Phrased
 KINDS: dict[str, tuple[type[Question], type[Answer]]] = {
-    "search": (Search, Found),
-    "similar": (Similar, Relatives),
-    "explain": (Explain, Explanation),
-    "clusters": (Clusters, Grouped),
-    "phrases": (Phrases, Phrased),
+    "search": (Search, SearchAnswer),
+    "similar": (Similar, SimilarAnswer),
+    "explain": (Explain, ExplainAnswer),
+    "clusters": (Clusters, ClustersAnswer),
+    "phrases": (Phrases, PhrasesAnswer),
 }
 
 
 def read_question(kind: str, given: Mapping[str, object]) -> Question:
-    """Numbers and truths may be given as text."""
+    """Numbers and booleans may be given as strings, as in a URL."""
     try:
         return convert(given, KINDS[kind][0], strict=False)
     except ValidationError as error:

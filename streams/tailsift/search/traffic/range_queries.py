@@ -1,4 +1,4 @@
-"""Clauses that name numbers, times or networks."""
+"""Matches query clauses on numbers, times and networks."""
 
 import ipaddress
 import operator
@@ -9,17 +9,17 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.search.query import Clause, QueryError
-from tailsift.search.row_kernels import Integers, Mask
+from tailsift.search.encoded_columns import Integers, Mask
+from tailsift.search.query import Clause
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _MS = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ](\d\d)(:\d\d)?(:\d\d)?(\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
-_PERIODS = (_MS["d"], _MS["h"], _MS["m"], _MS["s"], 1)  # that a time stands for, by how much of it is given
+_PERIODS = (_MS["d"], _MS["h"], _MS["m"], _MS["s"], 1)  # a time's length, by its number of parts
 
 
 def numbers_in(numbers: NDArray[np.number], clause: Clause) -> Mask:
-    """Both ends of a range are in it. An unknown number, NaN, is in none."""
+    """A range includes both ends. A missing number, NaN, matches nothing."""
     text = clause.text + "*" * clause.is_prefix
     if text == "*":
         return np.asarray(~np.isnan(numbers))
@@ -28,9 +28,7 @@ def numbers_in(numbers: NDArray[np.number], clause: Clause) -> Mask:
 
     def number(text: str) -> float:
         if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]+)?", text):
-            raise QueryError(
-                clause.position, f"{clause.field} takes a number, or a range such as 400..499 or >=500"
-            )
+            raise clause.error(f"{clause.field} takes a number, or a range such as 400..499 or >=500")
         return float(text)
 
     ranged = _within(numbers, text, number, operator.le)
@@ -38,21 +36,21 @@ def numbers_in(numbers: NDArray[np.number], clause: Clause) -> Mask:
 
 
 def times_in(times: Integers, clause: Clause, now: int) -> Mask:
-    """The end of a range is not in it. A time alone is its whole day, hour, minute or second."""
+    """A range excludes its end. A single time means its whole day, hour, minute or second."""
     if recent := re.fullmatch(r"([0-9]{1,9})([smhd])", clause.text):
         return times > now - int(recent[1]) * _MS[recent[2]]
 
-    def moment(text: str) -> int:
+    def read_time(text: str) -> int:
         try:
             time = datetime.fromisoformat(text if _TIME.fullmatch(text) else "")
         except ValueError:
             examples = "2025-11-04T09:30, >=2025-11-04T09:30, 2025-11-04T09..2025-11-04T11 or 15m"
-            raise QueryError(clause.position, f"time takes, for example, {examples}") from None
+            raise clause.error(f"time takes, for example, {examples}") from None
         return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
 
-    if (ranged := _within(times, clause.text, moment, operator.lt)) is not None:
+    if (ranged := _within(times, clause.text, read_time, operator.lt)) is not None:
         return ranged
-    start, given = moment(clause.text), _TIME.fullmatch(clause.text)
+    start, given = read_time(clause.text), _TIME.fullmatch(clause.text)
     return (times >= start) & (times < start + _PERIODS[(given and given.lastindex) or 0])
 
 

@@ -1,4 +1,4 @@
-"""An index of requests: the fields that a query can name, and what each means."""
+"""The index of requests: the fields that a query can name, and how each is matched."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,10 +11,9 @@ from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
 from tailsift.records import Condition, Rule
-from tailsift.search.encoded_columns import Column, Selection
+from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Selection
 from tailsift.search.index import Index
-from tailsift.search.query import Clause, QueryError, clauses_in, parse_query
-from tailsift.search.row_kernels import Codes, Integers, Mask
+from tailsift.search.query import Clause, clauses_in, parse_query
 from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, term_block
 from tailsift.search.traffic.range_queries import is_network, numbers_in, times_in
 from tailsift.search.traffic.request_table import Table, times_of
@@ -22,16 +21,17 @@ from tailsift.search.vectors import Block, Vectors
 
 TEXTS = ("url", "referer", "user_agent")
 _PARTS_OF_URL = {"path": r"^([^?]*)", "query": r"(?s)\?(.*)"}
-_WORDED = (*TEXTS, *_PARTS_OF_URL, "headers")
-_LABELS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "file")
+# The fields, by how a query on them is matched.
+_FULL_TEXT = (*TEXTS, *_PARTS_OF_URL, "headers")
+_KEYWORDS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "file")
 _NETWORKS = ("ip", "network", "wide_network")
 _NUMBERS = ("status", "asn", "bytes", "duration_ms", "score", "line")
 _TERMS = ("section", "segment", "template", "query_key", "referer_host", "browser", "version", "platform")
 VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule")
 
 
-class Traffic(Index):
-    fields = (*_WORDED, *_LABELS, *_NETWORKS, *_NUMBERS, *_TERMS, "time", "id", "rule")
+class RequestIndex(Index):
+    fields = (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS, *_TERMS, "time", "id", "rule")
 
     def __init__(self, table: Table, rules: Mapping[str, Rule] | None = None) -> None:
         self.table, self.times, self.rules = table, times_of(table), rules or {}
@@ -54,12 +54,12 @@ class Traffic(Index):
             return texts
         return texts.clone().scatter(escaped, list(map(unquote, texts.gather(escaped).to_list())))
 
-    def part_of(self, name: str) -> str:
+    def ranked_field(self, name: str) -> str:
         return "url" if name in _PARTS_OF_URL else name
 
     @cached_property
     def now(self) -> int:
-        return clock_of(self.times)
+        return event_time(self.times)
 
     @cached_property
     def everything(self) -> Selection:
@@ -74,7 +74,7 @@ class Traffic(Index):
         return _in_order(self.times[self.actions == 0])
 
     def between(self, start: int, end: int) -> Selection:
-        """Neither end is included."""
+        """The rows between two times, with neither end included."""
         if self.size and start < self.sorted_times[0] and self.sorted_times[-1] < end:
             return self.everything
         return Selection((self.times > start) & (self.times < end))
@@ -89,7 +89,7 @@ class Traffic(Index):
 
     @cached_property
     def actions(self) -> Codes:
-        """Each row's place in `ACTION_NAMES`."""
+        """Each row's action, as a position in `ACTION_NAMES`."""
         column = self.column("action")
         return np.array(list(map(ACTION_NAMES.index, column.values)), np.uint32)[column.codes]
 
@@ -100,15 +100,17 @@ class Traffic(Index):
 
     @cached_property
     def terms(self) -> Vectors:
-        """A term is one of the engine's."""
+        """The requests as vectors of the engine's terms, such as section:shop, rather than of words."""
         logged = [field for field in SLOTS_OF if field == "url" or self.table[field].null_count < self.size]
         return Vectors(list(map(self.term_block, logged)))
 
-    def check(self, query: str) -> None:
-        """Raise any fault in its grammar, numbers, times or networks."""
-        for clause in clauses_in(parse_query(query, self.fields)):
-            if clause.field not in (None, "rule", *_WORDED, *_TERMS):
+    def check(self, query: str) -> set[str | None]:
+        """Raise `QueryError` for bad grammar or a bad value, and return the fields that the query names."""
+        clauses = clauses_in(parse_query(query, self.fields))
+        for clause in clauses:
+            if clause.field not in (None, "rule", *_FULL_TEXT, *_TERMS):
                 self._rows_of_value(str(clause.field), clause)
+        return {clause.field for clause in clauses}
 
     def rows_with_terms(self, label: str, text: str, is_prefix: bool = False) -> Mask:
         block, term = self.term_block(FIELD_OF[label]), f"{label}:{text}"
@@ -116,21 +118,21 @@ class Traffic(Index):
         return block.column.rows_with(block.counts @ is_wanted.to_numpy().astype(np.float32) > 0)
 
     def rows_of_site(self, site: str) -> Mask:
-        """As in a rule or an incident, where no name and `*` stand for any."""
+        """As in a rule or an incident, an empty name or `*` means every site."""
         sites = self.column("site")
         return np.ones(self.size, np.bool_) if site in ("", "*") else sites.rows_with(sites.values == site)
 
     def rows_of_rule(self, rule: Rule) -> Mask:
-        """Whenever they came, so also before it was decided."""
+        """The rows that a rule's conditions match, even outside the time when it was in force."""
         masks = [self.rows_of_site(rule.site), *map(self._rows_of_condition, rule.match)]
         return np.asarray(np.logical_and.reduce(masks))
 
-    def rows_apart_from_words(self, clause: Clause) -> tuple[Mask | None, bool]:
+    def match_by_value(self, clause: Clause) -> tuple[Mask | None, bool]:
         field, text = clause.field, clause.text
         if field is None:
             return self._rows_of_bare_word(clause), not is_network(text)
         is_path = field == "path" and text.startswith("/")
-        if field in _WORDED and not (clause.is_whole or is_path) and self.words_of(text):
+        if field in _FULL_TEXT and not (clause.is_whole or is_path) and self.words_of(text):
             return None, True
         return self._rows_of_value(field, clause), False
 
@@ -150,15 +152,14 @@ class Traffic(Index):
             return (ids.str.starts_with(text) if clause.is_prefix else ids == text).to_numpy(writable=True)
         if field == "rule":
             if text not in self.rules:
-                raise QueryError(clause.position, "no rule that is known here has this id")
+                raise clause.error("no rule that is known here has this id")
             return self.rows_of_rule(self.rules[text])
         if field in ("status", "asn"):
             column = self.column(field)
             if not (text or clause.is_prefix):
                 return column.rows_with(column.values == "")
-            return column.rows_with(
-                numbers_in(column.values.cast(pl.Float64, strict=False).to_numpy(), clause)
-            )
+            numbers = column.values.cast(pl.Float64, strict=False).to_numpy()
+            return column.rows_with(numbers_in(numbers, clause))
         if field in _NUMBERS:
             return numbers_in(self.table[field].to_numpy(zero_copy_only=False), clause)
         if field in _TERMS:
@@ -166,27 +167,23 @@ class Traffic(Index):
             return self.rows_with_terms(field, text + "*" * is_own_star, clause.is_prefix and not is_own_star)
         if field in _NETWORKS and text and not clause.is_prefix:
             if not is_network(text):
-                raise QueryError(
-                    clause.position, f"{field} takes an address, or a network such as 192.0.2.0/24"
-                )
+                raise clause.error(f"{field} takes an address, or a network such as 192.0.2.0/24")
             return self._rows_in([text])
         if field == "action" and not clause.is_prefix and text.lower() not in ACTION_NAMES:
-            raise QueryError(clause.position, "action is allow, challenge or block")
+            raise clause.error("action is allow, challenge or block")
         return self._rows_of_text("ip" if field in _NETWORKS else field, clause)
 
     def _rows_of_text(self, field: str, clause: Clause) -> Mask:
         column, text = self.column(field), clause.text
         values = column.values
-        if field in _LABELS and not clause.is_whole:
+        if field in _KEYWORDS and not clause.is_whole:
             values, text = values.str.to_lowercase(), text.lower()
-        return column.rows_with(
-            values.str.starts_with(text) & (values != "") if clause.is_prefix else values == text
-        )
+        is_wanted = values.str.starts_with(text) & (values != "") if clause.is_prefix else values == text
+        return column.rows_with(is_wanted)
 
     def _rows_in(self, networks: list[str]) -> Mask:
-        return self.column("ip").rows_with(
-            Ranges(networks).hold(self._addresses) & is_address(self._addresses)
-        )
+        is_inside = Ranges(networks).hold(self._addresses) & is_address(self._addresses)
+        return self.column("ip").rows_with(is_inside)
 
     @cached_property
     def _addresses(self) -> Addresses:
@@ -216,7 +213,7 @@ def _in_order(times: Integers) -> Integers:
     return times if (times[:-1] <= times[1:]).all() else np.sort(times, kind="stable")
 
 
-def clock_of(times: Integers) -> int:
-    """The time that the traffic has reached. As in the engine, it takes four lines to move it far."""
+def event_time(times: Integers) -> int:
+    """The latest time, ignoring a wrong date. As in the engine, a long jump takes four lines that agree."""
     last = np.sort(times[-7:])
     return int(last[last <= last[len(last) // 2] + 1_200_000][-1]) if len(last) else 0

@@ -1,7 +1,6 @@
 """Requests and their verdicts as Arrow columns, in which a repeated text is stored once."""
 
 import itertools
-from collections.abc import Iterator
 
 import cramjam
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS
-from tailsift.search.row_kernels import Codes, Integers, Mask
+from tailsift.search.encoded_columns import Codes, Integers, Mask, to_arrow
 
 Table = dict[str, pa.Array]
 
@@ -27,11 +26,11 @@ def pack(requests: pl.DataFrame, verdicts: bytes) -> Table:
     count = len(requests)
     frame = pl.concat([_REQUEST.to_frame(), requests], how="diagonal").select(_REQUEST.names())
     table = {}
-    for column in (*frame, *judgements(verdicts, count)):
-        array = column.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    for column in (*frame, *verdict_columns(verdicts, count)):
+        array = to_arrow(column.rechunk())
         table[column.name] = array if column.name in _PLAIN else array.dictionary_encode()
 
-    # The lines themselves are wanted only to explain one, so they are compressed in blocks.
+    # Whole verdicts are needed only by `explain`, so they are compressed in blocks.
     blocks, places = np.divmod(np.arange(count, dtype=np.int32), _LINES_IN_A_BLOCK)
     ends = np.flatnonzero(np.frombuffer(verdicts, np.uint8) == ord("\n")) + 1
     cuts = [0, *ends[_LINES_IN_A_BLOCK - 1 :: _LINES_IN_A_BLOCK].tolist(), len(verdicts)]
@@ -43,14 +42,14 @@ def pack(requests: pl.DataFrame, verdicts: bytes) -> Table:
     return table
 
 
-def judgements(verdicts: bytes, unscored: int = 0) -> pl.DataFrame:
-    """What can be searched of verdicts. An action that was withheld counts as taken."""
+def verdict_columns(verdicts: bytes, unscored: int = 0) -> pl.DataFrame:
+    """The searchable fields of verdicts. An action that judge.count_only withheld counts as taken."""
     frame = pl.read_ndjson(verdicts, schema=_VERDICT) if verdicts else _VERDICT.to_frame().clear(unscored)
     return frame.with_columns(action=pl.coalesce("intended", "action").fill_null("allow")).drop("intended")
 
 
 def merge(parts: list[Table], kept: Mask | None = None) -> Table:
-    """One table of the rows that are kept. It empties the parts as it goes, so nothing is held twice."""
+    """Join the rows that are kept. It empties the parts as it goes, so nothing is held twice."""
     parts = parts or [pack(_REQUEST.to_frame(), b"")]
     table = {}
     for name in list(parts[0]):
@@ -85,15 +84,15 @@ def verdict_of(table: Table, row: int) -> bytes:
     return lines[int(table["place"][row].as_py())]
 
 
-def rows_with_verdict(table: Table, part: bytes) -> Iterator[int]:
-    """The rows whose verdict has these bytes, from the last back."""
+def last_row_with(table: Table, part: bytes) -> int | None:
+    """The last row whose verdict contains these bytes, if any does."""
     blocks, places = table["block"].indices.to_numpy(), table["place"].to_numpy()
     for number in reversed(range(len(table["block"].dictionary))):
         if part in (text := bytes(cramjam.zstd.decompress(table["block"].dictionary[number].as_py()))):
             lines = text.split(b"\n")
-            yield from (
-                int(row) for row in np.flatnonzero(blocks == number)[::-1] if part in lines[places[row]]
-            )
+            if rows := [row for row in np.flatnonzero(blocks == number) if part in lines[places[row]]]:
+                return int(rows[-1])
+    return None
 
 
 def _without_unused(array: pa.Array) -> pa.Array:

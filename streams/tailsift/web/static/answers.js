@@ -1,18 +1,12 @@
 // The console's answers to its five questions.
 
-const card = (title, ...children) => h("section.card", h("h2", title), children);
-
-function profileView(title, { total, timeline, commonest: values }, within) {
+function summaryView(title, { total, timeline, commonest }, query) {
   if (!total) return card(title);
-  return h(
-    "section.card",
-    h("div.row.apart", h("h2", title), legend(ACTIONS)),
-    timelineChart(timeline, [], 150),
-    h("div.columns.above", values.map((each) => commonest(each, within))),
-  );
+  const values = h("div.columns.above", commonest.map((each) => topValues(each, query)));
+  return chartCard(title, ACTIONS, timelineChart(timeline, [], 150), values);
 }
 
-function readingsView(title, readings) {
+function termsView(title, terms) {
   const headings = ["Term", "Place", "#TF", "#DF", "#Streak", "#tf-idf", "#Expected", "#Tail", "#Intensity"];
   const row = (each) => [
     term(each.term),
@@ -20,18 +14,18 @@ function readingsView(title, readings) {
     ...[each.tf, each.df, each.streak].map((count) => number(count)),
     ...[each.tfidf, each.expected, each.tail, each.intensity].map((value) => value.toFixed(2)),
   ];
-  return readings.length > 0 && card(title, table(headings, readings.map(row)));
+  return terms.length > 0 && card(title, table(headings, terms.map(row)));
 }
 
-function groupView(group) {
-  const marks = group.marks.map((mark) => [term(mark.term), percent(mark.share), percent(mark.share_elsewhere)]);
+function clusterView(cluster) {
+  const marks = cluster.marks.map((mark) => [term(mark.term), percent(mark.share), percent(mark.share_elsewhere)]);
   return h(
     "div.part",
-    h("h3", `${counted(group.requests, "request")} from ${counted(group.clients, "address", "addresses")}`),
+    h("h3", `${counted(cluster.requests, "request")} from ${counted(cluster.clients, "client")}`),
     h(
       "p.small.muted",
-      `${percent(group.stopped, group.requests)} stopped · community score ${number(group.community)} · `,
-      link("explain", { subject: group.example.id }, "an example"),
+      `${percent(cluster.stopped, cluster.requests)} stopped · community score ${number(cluster.community)} · `,
+      link("explain", { subject: cluster.example.id }, "an example"),
     ),
     marks.length > 0 && table(["Term", "#Here", "#Elsewhere"], marks),
   );
@@ -39,28 +33,28 @@ function groupView(group) {
 
 const ANSWERS = {
   search: ({ coverage, matches, requests }, { query }) => [
-    profileView(`${number(matches.total)} of ${counted(coverage.requests, "request")} match`, matches, query),
+    summaryView(`${number(matches.total)} of ${counted(coverage.requests, "request")} match`, matches, query),
     requests.length > 0 && card(requests[0].relevance == null ? "The newest" : "The best matches", requests.map(request)),
   ],
   similar: (answer) => [
     card("The request", request(answer.request), h("p.above", answer.in_words)),
-    profileView(`${counted(answer.matches.total, "relative")}, with a ${answer.measure} of ${answer.least} or more`, answer.matches, "*"),
+    summaryView(`${counted(answer.matches.total, "similar request")}, with a ${answer.measure} score of ${answer.least} or more`, answer.matches, "*"),
     answer.requests.length > 0 && card("The nearest", answer.requests.map(request)),
   ],
   explain: (answer, { subject }) => [
     answer.term && card("The term", h("p", answer.why[0])),
-    answer.holders && profileView(`It is in ${counted(answer.holders.total, "request")}`, answer.holders, "*"),
+    answer.holders && summaryView(`It is in ${counted(answer.holders.total, "request")}`, answer.holders, "*"),
     card(
       answer.term || answer.holders ? `A request with ${cut(subject, 80)}` : "The request",
       request(answer.request),
       h("ul", answer.why.slice(answer.term ? 1 : 0).map((sentence) => h("li", sentence))),
     ),
-    readingsView("Its reasons, as they stood then", answer.reasons),
-    readingsView("Its terms, as they stand now, were it sent again", answer.terms),
+    termsView("Its reasons, as they stood then", answer.reasons),
+    termsView("Its terms, as they would be if it were sent now", answer.terms),
   ],
   clusters: (answer) =>
-    h("div.columns", [["Requests, by likeness", answer.of_requests], ["Clients, by community score", answer.of_clients]].map(
-      ([title, groups]) => card(title, groups.length ? groups.map(groupView) : h("p.muted", "None are alike.")),
+    h("div.columns", [["Requests, by similarity", answer.of_requests], ["Clients, by community score", answer.of_clients]].map(
+      ([title, clusters]) => card(title, clusters.length ? clusters.map(clusterView) : h("p.muted", "None are alike.")),
     )),
   phrases: ({ field, phrases }) =>
     card("Phrases", table(["Phrase", "#Count", "#Expected", "#Score"], phrases.map((each) => [

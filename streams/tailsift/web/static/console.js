@@ -1,12 +1,12 @@
-// The console: the address after # names a view and its question, which goes to the API as it is.
+// The console: the address after # names a view and its parameters, which go to the API unchanged.
 
 const QUERY = 'user_agent:"Chrome/120" AND NOT status:2xx';
 const FORMS = {
   search: { name: "query", example: QUERY, choices: { rank: ["tfidf", "cosine", "jaccard", "tail", "newest"] } },
   similar: { name: "request", example: "A request's id, or a log line", choices: { measure: ["summin", "cosine", "jaccard", "tail"] } },
   explain: { name: "subject", example: "A request's id, a log line, or a term such as section:shop" },
-  clusters: { name: "query", usual: "*", example: QUERY },
-  phrases: { name: "query", usual: "*", example: QUERY, choices: { field: ["url", "referer", "user_agent"], rank: ["tail", "pmi", "pmi2", "pmi3"] } },
+  clusters: { name: "query", initial: "*", example: QUERY },
+  phrases: { name: "query", initial: "*", example: QUERY, choices: { field: ["url", "referer", "user_agent"], rank: ["tail", "pmi", "pmi2", "pmi3"] } },
 };
 const SYNTAX =
   'Words, "exact phrases" and prefix*, joined by AND, OR, NOT and brackets. Fields include user_agent:, path:, ' +
@@ -15,7 +15,7 @@ const REFRESH_MS = 30_000;
 
 const main = document.querySelector("main");
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
-let turn = 0;
+let latestRequest = 0;
 
 links.to = (view, question) => `#${view}?${new URLSearchParams(question)}`;
 
@@ -52,7 +52,7 @@ function tokenForm() {
   return card("This console needs its token", h("p.muted", said), h("div.above", form(input, "Open", keep)));
 }
 
-function faultView({ error, position }, query = "") {
+function errorView({ error, position }, query = "") {
   const pointer = position && h("pre", `${query}\n${" ".repeat(position - 1)}^`);
   return h("div.note.fault", { role: "alert" }, position ? `At character ${position}: ${error}` : capital(error), pointer);
 }
@@ -64,37 +64,37 @@ async function contentOf(view, question) {
     response = await fetch(`api/${view}?${new URLSearchParams(question)}`, { headers });
     answer = await response.json();
   } catch {
-    return faultView({ error: "the worker does not answer." });
+    return errorView({ error: "the worker does not answer." });
   }
   if (response.status === 401) return tokenForm();
-  if (!response.ok) return faultView(answer, question.query);
+  if (!response.ok) return errorView(answer, question.query);
   if (view === "overview") return overviewView(answer);
   const corrections = (answer.corrections ?? []).map(({ typed, corrected }) => note(`No request has “${typed}”; searched for “${corrected}” instead.`));
   return [corrections, ANSWERS[view](answer, question), answer.coverage.shortfall && h("p.small.muted.above", answer.coverage.shortfall)];
 }
 
-function place() {
+function route() {
   const [name, parameters] = location.hash.slice(1).split(/\?(.*)/s);
   return [Object.hasOwn(FORMS, name) ? name : "overview", Object.fromEntries(new URLSearchParams(parameters))];
 }
 
 async function show() {
-  const [[view, question], mine] = [place(), ++turn];
-  const asking = FORMS[view];
-  if (asking?.usual) question[asking.name] ??= asking.usual;
+  const [[view, question], thisRequest] = [route(), ++latestRequest];
+  const fields = FORMS[view];
+  if (fields?.initial) question[fields.name] ??= fields.initial;
   const tab = (name) => h("a", { href: `#${name}` }, name === view && { "aria-current": "page" }, capital(name));
   document.querySelector("nav").replaceChildren(...["overview", ...Object.keys(FORMS)].map(tab));
   main.setAttribute("aria-busy", true);
-  const content = (!asking || question[asking.name]) && (await contentOf(view, question));
-  if (mine !== turn) return;
-  main.replaceChildren(h("div", asking && questionForm(view, question), content));
+  const content = (!fields || question[fields.name]) && (await contentOf(view, question));
+  if (thisRequest !== latestRequest) return;
+  main.replaceChildren(h("div", fields && questionForm(view, question), content));
   main.setAttribute("aria-busy", false);
 }
 
 addEventListener("hashchange", () => show().then(() => scrollTo(0, 0)));
 setInterval(() => {
-  // Not while someone is reading further down, or typing.
+  // Do not refresh while someone is reading further down, or typing.
   const isInUse = document.hidden || scrollY > 0 || main.querySelector("form") || main.getAttribute("aria-busy") === "true";
-  if (place()[0] === "overview" && !isInUse) show();
+  if (route()[0] === "overview" && !isInUse) show();
 }, REFRESH_MS);
 show();

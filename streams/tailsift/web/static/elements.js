@@ -3,7 +3,7 @@
 const ACTIONS = { allow: "Allowed", challenge: "Challenged", block: "Blocked" };
 const KINDS = { attack: "Attack", scan: "Scan", crowd: "Crowd" };
 
-// The console fills these in, to make links. A report has nowhere to go.
+// The console sets this to a function that makes a link's address. In a report, links are plain text.
 const links = { to: null };
 
 function fill(element, classes, children) {
@@ -81,7 +81,7 @@ function table(headings, rows) {
   return h("div.scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
-function commonest({ field, distinct, values }, within) {
+function topValues({ field, distinct, values }, within) {
   const rows = values.map(([value, count]) => [
     link("search", { query: `(${within}) ${exactly(field, value)}` }, h("code", cut(value, 160) || "(none)")),
     number(count),

@@ -11,6 +11,8 @@ const VALUES_SHOWN = 4;
 
 const legend = (keys) => h("div.row.small.muted", Object.entries(keys).map(([kind, text]) => h(`span.key.${kind}`, text)));
 const note = (text) => text && h("p.note", text);
+const card = (title, ...children) => h("section.card", h("h2", title), children);
+const chartCard = (title, keys, ...children) => h("section.card", h("div.row.apart", h("h2", title), legend(keys)), children);
 
 function overviewView(overview) {
   const { coverage, timeline, cases, attacks, scans, crowds, rejected } = overview;
@@ -33,18 +35,17 @@ function overviewView(overview) {
       ),
       tile("Incidents", attacks + scans + crowds, `${counted(attacks, "attack")}, ${counted(scans, "scan")}, ${counted(crowds, "crowd")}`),
     ),
-    coverage.requests > 0 &&
-      h("section.card", h("div.row.apart", h("h2", "Traffic"), legend(keys)), timelineChart(timeline, cases.map((each) => each.incident))),
-    cases.map((each, at) => caseView(each, at === 0)),
+    coverage.requests > 0 && chartCard("Traffic", keys, timelineChart(timeline, cases.map((each) => each.incident))),
+    cases.map((each, at) => incidentView(each, at === 0)),
     unshown > 0 && note(`Not shown: ${counted(unshown, "smaller incident")}. ${links.to ? "The incidents topic has" : "--incidents FILE writes"} them all.`),
     overview.plot && h("section.card", plotView(overview.plot, "the busiest recent window")),
     rejectedView(rejected),
   ];
 }
 
-function caseView(theCase, isOpen) {
-  const { incident } = theCase;
-  const card = h(
+function incidentView(view, isOpen) {
+  const { incident } = view;
+  const details = h(
     "details.card.case",
     { id: `incident-${incident.id}` },
     h(
@@ -60,14 +61,14 @@ function caseView(theCase, isOpen) {
     ),
   );
   // Drawn when it is first opened, so that fifty incidents cost no more than one.
-  const draw = () => card.open && card.children.length === 1 && card.append(h("div", caseBody(theCase)));
-  card.addEventListener("toggle", draw);
-  card.open = isOpen;
+  const draw = () => details.open && details.children.length === 1 && details.append(h("div", incidentBody(view)));
+  details.addEventListener("toggle", draw);
+  details.open = isOpen;
   draw();
-  return card;
+  return details;
 }
 
-function caseBody({ incident, reaches, copies, lapses, plot, signs }) {
+function incidentBody({ incident, reaches, copies, lapses, plot, signs }) {
   const figure = (value, label) => h("div", h("b", value), h("span.small.muted", label));
   const [sample, ...samples] = incident.samples;
   const shares = incident.terms.map((each) => [term(each.term), meter(each.attack_share, incident.kind), meter(each.people_share, "allow")]);
@@ -94,13 +95,13 @@ function caseBody({ incident, reaches, copies, lapses, plot, signs }) {
       ),
       plot && plotView(plot, "its busiest window"),
     ),
-    incident.rules.map((rule, at) => h("div.columns.part", ruleView(rule, incident.kind), reachView(rule, reaches[at]))),
+    incident.rules.map((rule, at) => h("div.columns.part", ruleView(rule, incident.kind), impactView(rule, reaches[at]))),
     incident.kind !== "crowd" && incident.no_rule && h("div.part", h("h3", "No rule"), h("p", `There is no rule, because ${incident.no_rule}.`)),
-    copies.length > 0 && copyView(copies, lapses),
+    copies.length > 0 && exportsView(copies, lapses),
   ];
 }
 
-// In the shortest unit that has a request, since an incident that comes and goes may last for weeks.
+// Uses the shortest unit with at least one request in it, because an incident may be spread over weeks.
 function rate(perSecond) {
   const units = [[1, "a second"], [60, "a minute"], [3600, "an hour"], [86400, "a day"]];
   const [seconds, unit] = units.find(([each]) => perSecond * each >= 1) ?? units.at(-1);
@@ -140,7 +141,7 @@ function ruleView(rule, kind) {
   );
 }
 
-function reachView(rule, reach) {
+function impactView(rule, reach) {
   if (!reach) return h("div", h("h3", "Whom it would hit"), h("p.muted", "Its requests are no longer in the index."));
   const within = `rule:${rule.id} action:allow`;
   const rows = [
@@ -157,12 +158,12 @@ function reachView(rule, reach) {
         "details.above",
         h("summary.small", `The allowed ones came from ${counted(reach.commonest[0].distinct, "address", "addresses")}`),
         h("p.small.muted.above", "They include what it sent before it was recognised."),
-        reach.commonest.map((each) => commonest(each, within)),
+        reach.commonest.map((each) => topValues(each, within)),
       ),
   );
 }
 
-function copyView(copies, lapses) {
+function exportsView(copies, lapses) {
   const [text, remark, copy] = [h("pre", { tabindex: 0 }), h("p.small.muted.above"), h("button.copy", "Copy")];
   const tabs = copies.map((each, at) => h("button", { click: () => choose(at) }, each.target));
   function choose(chosen) {
@@ -188,9 +189,8 @@ function copyView(copies, lapses) {
 function rejectedView({ total, causes, latest }) {
   const place = (each) => (each.file ? `${each.file}, line ${each.line}` : `partition ${each.partition}, offset ${each.offset}`);
   const example = (each) => h("div.request", h("div.small.muted", `${place(each)}: ${each.cause}`), h("code", each.excerpt));
-  return h(
-    "section.card",
-    h("h2", "Rejected"),
+  return card(
+    "Rejected",
     total
       ? [
           table([`${counted(total, "line")} could not be read`, "#Lines"], causes.map(([cause, count]) => [cause, number(count)])),
@@ -199,3 +199,7 @@ function rejectedView({ total, causes, latest }) {
       : h("p.muted", "Every line was read."),
   );
 }
+
+// A report carries its overview in the page. The console has none there, and fetches it.
+const embedded = JSON.parse(document.getElementById("data").textContent);
+if (embedded) fill(document.querySelector("main"), [], overviewView(embedded));

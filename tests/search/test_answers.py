@@ -1,4 +1,4 @@
-"""Relatives, explanations, clusters and cases, on a day with a scraper."""
+"""Similar requests, explanations, clusters and incidents' figures, on a day with a scraper."""
 
 import json
 from collections import Counter
@@ -12,15 +12,14 @@ from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.errors import TailsiftError
 from tailsift.search.traffic.answers import answer
-from tailsift.search.traffic.dataset import read_source
-from tailsift.search.traffic.incident_figures import plot_of, reach_of
-from tailsift.search.traffic.journal import Journal
-from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Reading, Search, Similar
+from tailsift.search.traffic.dataset import IncidentStore, read_dataset
+from tailsift.search.traffic.incident_figures import rule_impact, term_plot
+from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search, Similar, TermCounts
 from tailsift.search.traffic.sentences import signs_in_words, term_in_words
 from tailsift.settings import Settings
 from tests.formats.samples import line, parse, settings_with
 from tests.incidents import SCANNER, record, scanned
-from tests.search.traffic import day, late_scraper_row, source, verdicts
+from tests.search.traffic import dataset, day, late_scraper_row, verdicts
 
 CHROME = "Mozilla/5.0 (Linux; Android 10; K) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0"
 TRAITS = {text for texts in trait_texts().values() for text in texts}
@@ -31,11 +30,11 @@ def own_terms(verdict):
 
 
 def attack():
-    return next(each for each in source().incidents.values() if each.kind == "attack" and each.rules)
+    return next(each for each in dataset().incidents.values() if each.kind == "attack" and each.rules)
 
 
 def test_the_indexs_terms_are_the_engines():
-    vectors = source().traffic.terms
+    vectors = dataset().index.terms
     rows = np.arange(0, vectors.size, 37)
     counts = vectors.counts(rows)
     found = [set(vectors.terms.gather(each)) for each in np.split(counts.indices, counts.indptr[1:-1])]
@@ -44,35 +43,35 @@ def test_the_indexs_terms_are_the_engines():
 
 def test_actions_and_incidents_can_be_searched():
     for action, count in Counter(verdict["action"] for verdict in verdicts()).items():
-        assert answer(source(), Search(f"action:{action}")).matches.total == count
+        assert answer(dataset(), Search(f"action:{action}")).matches.total == count
     members = sum(verdict.get("incident") == attack().id for verdict in verdicts())
-    assert answer(source(), Search(f"incident:{attack().id} score:>0")).matches.total == members > 1000
+    assert answer(dataset(), Search(f"incident:{attack().id} score:>0")).matches.total == members > 1000
 
 
-def test_relatives_and_their_surprise_agree_with_a_scan():
+def test_similar_requests_and_their_surprise_agree_with_a_scan():
     row, terms = late_scraper_row(), list(map(own_terms, verdicts()))
-    found = answer(source(), Similar(str(row + 1), measure="jaccard", least=0.305, limit=10_000))
-    kin = {
+    found = answer(dataset(), Similar(str(row + 1), measure="jaccard", least=0.305, limit=10_000))
+    alike = {
         at
         for at, each in enumerate(terms)
         if at != row and len(each & terms[row]) / len(each | terms[row]) >= 0.305
     }
-    assert {each.line - 1 for each in found.requests} == kin
+    assert {each.line - 1 for each in found.requests} == alike
 
-    times = source().traffic.times
+    times = dataset().index.times
     earlier = {at for at in range(len(terms)) if times[at] <= times[row] and at != row}
     window = {at for at in earlier if times[at] // 300_000 == times[row] // 300_000}
     past = {at for at in earlier - window if verdicts()[at]["action"] == "allow"}
-    share, surprise = (len(past & kin) + 1) / (len(past) + 1), found.surprise
-    assert (surprise.before, surprise.in_window) == (len(kin & earlier), len(kin & window))
+    share, surprise = (len(past & alike) + 1) / (len(past) + 1), found.surprise
+    assert (surprise.before, surprise.in_window) == (len(alike & earlier), len(alike & window))
     assert surprise.tail == pytest.approx(
-        stats.tail_score(2 * share, len(window), len(kin & window)), abs=0.01
+        stats.tail_score(2 * share, len(window), len(alike & window)), abs=0.01
     )
 
 
 @pytest.mark.parametrize("measure", ["summin", "tail", "jaccard"])
-def test_a_scrapers_relatives_are_the_scraper_and_a_surprise(measure):
-    found = answer(source(), Similar(str(late_scraper_row() + 1), measure=measure, limit=10_000))
+def test_requests_similar_to_a_scrapers_are_its_own_and_a_surprise(measure):
+    found = answer(dataset(), Similar(str(late_scraper_row() + 1), measure=measure, limit=10_000))
     labels = day().labels[[each.line - 1 for each in found.requests]]
     assert len(labels) > 200
     assert (labels == "scraper").mean() > 0.75
@@ -83,10 +82,10 @@ def test_a_request_can_be_named_in_four_ways_or_made_up():
     row = late_scraper_row()
     pasted = day().log.splitlines()[row].decode()
     for name in (verdicts()[row]["id"], str(row + 1), f"day.log:{row + 1}", f"{pasted}\r\n"):
-        assert source().subject(name).row == row
+        assert dataset().subject(name).row == row
     made_up = "203.0.113.9" + pasted[pasted.index(" ") :]
-    assert answer(source(), Similar(made_up)).requests[0].line == row + 1
-    assert answer(source(), Explain(made_up)).action != "allow"
+    assert answer(dataset(), Similar(made_up)).requests[0].line == row + 1
+    assert answer(dataset(), Explain(made_up)).action != "allow"
 
 
 @pytest.mark.parametrize(
@@ -101,20 +100,20 @@ def test_a_request_can_be_named_in_four_ways_or_made_up():
 )
 def test_an_unknown_subject_is_refused(subject, cause):
     with pytest.raises(TailsiftError, match=cause):
-        answer(source(), Explain(subject))
+        answer(dataset(), Explain(subject))
 
 
 @pytest.mark.parametrize("label", ["scraper", "person"])
 def test_an_explanation_has_a_replays_counts(label):
     row = late_scraper_row() if label == "scraper" else int(np.flatnonzero(day().labels == label)[-1])
-    found, verdict = answer(source(), Explain(str(row + 1))), verdicts()[row]
+    found, verdict = answer(dataset(), Explain(str(row + 1))), verdicts()[row]
     names = ("term", "tf", "df", "streak", "tfidf", "expected", "tail", "intensity")
     assert {msgspec.structs.astuple(each)[:8] for each in found.terms} == {
         tuple(map(each.get, names)) for each in verdict["terms"]
     }
     assert (found.action, found.score) == (verdict["action"], verdict["score"])
     assert (attack().description if label == "scraper" else "was allowed") in found.why[0]
-    past = int(source().traffic.times[row] - source().traffic.times[0]) // 300_000
+    past = int(dataset().index.times[row] - dataset().index.times[0]) // 300_000
     places = {(True, False): "spike", (True, True): "steady", (False, True): "common", (False, False): "rare"}
     assert [each.place for each in found.terms] == [
         places[each.tf >= 10, 2 * each.df >= past] for each in found.terms
@@ -122,17 +121,15 @@ def test_an_explanation_has_a_replays_counts(label):
 
 
 def test_a_term_is_read_at_its_peak():
-    readings = [
-        each for verdict in verdicts() for each in verdict["terms"] if each["term"] == "query_key:page"
-    ]
-    found = answer(source(), Explain("query_key:page"))
-    assert (found.term.tf, found.holders.total) == (max(each["tf"] for each in readings), len(readings))
+    terms = [each for verdict in verdicts() for each in verdict["terms"] if each["term"] == "query_key:page"]
+    found = answer(dataset(), Explain("query_key:page"))
+    assert (found.term.tf, found.holders.total) == (max(each["tf"] for each in terms), len(terms))
 
 
 def test_one_of_the_judges_terms_is_read_where_it_was_last_a_reason():
     given = [(each["term"], verdict["id"]) for verdict in verdicts() for each in verdict.get("reasons", ())]
     term, last = next(pair for pair in reversed(given) if pair[0] in TRAITS)
-    found = answer(source(), Explain(term))
+    found = answer(dataset(), Explain(term))
     assert (found.term.term, found.request.id) == (term, last)
 
 
@@ -153,7 +150,7 @@ def test_one_of_the_judges_terms_is_read_where_it_was_last_a_reason():
 )
 def test_a_verdict_that_follows_from_a_setting_says_so(flags, sent, said):
     requests = parse([sent]).requests
-    found = answer(read_source([requests], settings_with(flags)), Explain(requests["id"][0]))
+    found = answer(read_dataset([requests], settings_with(flags)), Explain(requests["id"][0]))
     assert said in found.why[0]
     assert {each.place for each in found.terms} == {"new"}
 
@@ -161,12 +158,12 @@ def test_a_verdict_that_follows_from_a_setting_says_so(flags, sent, said):
 def test_a_conviction_is_explained_by_its_signs_and_weights_by_the_odds():
     requests = parse(scanned()).requests
     last = requests.filter(ip=SCANNER)["id"][-1]
-    found = answer(read_source([requests], Settings()), Explain(last))
+    found = answer(read_dataset([requests], Settings()), Explain(last))
     assert f"The traffic with ip:{SCANNER} was judged as a whole. It " in found.why[1]
     assert f"probes for scripts and secrets ({found.signs['probes']:.1f})" in found.why[1]
     assert "odds" not in " ".join(found.why)
     weighed = next(each for each in reversed(verdicts()) if each["score"] > 0.99 and "signs" not in each)
-    assert "multiplies the odds" in " ".join(answer(source(), Explain(weighed["id"])).why)
+    assert "multiplies the odds" in " ".join(answer(dataset(), Explain(weighed["id"])).why)
 
 
 def test_every_sign_and_every_kind_of_page_has_words():
@@ -174,18 +171,18 @@ def test_every_sign_and_every_kind_of_page_has_words():
         assert said != f"shows {name}"
         assert "{" not in said
     for kind in ("common", "uncommon", "rare", "cold", "unseen", "probe"):
-        assert term_in_words(Reading(f"page:{kind}", 1, 0, 1, 0, 1, 0, 0)).startswith(f"page:{kind} (it")
+        assert term_in_words(TermCounts(f"page:{kind}", 1, 0, 1, 0, 1, 0, 0)).startswith(f"page:{kind} (it")
 
 
-def test_scans_do_not_push_an_attack_out_of_a_full_journal():
-    journal = Journal(3)
-    journal.add_incidents([record("attack", "open", 0, 1000)])
-    journal.add_incidents(record("scan", "close", number, 9, f"s{number}") for number in range(5))
-    assert list(journal.incidents) == ["a", "s3", "s4"]
+def test_scans_do_not_push_an_attack_out_of_a_full_store():
+    store = IncidentStore(3)
+    store.add([record("attack", "open", 0, 1000)])
+    store.add(record("scan", "close", number, 9, f"s{number}") for number in range(5))
+    assert list(store.by_id) == ["a", "s3", "s4"]
 
 
 def test_the_scraper_is_a_cluster_and_a_community():
-    found, sent = answer(source(), Clusters()), (day().labels == "scraper").sum()
+    found, sent = answer(dataset(), Clusters()), (day().labels == "scraper").sum()
     for groups in (found.of_requests, found.of_clients):
         group = max(groups, key=lambda each: each.stopped)
         assert group.stopped > 0.85 * group.requests > 0.5 * sent
@@ -196,13 +193,13 @@ def test_the_scraper_is_a_cluster_and_a_community():
 
 
 def test_a_phrase_can_be_searched_for():
-    phrase = answer(source(), Phrases(query="status:200", field="path", rank="pmi3")).phrases[0]
-    assert answer(source(), Search(f'status:200 path:"{phrase.text}"')).matches.total == phrase.count
+    phrase = answer(dataset(), Phrases(query="status:200", field="path", rank="pmi3")).phrases[0]
+    assert answer(dataset(), Search(f'status:200 path:"{phrase.text}"')).matches.total == phrase.count
 
 
 def test_the_plot_has_the_engines_tf_and_df():
-    plot = plot_of(source().traffic, attack(), Settings().windows)
-    is_inside = source().traffic.times // 300_000 == plot.start.timestamp() // 300
+    plot = term_plot(dataset().index, attack(), Settings().windows)
+    is_inside = dataset().index.times // 300_000 == plot.start.timestamp() // 300
     last = {each["term"]: each for row in np.flatnonzero(is_inside) for each in verdicts()[row]["terms"]}
     named = [(df, tf, text) for df, tf, _, _, text in plot.points if text in last]
     assert len(named) > 0.9 * len(plot.points)  # the rest were cut short
@@ -212,10 +209,10 @@ def test_the_plot_has_the_engines_tf_and_df():
 
 def test_whom_a_rule_would_hit_is_what_a_search_finds():
     incident, rule = attack(), attack().rules[0]
-    reach = reach_of(source().traffic, incident, rule, Settings().windows)
+    reach = rule_impact(dataset().index, incident, rule, Settings().windows)
     within = f"rule:{rule.id} time:<={incident.last_seen.isoformat()}"
-    assert reach.stopped == answer(source(), Search(f"{within} incident:{incident.id}")).matches.total > 1000
-    assert reach.allowed == answer(source(), Search(f"{within} action:allow")).matches.total > 0
+    assert reach.stopped == answer(dataset(), Search(f"{within} incident:{incident.id}")).matches.total > 1000
+    assert reach.allowed == answer(dataset(), Search(f"{within} action:allow")).matches.total > 0
 
 
 @pytest.mark.parametrize("lines", [[], [line()], [line("-", agent="-")] * 3])
@@ -230,5 +227,5 @@ def test_whom_a_rule_would_hit_is_what_a_search_finds():
     ],
 )
 def test_next_to_nothing_gets_an_answer(lines, question):
-    found = answer(read_source([parse(lines).requests], Settings()), question)
+    found = answer(read_dataset([parse(lines).requests], Settings()), question)
     assert json.loads(msgspec.json.encode(found))["coverage"]["requests"] == len(lines)

@@ -13,7 +13,7 @@ from tailsift.records import Condition, Rule
 from tailsift.search import QueryError
 from tailsift.search.query import quoted
 from tailsift.search.traffic.answers import answer
-from tailsift.search.traffic.dataset import read_source
+from tailsift.search.traffic.dataset import read_dataset
 from tailsift.search.traffic.questions import Search
 from tailsift.settings import Settings
 from tests.formats.samples import event, parse
@@ -50,8 +50,8 @@ def requests():
 
 
 @pytest.fixture(scope="module")
-def source(requests):
-    return read_source(requests.iter_slices(77), Settings())
+def dataset(requests):
+    return read_dataset(requests.iter_slices(77), Settings())
 
 
 def has(words, text):
@@ -111,13 +111,13 @@ def rows_of(requests):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_answers_agree_with_a_scan(requests, source, seed):
+def test_answers_agree_with_a_scan(requests, dataset, seed):
     rng, rows = random.Random(seed), rows_of(requests)
     mixed = (random_query(rng, lambda: rng.choice([*clauses(rng).items()]), depth=2)[::2] for _ in range(40))
     for query, holds in [*clauses(rng).items(), *mixed]:
         wanted = list(filter(holds, rows))
         found = answer(
-            source, Search(query, rank=rng.choice(["tfidf", "cosine", "jaccard", "tail"]), limit=1000)
+            dataset, Search(query, rank=rng.choice(["tfidf", "cosine", "jaccard", "tail"]), limit=1000)
         )
         assert sorted(each.id for each in found.requests) == sorted(row["id"] for row in wanted), query
         timeline = found.matches.timeline
@@ -149,7 +149,7 @@ def test_answers_agree_with_a_scan(requests, source, seed):
     ],
 )
 @pytest.mark.parametrize("negated", [False, True])
-def test_a_rule_matches_what_its_conditions_say(requests, source, condition, holds, negated):
+def test_a_rule_matches_what_its_conditions_say(requests, dataset, condition, holds, negated):
     fields = {
         "id": "r",
         "incident": "i",
@@ -159,9 +159,9 @@ def test_a_rule_matches_what_its_conditions_say(requests, source, condition, hol
         "coverage": 1,
         "collateral": 0,
     }
-    source.traffic.rules = {"r": Rule(site="a.example", match=[Condition(*condition, negated)], **fields)}
+    dataset.index.rules = {"r": Rule(site="a.example", match=[Condition(*condition, negated)], **fields)}
     wanted = [row["site"] == "a.example" and holds(row) != negated for row in rows_of(requests)]
-    assert source.traffic.match("rule:r").selection.mask.tolist() == wanted
+    assert dataset.index.match("rule:r").selection.mask.tolist() == wanted
 
 
 @pytest.mark.parametrize(
@@ -178,24 +178,24 @@ def test_a_rule_matches_what_its_conditions_say(requests, source, condition, hol
         ("rule:absent", 6, "no rule"),
     ],
 )
-def test_a_bad_value_gets_its_position_and_cause(source, query, position, cause):
+def test_a_bad_value_gets_its_position_and_cause(dataset, query, position, cause):
     with pytest.raises(QueryError, match=cause) as caught:
-        answer(source, Search(query))
+        answer(dataset, Search(query))
     assert caught.value.position == position
 
 
 @pytest.mark.parametrize(
     "query", ["status:403", "method:GOT", "user_agent:page", "chrome/121", "ip:192.0.2.2"]
 )
-def test_numbers_labels_and_other_fields_words_are_not_corrected(source, query):
-    found = answer(source, Search(query))
+def test_numbers_labels_and_other_fields_words_are_not_corrected(dataset, query):
+    found = answer(dataset, Search(query))
     assert (found.corrections, found.matches.total) == ([], 0)
 
 
 def test_one_wrong_date_does_not_stretch_the_timeline():
     times = [(START + timedelta(seconds=at)).isoformat() for at in range(900)]
     requests = parse([event(time=time) for time in [*times[:9], "2001-01-01T00:00:00Z", *times[9:]]]).requests
-    timeline = answer(read_source([requests], Settings()), Search("*")).matches.timeline
+    timeline = answer(read_dataset([requests], Settings()), Search("*")).matches.timeline
     assert (
         timeline.start,
         timeline.step_seconds,

@@ -1,1 +1,0 @@
-fill(document.querySelector("main"), [], overviewView(JSON.parse(document.getElementById("data").textContent)));
