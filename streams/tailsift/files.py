@@ -1,4 +1,4 @@
-"""Writes a file so that a reader, or a crash, finds it whole."""
+"""Replaces a file atomically, so that it is whole for a reader and after a crash."""
 
 import os
 import shutil
@@ -6,9 +6,9 @@ from pathlib import Path
 
 
 def replace_file(path: Path, contents: bytes) -> None:
-    """It keeps its permissions, and a link to it stays a link."""
+    """The file keeps its permissions, and a symbolic link to it stays a link."""
     path = path.resolve()
-    # Hidden, and with another ending, so that an `include *.conf` passes it by.
+    # The new file is hidden and has another extension, so that nginx's `include *.conf` does not load it.
     new = path.with_name(f".{path.name}.{os.getpid()}.new")
     try:
         with new.open("wb") as file:

@@ -1,11 +1,14 @@
 """Verdicts, incidents and rules, as the engine publishes them. `schemas/` describes their JSON."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 Action = Literal["allow", "challenge", "block"]
+IncidentKind = Literal["attack", "scan", "crowd"]
+IncidentState = Literal["open", "update", "close"]
+INCIDENT_KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 
 
 class TermScore(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -92,8 +95,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
 
     id: str
     site: str
-    kind: Literal["attack", "scan", "crowd"]
-    state: Literal["open", "update", "close"]
+    kind: IncidentKind
+    state: IncidentState
     time: datetime
     start: datetime
     last_seen: datetime

@@ -15,7 +15,7 @@ import msgspec
 import pytest
 
 from tailsift.records import Incident
-from tailsift.service.attacks import Attacks
+from tailsift.service.alerts import Attacks
 from tests.broker import HOST, free_ports
 from tests.bus.deployment import get, until
 from tests.conftest import ROOT

@@ -195,7 +195,7 @@ REFUSED = {
     "large": (GOOD + " " * 2**20, "larger than 1 MiB"),
     "cut short": (lambda handler: handler.answer(b"192.0.2.0/24\n", length=99), "cut short"),
     "server error": (lambda handler: handler.answer(GOOD.encode(), status=503), "503"),
-    "no answer": (lambda handler: None, "closed connection"),
+    "no answer": (lambda handler: None, "disconnected"),
     "slow": (trickle, "over 0.3 seconds"),
 }
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -137,7 +136,7 @@ def test_each_endpoint_answers_as_its_server_needs(watch, suspect):
             assert client.ask(as_asked(robot | change, "/forward-auth")).status == 403
 
 
-def test_the_wire_keeps_answers_in_order_and_refuses_what_is_no_request(watch, suspect):
+def test_the_server_keeps_answers_in_order_and_refuses_what_is_no_request(watch, suspect):
     def exchange(sent):
         received = b""
         with (
@@ -181,8 +180,6 @@ def caddy(folder, check):
 
 @contextlib.contextmanager
 def traefik(folder, check):
-    if not shutil.which("traefik"):
-        pytest.skip("needs traefik, which Debian does not have")
     port, spare = free_ports(2)
     shipped = (DEPLOY / "traefik.yml").read_text().replace("9465", str(check)).replace("9466", str(spare))
     site = (
@@ -195,7 +192,7 @@ def traefik(folder, check):
         + "".join(re.findall(r"^#   (.*\n)", shipped, re.M))
         + f"  web: {{address: '{HOST}:{port}'}}\n"
     )
-    with running(["traefik"], folder / "traefik.out", port, cwd=folder), Client(port) as client:
+    with running([program("traefik")], folder / "traefik.out", port, cwd=folder), Client(port) as client:
         until(lambda: client.ask(Request()).status != 404, "Traefik's routes")
         yield port
 

@@ -1,13 +1,14 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tailsift.engine import Engine
+from tailsift.service.endpoints import serve_console
 from tailsift.web.live_console import Host
-from tailsift.web.server import serve_console
 from tests.broker import free_ports
 from tests.formats.samples import parse, settings_with
 from tests.web.hostile import hostile_log
@@ -46,7 +47,8 @@ def start_console(lines, flags=()):
     """A server on a port of its own, with the engine that has scored these lines."""
     settings = settings_with({"console.listen": free_ports(1)[0], **dict(flags)})
     engine, parsed = Engine(settings), parse(lines)
-    server = serve_console(settings, Host(lambda: [engine], lambda work: work()))
+    console, serving = serve_console(settings, Host(lambda: [engine], lambda work: work()))
+    server = SimpleNamespace(console=console, close=serving.cancel, server_port=settings.console.address[1])
     outcome = engine.process(parsed.requests)
     server.console.add(parsed.requests, outcome, parsed.rejects)
     server.engine, server.verdicts = engine, list(map(json.loads, outcome.lines.splitlines()))

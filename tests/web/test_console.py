@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tailsift.errors import TailsiftError
+from tailsift.service.endpoints import serve_console
 from tailsift.settings import console as console_settings
 from tailsift.web.live_console import Host
-from tailsift.web.server import serve_console
 from tests.broker import free_ports
 from tests.edge.live import watching
 from tests.formats.samples import line, settings_with

@@ -4,7 +4,6 @@ What has been told is kept as the offsets of a group, `GROUP.RECEIVER`. A worker
 reads the topic up to them in silence, and so knows which attacks are open and which records are repeats.
 """
 
-import math
 import time
 
 import msgspec
@@ -14,10 +13,8 @@ from tailsift.bus.context import Context
 from tailsift.bus.polling import open_poller
 from tailsift.records import Incident
 from tailsift.service import log
-from tailsift.service.attacks import Attacks
-from tailsift.service.receivers import Receiver
+from tailsift.service.alerts import Attacks, Receiver
 
-_REMIND_SECONDS = 60
 _RECENT_SECONDS = 600  # a new receiver is told of attacks that ended within this, and of all that are open
 
 
@@ -37,13 +34,12 @@ async def notify(context: Context, receiver: Receiver) -> None:
     is_new = not (news_from := await told())
     recent = await admin.since(topic.name, topic.partitions, time.time() - _RECENT_SECONDS)
     news_from = {number: news_from.get(number, held.start) for number, held in enumerate(recent)}
-    reminded_at = -math.inf
     async with open_poller(kafka, topic.name, read, wait_ms=250) as poller:
         while True:
             past = {number: at for number, at in read.items() if at < news_from[number]}
             if is_new and not past:
                 for attack in attacks.firing.values():
-                    await receiver.announce(attack, True)
+                    await receiver.announce(attack)
                 is_new = False
             starts = {TopicPartition(topic.name, number): at for number, at in (past or read).items()}
             for fetch in await poller.poll(starts, 1):
@@ -54,13 +50,11 @@ async def notify(context: Context, receiver: Receiver) -> None:
                         continue
                     # It asks again each time, in case another worker has taken over meanwhile.
                     if attacks.note(incident) and not past and record.offset >= (await told()).get(number, 0):
-                        await receiver.announce(incident, incident.state != "close")
+                        await receiver.announce(incident)
                         await note_told({number: record.offset + 1})
             is_current = not past and len(poller.lags) == len(read) and not any(poller.lags.values())
-            if is_current and time.monotonic() > reminded_at + _REMIND_SECONDS:
-                await receiver.remind(attacks.firing.values())
+            if is_current and await receiver.remind(attacks.firing.values()):
                 await note_told(read)
-                reminded_at = time.monotonic()
 
 
 def _decoded(value: bytes | None) -> Incident | None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from tailsift.bus.context import Context
 from tailsift.bus.memory import spare_bytes
 from tailsift.bus.scoring import Scorer
+from tailsift.service.endpoints import serve_console
 from tailsift.web.live_console import Host
-from tailsift.web.server import serve_console
 
 
 def open_console(context: Context, scorer: Scorer) -> None:

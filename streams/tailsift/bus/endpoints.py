@@ -23,13 +23,12 @@ from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker
 from tailsift.edge.checking.messages import CheckRequest, OnAnswer, columns_of
 from tailsift.edge.checking.peers import Peers, peer_routes
-from tailsift.edge.checking.wire import serve_checks
-from tailsift.edge.decisions import Decisions
-from tailsift.edge.serving import Job, serve
 from tailsift.engine import Engine
 from tailsift.formats.inline_requests import clients_of
+from tailsift.service.endpoints import serve_checks, serve_decisions
+from tailsift.service.listeners import Job
 from tailsift.settings import Settings
-from tailsift.settings.worker import address_of
+from tailsift.settings.worker import address_of, host_and_port
 
 _LOOK_SECONDS = 1
 
@@ -94,21 +93,20 @@ class _Router:
 async def _check(context: Context, scorer: Scorer, address: tuple[str, int]) -> None:
     settings = context.settings
     host, port = address_of("edge.advertise", settings.edge.advertise) or address
-    host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else host
     async with aiohttp.ClientSession() as session:
         router = _Router(context, scorer, Peers(settings, session))
         routes = check_routes(Checker(settings, router.ask), settings) | peer_routes(router.local)
-        await asyncio.gather(serve_checks(address, routes), router.keep_directory(f"{host}:{port}"))
+        await asyncio.gather(
+            serve_checks(address, routes), router.keep_directory(host_and_port((host, port)))
+        )
 
 
 async def _decide(settings: Settings, address: tuple[str, int]) -> None:
-    def warn(message: str) -> None:
-        log.warning("%s", message)
-
-    topic = await asyncio.to_thread(RulesTopic, settings.kafka, warn)
+    topic = await asyncio.to_thread(RulesTopic, settings.kafka, log.warning)
 
     async def follow() -> None:
         while True:
             await asyncio.to_thread(topic.refresh, 0.5)
 
-    await asyncio.gather(serve(address, Decisions(topic.book, settings.edge, warn).routes()), follow())
+    await asyncio.gather(serve_decisions(address, topic.book, settings), follow())

@@ -4,8 +4,7 @@ import asyncio
 import gc
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from tailsift.bus.alerts import notify
 from tailsift.bus.app import build_app
@@ -25,11 +24,12 @@ from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
 from tailsift.heap import start_again, trim_heap
 from tailsift.kernels.compiler import on_first_compile
-from tailsift.service.health import Health, serve
-from tailsift.service.receivers import Receiver, receivers_of
+from tailsift.service.alerts import Receiver, receivers_of
+from tailsift.service.endpoints import serve_health
+from tailsift.service.health import Health
+from tailsift.service.listeners import Job
 from tailsift.settings import Settings
 
-Job = Coroutine[Any, Any, object]
 _SAVE_SECONDS = 24  # with the time to leave, within the 30 s that Kubernetes allows by default
 _LEAVE_SECONDS = 4
 _SAMPLES = [
@@ -43,9 +43,7 @@ def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
 
     Threads that wait for a lost broker may be left behind, so the caller should exit without joining them.
     """
-    health = Health(settings.worker.stuck_seconds)
-    if settings.worker.address:
-        serve(health, *settings.worker.address)
+    health = serve_health(settings)
     topics = ensure_topics(settings.kafka, settings.kafka.topics)
     check_memory(settings, topics[settings.kafka.changelog].partitions)
     _load_kernels(settings)

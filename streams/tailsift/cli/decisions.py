@@ -1,13 +1,12 @@
 """`tailsift decisions`."""
 
-import signal
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from tailsift.cli.export import open_rules, say, with_rules
 from tailsift.cli.options import with_settings
+from tailsift.service.signals import until_interrupted
 
 if TYPE_CHECKING:
     from tailsift.settings import Settings
@@ -28,13 +27,14 @@ def decisions(rules: str | None, settings: "Settings") -> None:
         raise click.UsageError("set edge.decisions_listen and edge.decisions_keys")
 
     from tailsift.edge.decisions import Decisions
-    from tailsift.edge.serving import in_background, serve
+    from tailsift.service.listeners import Listener, in_background
 
     source = open_rules(rules, settings)
-    failure = in_background([serve(address, Decisions(source.book, settings.edge, say).routes())])
+    failure = in_background(
+        Listener(address).serve_routes(Decisions(source.book, settings.edge, say).routes())
+    )
     say("Serving decisions on {}:{}.".format(*address))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    with until_interrupted():
         while not failure.done():
             source.refresh(0.2)
         failure.result()

@@ -3,8 +3,6 @@
 import functools
 import importlib
 import re
-import signal
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tailsift.cli.options import Command, moment, with_settings
+from tailsift.service.signals import until_interrupted
 from tailsift.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -106,19 +105,18 @@ def export(
         raise click.UsageError("--follow goes with neither --at nor standard input")
 
     from tailsift.edge.exports.common import Options
-    from tailsift.edge.installing import Installer, keep_current, tell_left_out
+    from tailsift.edge.exports.installing import Installer, keep_current, report_left_out
 
     module = importlib.import_module(f"tailsift.edge.exports.{target}")
     options = Options(settings.proxies, _sources(sources, getattr(module, "SOURCE", None)), plan, not at)
     source, write = open_rules(rules, settings, at), functools.partial(module.write, options=options)
     _explain_absences(source.book, at)
     if follow and output:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
+        with until_interrupted():
             keep_current(source, write, Installer(output, check, reload), pause, say)
         return
     text, left_out = write(source.book.in_force())
-    tell_left_out(left_out, say)
+    report_left_out(left_out, say)
     if output:
         Installer(output, check, reload).install(text)
     else:
@@ -140,7 +138,7 @@ def _sources(given: tuple[str, ...], syntax: str | None) -> dict[str, str]:
 
 
 def _explain_absences(book: "Rulebook", at: datetime | None) -> None:
-    """A replay's rules are dated as its log is, which is seldom the present."""
+    """A replay's rules have the times of its log, so they have usually expired."""
     if book.rules and not book.in_force() and not at:
         last = max(book.rules, key=lambda rule: (rule.until > rule.since, rule.since)).since
         say(

@@ -19,7 +19,6 @@ from tailsift.search.traffic.questions import Answer, Question, SearchAnswer, re
 from tailsift.search.traffic.request_index import VERDICT_FIELDS, RequestIndex
 from tailsift.search.traffic.request_table import merge
 from tailsift.settings import Settings
-from tailsift.web.client import ask_worker
 from tailsift.wording import printable
 
 _CONTEXT = 60  # characters of a query to show on either side of an error
@@ -46,6 +45,8 @@ def ask(
         if files:
             found = _ask_files(question, files, settings, not (count or kind == "phrases"), faults)
         else:
+            from tailsift.web.client import ask_worker  # aiohttp is slow to load
+
             found = ask_worker(kind, question, worker, settings.console)
     except QueryError as error:
         _show_position(given["query"], error.position)

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from tailsift.formats.diagnostics import LogDiagnostics
-from tailsift.records import Incident
+from tailsift.records import INCIDENT_KINDS, Incident
 from tailsift.settings import Settings
 from tailsift.wording import counted, printable, share
 
 _INCIDENTS_SHOWN, _SCANS_SHOWN = 8, 3
-_KINDS = ("attack", "scan", "crowd")
 _TERMS_SHOWN = 6
 _TERM_WIDTH, _SCAN_WIDTH = 100, 160
 _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
@@ -60,7 +59,7 @@ class Summary:
             for action, done in _ACTIONS.items()
         )
         kinds = Counter[str](incident.kind for incident in incidents)
-        found = ", ".join(counted(kinds[kind], kind) for kind in _KINDS if kinds[kind])
+        found = ", ".join(counted(kinds[kind], kind) for kind in INCIDENT_KINDS if kinds[kind])
         yield f"Incidents  {found or 'none'}"
 
     def _next_steps(self, incidents: list[Incident], written: Mapping[str, str | None]) -> Iterator[str]:

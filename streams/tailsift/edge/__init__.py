@@ -3,11 +3,8 @@
 rulebook     which rules are in force, and a file as their source
 clauses      a rule's conditions, checked and in one form
 exports/     rules in the languages of nginx, HAProxy, Anubis and Cloudflare
-installing   keeps an exported file current
 decisions    rules on addresses, for CrowdSec's bouncers
 checking/    the inline check
-serving      runs those two over HTTP
-watching     the engine on a live log, with its state on disk
 """
 
 import logging

@@ -46,8 +46,8 @@ class Decisions:
         self._rules: object = None
         self._decisions: dict[Network, Decision] = {}
         self._left_out: dict[str, str] = {}
-        # What each bouncer was last told, by its key and address, the least recent first.
-        self._told: dict[tuple[str, str | None], Mapping[Network, Decision]] = {}
+        # The decisions last sent to each bouncer, by its key and address, the least recent first.
+        self._last_sent: dict[tuple[str, str | None], Mapping[Network, Decision]] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -57,7 +57,7 @@ class Decisions:
         ]
 
     def current(self) -> Mapping[Network, Decision]:
-        """One for each network, because a bouncer deletes by address and would take any other with it."""
+        """One decision for each network, because a bouncer that deletes one deletes all at that address."""
         if (rules := self._book.in_force()) != self._rules:
             decisions, left_out = dict[Network, Decision](), dict[str, str]()
             weakest_first = sorted(rules, key=lambda rule: (rule.action == "block", rule.until))
@@ -76,7 +76,7 @@ class Decisions:
         networks = lists[0]
         for others in lists[1:]:
             networks = [
-                max(a, b, key=lambda each: each.prefixlen) for a in networks for b in others if _meet(a, b)
+                max(a, b, key=lambda each: each.prefixlen) for a in networks for b in others if _overlap(a, b)
             ]
         if others_tested := sorted({clause.field for clause in clauses} - {"ip"}):
             tested = f"it also tests {', '.join(others_tested)}, which a bouncer cannot"
@@ -106,9 +106,9 @@ class Decisions:
         if request.method == "HEAD":
             return web.Response()
         bouncer, now = (request.headers["X-Api-Key"], request.remote), self.current()
-        before, self._told[bouncer] = self._told.pop(bouncer, {}), now
-        if len(self._told) > _MOST_BOUNCERS:
-            del self._told[next(iter(self._told))]
+        before, self._last_sent[bouncer] = self._last_sent.pop(bouncer, {}), now
+        if len(self._last_sent) > _MOST_BOUNCERS:
+            del self._last_sent[next(iter(self._last_sent))]
         is_startup = request.query.get("startup") == "true"
         new = [each for network, each in now.items() if is_startup or before.get(network) != each]
         gone = [old for network, old in before.items() if network not in now or now[network].type != old.type]
@@ -124,7 +124,7 @@ class Decisions:
             decisions = (
                 each
                 for each in decisions
-                if _meet(each.network, network) and each.network.prefixlen <= network.prefixlen
+                if _overlap(each.network, network) and each.network.prefixlen <= network.prefixlen
             )
         # Bouncers act on the first, so a ban must precede a captcha.
         return web.json_response(_chosen(sorted(decisions, key=lambda each: each.type), request) or None)
@@ -141,12 +141,12 @@ def _chosen(decisions: Iterable[Decision], request: web.Request) -> list[dict[st
     return found
 
 
-def _meet(one: Network, other: Network) -> bool:
+def _overlap(one: Network, other: Network) -> bool:
     return one[0] in other or other[0] in one
 
 
 def _without(network: Any, spared: Network) -> Iterator[Network]:
-    if not _meet(network, spared):
+    if not _overlap(network, spared):
         yield network
     elif spared.prefixlen > network.prefixlen:
         yield from network.address_exclude(spared)

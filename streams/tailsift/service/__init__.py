@@ -1,6 +1,17 @@
-"""What `watch` and a worker share: HTTP, health, metrics, logs and alerts."""
+"""What `watch` and a worker share. Import each module on its own, because some are slow to load.
+
+listeners        ports, with the limits on their connections, and the HTTP server
+endpoints        starts the probes, the console, the inline check and the decisions API
+health           the probes and the watchdog
+metrics          the Prometheus metrics
+alerts           which incidents raise an alert, and its delivery
+logs             the log on standard error
+signals          a clean stop at SIGTERM or Ctrl-C
+crawler_ranges   downloads the search engines' addresses
+watch/           `tailsift watch`
+"""
 
 import logging
 
-# Not `__name__`: Faust logs its own chatter under the module that subclasses it.
+# Not `__name__`, because Faust logs its own messages under the name of the module that subclasses it.
 log = logging.getLogger("tailsift.worker")

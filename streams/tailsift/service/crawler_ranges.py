@@ -1,18 +1,18 @@
 """Fetches and checks the search engines' lists of networks, and writes them as a file of settings."""
 
-import http.client
+import asyncio
 import ipaddress
-import os
-import shutil
-import threading
-import urllib.request
+import ssl
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import msgspec
 
 from tailsift.errors import TailsiftError
+from tailsift.files import replace_file
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -20,7 +20,7 @@ _HEADING = "# Written by `tailsift robots refresh`, which will replace it."
 _MOST_BYTES = 2**20
 # Real lists hold under 10,000 IPv4 addresses, and a few hundred /64s.
 _MOST_ADDRESSES = {4: 2**17, 6: 2**96}
-_PUBLIC_IPV6 = ipaddress.IPv6Address("2000::")  # all of IPv4 is mapped below it
+_PUBLIC_IPV6 = ipaddress.IPv6Address("2000::")  # the IPv4-mapped addresses are below this
 
 
 class _Prefix(msgspec.Struct):
@@ -39,9 +39,15 @@ def fetch_ranges(urls: Iterable[str], timeout: float) -> list[str]:
     networks = []
     for url in urls:
         try:
-            networks += _checked(_entries(_download_within(url, timeout)))
-        except (OSError, ValueError, RecursionError, http.client.HTTPException, msgspec.DecodeError) as error:
-            raise TailsiftError(f"cannot use {url}: {error}. Nothing was changed") from None
+            networks += _checked(_entries(_read(url, timeout)))
+        except (OSError, ValueError, RecursionError, aiohttp.ClientError, msgspec.DecodeError) as error:
+            causes = {
+                TimeoutError: f"it took over {timeout:g} seconds",
+                aiohttp.ClientPayloadError: "it was cut short",
+            }
+            raise TailsiftError(
+                f"cannot use {url}: {causes.get(type(error), error)}. Nothing was changed"
+            ) from None
     four = ipaddress.collapse_addresses(each for each in networks if isinstance(each, ipaddress.IPv4Network))
     six = ipaddress.collapse_addresses(each for each in networks if isinstance(each, ipaddress.IPv6Network))
     return [*map(str, four), *map(str, six)]
@@ -57,56 +63,45 @@ def check_replaceable(file: Path) -> None:
 
 
 def write_ranges(file: Path, ranges: Mapping[str, list[str]]) -> None:
-    """Whoever reads the file meanwhile, or after a crash, finds the old lists or the new ones."""
     lines = [_HEADING, "[robots]"]
     for key, networks in ranges.items():
         lines += [f"{key} = [", *(f'    "{network}",' for network in networks), "]"]
-    target = file.resolve()
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
-        with draft.open("x", encoding="utf-8") as output:
-            output.write("\n".join(lines) + "\n")
-            output.flush()
-            os.fsync(output.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        replace_file(file, "\n".join([*lines, ""]).encode())
     except OSError as error:
         raise TailsiftError(f"cannot write {file}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
-def _download_within(url: str, timeout: float) -> bytes:
-    """In a thread, because a socket's own timeout starts again with every byte that trickles in."""
-    body: Future[bytes] = Future()
-
-    def download() -> None:
-        try:
-            body.set_result(_download(url, timeout))
-        except Exception as error:
-            body.set_exception(error)
-
-    threading.Thread(target=download, daemon=True).start()
-    try:
-        return body.result(timeout)
-    except TimeoutError:
-        raise TimeoutError(f"it took over {timeout:g} seconds") from None
-
-
-def _download(url: str, timeout: float) -> bytes:
-    if not url.startswith(("https://", "http://", "file://")):
+def _read(url: str, timeout: float) -> bytes:
+    if url.startswith("file://"):
+        with Path(unquote(urlsplit(url).path)).open("rb") as file:
+            body = file.read(_MOST_BYTES + 1)
+    elif url.startswith(("https://", "http://")):
+        body = asyncio.run(asyncio.wait_for(_download(url), timeout))
+    else:
         raise ValueError("a URL must start with https://, http:// or file://")
-    request = urllib.request.Request(url, headers={"User-Agent": "tailsift"})
-    with urllib.request.urlopen(request, timeout=2 * timeout) as response:
-        if url.startswith("https:") and not response.url.startswith("https:"):
-            raise ValueError("it redirects to a URL that is not HTTPS")
-        body: bytes = response.read(_MOST_BYTES + 1)
-        if len(body) > _MOST_BYTES:
-            raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MiB")
-        if len(body) < int(response.headers.get("Content-Length", 0)):
-            raise ValueError("it was cut short")
+    if len(body) > _MOST_BYTES:
+        raise ValueError(f"it is larger than {_MOST_BYTES // 2**20} MiB")
     return body
+
+
+async def _download(url: str) -> bytes:
+    # Not aiohttp's `trust_env`, which would also send the publisher any default password in ~/.netrc.
+    parts = urlsplit(url)
+    proxy = None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    async with (
+        aiohttp.ClientSession(headers={"User-Agent": "tailsift"}, timeout=aiohttp.ClientTimeout()) as session,
+        session.get(url, proxy=proxy, ssl=ssl.create_default_context(), raise_for_status=True) as response,
+    ):
+        if parts.scheme == "https" and any(
+            hop.url.scheme != "https" for hop in (*response.history, response)
+        ):
+            raise ValueError("it redirects to a URL that is not HTTPS")
+        body = b""
+        while len(body) <= _MOST_BYTES and (chunk := await response.content.readany()):
+            body += chunk
+        return body
 
 
 def _entries(body: bytes) -> list[str]:

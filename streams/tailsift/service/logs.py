@@ -1,4 +1,4 @@
-"""The log on standard error: a line for each entry, as JSON or text, with no secret and no flood."""
+"""The log on standard error: JSON or text lines, with secrets masked and repeats limited."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ def log_to_standard_error(settings: Settings) -> None:
     chosen = settings.worker.log_format
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines(chosen == "json" or (chosen == "auto" and not sys.stderr.isatty()), settings))
-    handler.addFilter(_NoFlood())
+    handler.addFilter(_RateLimit())
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.captureWarnings(True)
     log.setLevel(logging.INFO)
@@ -58,8 +58,8 @@ class _Lines(logging.Formatter):
         return text
 
 
-class _NoFlood(logging.Filter):
-    """While a broker is away, the clients say so many times a second."""
+class _RateLimit(logging.Filter):
+    """While a broker is down, the Kafka clients would log that many times a second."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class _NoFlood(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.exc_info and isinstance(record.exc_info[1], TailsiftError):
-            return False  # it ends the command, as one line
+            return False  # the command reports it in one line as it ends
         if record.name == log.name and not str(record.msg).startswith("trying again"):
             return True
         place = record.pathname, record.lineno

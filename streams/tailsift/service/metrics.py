@@ -1,12 +1,14 @@
-"""The worker's Prometheus metrics. The counters leave out what is scored again after a restart."""
+"""The Prometheus metrics. The counters leave out what is scored again after a restart."""
 
 import time
 from collections.abc import Sequence
+from typing import get_args
 
 from prometheus_client import Counter, Gauge, Summary, disable_created_metrics
 
 from tailsift.engine import Engine, Outcome, saving
 from tailsift.formats import Reject
+from tailsift.records import INCIDENT_KINDS, Action, IncidentState
 from tailsift.service import log
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -22,21 +24,20 @@ INPUT_BYTES = Counter("tailsift_input_bytes", "Size of the requests scored, unco
 CHECKPOINT_BYTES = Counter("tailsift_checkpoint_bytes", "Size of the checkpoints written")
 RESTORE_SECONDS = Summary("tailsift_restore_seconds", "Time taken to restore a partition")
 LAG = Gauge("tailsift_lag_records", "Records that wait at a stage", ["stage", "partition"])
-DELAY = Gauge("tailsift_lag_seconds", "Age of the record in hand, while more wait", ["stage", "partition"])
+DELAY = Gauge("tailsift_lag_seconds", "Age of the current record, in a backlog", ["stage", "partition"])
 CHECKPOINT_AGE = Gauge("tailsift_checkpoint_age_seconds", "Age of the oldest unsaved work", ["partition"])
 FILL = Gauge("tailsift_table_fill_ratio", "Share of a table that is in use", ["partition", "shard", "table"])
 READY = Gauge("tailsift_ready", "1 if /readyz passes")
 ALERTS = Counter("tailsift_alerts", "Attempts to deliver an alert", ["receiver", "result"])
 
-_ACTIONS = ("allow", "challenge", "block")
 _WARNING_SECONDS = 10
 _quiet_until: dict[str, float] = {}
 
-# A series that starts above 0 has no increase for Prometheus to see.
-for _action in _ACTIONS:
+# Each series starts at 0, because Prometheus sees no increase in the first value of a series.
+for _action in get_args(Action):
     VERDICTS.labels(_action)
-for _kind in ("attack", "scan", "crowd"):
-    for _state in ("open", "update", "close"):
+for _kind in INCIDENT_KINDS:
+    for _state in get_args(IncidentState):
         INCIDENTS.labels(_kind, _state)
 
 

@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 
 def until_told_to_stop() -> Callable[[float], bool]:
@@ -21,3 +22,9 @@ def until_told_to_stop() -> Callable[[float], bool]:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     return wait
+
+
+def until_interrupted() -> suppress:
+    """For a command with nothing to save: SIGTERM or Ctrl-C ends the `with` block at once, with no error."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return suppress(KeyboardInterrupt)

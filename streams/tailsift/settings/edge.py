@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from tailsift.settings.section import Section
-from tailsift.settings.worker import address_of
+from tailsift.settings.worker import Address, address_of
 
 _SHORTEST_KEY = 16
 
@@ -30,9 +30,9 @@ class EdgeSettings(Section, frozen=True):
             raise ValueError(f"each of edge.decisions_keys must have at least {_SHORTEST_KEY} characters")
 
     @property
-    def check_address(self) -> tuple[str, int] | None:
+    def check_address(self) -> Address | None:
         return address_of("edge.check_listen", self.check_listen)
 
     @property
-    def decisions_address(self) -> tuple[str, int] | None:
+    def decisions_address(self) -> Address | None:
         return address_of("edge.decisions_listen", self.decisions_listen)

@@ -8,6 +8,8 @@ from msgspec import Meta
 
 from tailsift.settings.section import Section
 
+Address = tuple[str, int]  # a host and a port
+
 _LISTEN = re.compile(r"(?:([\w.-]+):|\[([0-9a-fA-F:.]+)\]:|:)?([0-9]{1,5})")
 
 
@@ -21,7 +23,7 @@ class WorkerSettings(Section, frozen=True):
         address_of("worker.listen", self.listen)
 
     @property
-    def address(self) -> tuple[str, int] | None:
+    def address(self) -> Address | None:
         return address_of("worker.listen", self.listen)
 
 
@@ -36,8 +38,8 @@ class AlertSettings(Section, frozen=True):
             _check_url("alerts.webhook", self.webhook)
 
 
-def address_of(key: str, listen: str | int) -> tuple[str, int] | None:
-    """A port alone is on loopback."""
+def address_of(key: str, listen: str | int) -> Address | None:
+    """Read the setting `key`. A port without a host is on loopback."""
     if listen == "":
         return None
     found = _LISTEN.fullmatch(str(listen))
@@ -46,12 +48,18 @@ def address_of(key: str, listen: str | int) -> tuple[str, int] | None:
     return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
+def host_and_port(address: Address) -> str:
+    """The address as it is written in a URL."""
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _check_url(key: str, url: str) -> None:
     """The message leaves the URL out, because it may hold a secret."""
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise ValueError(f"{key} must be a URL that starts with http:// or https://")

@@ -3,7 +3,7 @@
 Whatever goes wrong, or takes too long, the answer is to serve the request.
 
 endpoints       the routes that nginx, Caddy, Traefik and the middleware call
-wire            just enough of an HTTP server for those
+protocol        the HTTP server protocol that serves those routes
 checker         finds a request's site, and passes the check to the process that has that site's state
 local_checker   judges by the state in this process
 peers           forwards a check to another worker

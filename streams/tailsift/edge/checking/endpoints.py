@@ -9,7 +9,7 @@ from prometheus_client import Counter
 
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.messages import HEADERS, CheckAnswer, Result
-from tailsift.edge.checking.wire import Reply, Request, Route, response
+from tailsift.edge.checking.protocol import Reply, Request, Route, response
 from tailsift.settings import Settings
 
 CHECKS = Counter("tailsift_checks", "Inline checks answered", ["result"])

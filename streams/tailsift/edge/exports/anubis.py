@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from tailsift.edge.clauses import Clause, InexpressibleError, field_in, networks_of, translated
-from tailsift.edge.exports.assets import asset_endings
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, name_of
 from tailsift.edge.exports.networks import address_pattern
-from tailsift.edge.exports.patterns import escaped, patterns_of
+from tailsift.edge.exports.patterns import asset_endings, escaped, patterns_of
 from tailsift.records import Rule
 
 _ACTIONS = {"challenge": "CHALLENGE", "block": "DENY"}
@@ -31,7 +30,7 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
         {"name": f"tailsift-{name_of(rule)}", "action": _ACTIONS[rule.action], "expression": {"all": tests}}
         for rule, tests in translated(rules, _tests, left_out)
     ]
-    # JSON is YAML, and has none of its surprises.
+    # JSON is valid YAML, and its strings have only one reading.
     return Export(f"# {SIGNATURE}. Edits will be lost.\n{json.dumps(policy, indent=2)}\n", left_out)
 
 

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError, field_in, translated
-from tailsift.edge.exports.assets import CUTS, asset_endings
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, end_of, name_of
 from tailsift.edge.exports.literals import Literal, literals_of
-from tailsift.edge.exports.patterns import matches, patterns_of
+from tailsift.edge.exports.patterns import asset_endings, matches, patterns_of
 from tailsift.records import Rule
 
 _MOST_RULES = {"free": 5, "pro": 20, "business": 100, "enterprise": 1000}
 _WITH_REGEX = ("business", "enterprise")
 _ACTIONS = {"challenge": "managed_challenge", "block": "block"}
-# Not the protocol: an origin's log has the one that Cloudflare spoke to it.
+# The protocol is missing, because the origin's log has Cloudflare's protocol and not the client's.
 _FIELDS = {
     "site": "lower(http.host)",
     "ip": "ip.src",
@@ -27,40 +26,41 @@ _FIELDS = {
     "country": "ip.src.country",
     "asn": "ip.src.asnum",
 }
+_PATH_DELIMITERS = Clause("path", "regex", ("(?i)#|;|%23|%3b",))
 _LONGEST = 4096
 _ROOM_FOR_END = 48
 
 
-class _Slot(NamedTuple):
+class _CustomRule(NamedTuple):
     action: str
     expression: str
     names: tuple[str, ...]
 
 
 def write(rules: Sequence[Rule], options: Options) -> Export:
-    left_out, slots, most = dict[str, str](), list[_Slot](), _MOST_RULES[options.plan]
+    left_out, packed, most = dict[str, str](), list[_CustomRule](), _MOST_RULES[options.plan]
     has_regex = options.plan in _WITH_REGEX
     for rule, parts in translated(rules, lambda clauses: _parts(clauses, has_regex, most), left_out):
-        end, filled = end_of(rule, options), list(slots)
+        end, filled = end_of(rule, options), list(packed)
         for part in parts:
             _place(filled, rule, f"({part} and http.request.timestamp.sec lt {end})" if end else f"({part})")
         if len(filled) > most:
             left_out[rule.id] = f"the {most} rules of the {options.plan} plan are full"
         else:
-            slots = filled
+            packed = filled
     ruleset = [
         {"action": _ACTIONS[action], "expression": expression, "description": _described(names)}
-        for action, expression, names in slots
+        for action, expression, names in packed
     ]
     return Export(json.dumps({"description": SIGNATURE, "rules": ruleset}, indent=2) + "\n", left_out)
 
 
-def _place(slots: list[_Slot], rule: Rule, expression: str) -> None:
-    for number, (action, earlier, names) in enumerate(slots):
+def _place(packed: list[_CustomRule], rule: Rule, expression: str) -> None:
+    for number, (action, earlier, names) in enumerate(packed):
         if action == rule.action and len(both := f"{earlier} or {expression}") <= _LONGEST:
-            slots[number] = _Slot(action, both, (*names, name_of(rule)))
+            packed[number] = _CustomRule(action, both, (*names, name_of(rule)))
             return
-    slots.append(_Slot(rule.action, expression, (name_of(rule),)))
+    packed.append(_CustomRule(rule.action, expression, (name_of(rule),)))
 
 
 def _described(names: Sequence[str]) -> str:
@@ -95,7 +95,7 @@ def _test(clause: Clause, has_regex: bool) -> str:
         test = " or ".join(f'{field} matches r"{pattern}"' for pattern in patterns_of(clause))
     elif endings := asset_endings(clause):
         has_ending = _any_of(field, _literals(clause._replace(values=(f"(?i){endings}",))))
-        test = f"({has_ending}) and not ({_any_of(field, _literals(CUTS))})"
+        test = f"({has_ending}) and not ({_any_of(field, _literals(_PATH_DELIMITERS))})"
     else:
         test = _any_of(field, _literals(clause))
     # A log cannot tell "-" from nothing, so neither may a rule.
@@ -111,7 +111,7 @@ def _is_asn(value: str) -> bool:
 def _literals(clause: Clause) -> list[Literal]:
     if clause.op != "regex":
         return [Literal(value, clause.op != "contains", clause.op == "in", False) for value in clause.values]
-    patterns_of(clause)  # refuses what no target may be given
+    patterns_of(clause)  # raises for an expression that no target accepts
     try:
         return [each for value in clause.values for each in literals_of(value, widen=clause.negated)]
     except InexpressibleError as error:

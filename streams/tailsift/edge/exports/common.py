@@ -29,12 +29,12 @@ class Export(NamedTuple):
 
 
 def name_of(rule: Rule) -> str:
-    """Its id, unless that could mean something to a target."""
+    """The rule's id, or a hash of it if it has characters that a target might interpret."""
     return rule.id if _PLAIN_NAME.fullmatch(rule.id) else hashlib.sha256(rule.id.encode()).hexdigest()[:16]
 
 
 def end_of(rule: Rule, options: Options) -> int | None:
-    """The first Unix second at which the target is to ignore it."""
+    """The first Unix second at which the target must ignore the rule."""
     end = math.ceil(rule.until.timestamp())
     return end if options.lapses and end <= _LAST_SECOND else None
 

@@ -12,7 +12,7 @@ from tailsift.settings.proxies import FORWARDED_HEADER, ProxySettings
 
 SOURCE = r"[\w.,()/:-]+"
 # A variable that is set from a format is empty for an absent header, where a fetch would match nothing.
-# `req.hdr` would split a browser name at its commas.
+# `req.hdr` would split a user agent at its commas.
 _FORMATS = {
     "site": r"%[req.fhdr(host),lower,regsub(:\d*$,),regsub(\.+$,)]",
     "method": "%[method]",
@@ -30,7 +30,7 @@ _HEAD = f"""\
 defaults tailsift
     mode http"""
 _MOST_CLAUSES = 48  # a line has at most 64 words
-_MOST_HOPS = 10  # that HAProxy counts from the end of a header
+_MOST_HOPS = 10  # HAProxy counts no further from the end of a header
 
 
 def write(rules: Sequence[Rule], options: Options) -> Export:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from tailsift.edge.clauses import InexpressibleError
 from tailsift.edge.exports.patterns import END, START, Tree, characters, parsed
 
-# An expression is first spelt out as all its ways through: the codes of characters, and these marks.
-Way = tuple[int, ...]
+# An expression is first spelt out as all its alternatives. Each is a list of character codes and these marks.
+Codes = tuple[int, ...]
 _START, _END, _UNKNOWN = -1, -2, -3
-_MOST_WAYS = 128
+_MAX_ALTERNATIVES = 128
 _NO_TEXTS = "one of its regular expressions cannot be spelt out as plain texts"
 
 
@@ -22,32 +22,32 @@ class Literal(NamedTuple):
 def literals_of(expression: str, *, widen: bool) -> list[Literal]:
     """Texts that match at least what it does if `widen`, and otherwise at most that.
 
-    Either way the rule gets no wider, so long as only a negated condition is widened.
+    In both cases the rule gets no wider, so long as only a negated condition is widened.
     """
     tree, ignores_case = parsed(expression)
     found = []
-    for whole in _ways(tree, widen):
-        way = whole[: whole.index(_UNKNOWN)] if _UNKNOWN in whole else whole
-        at_start, at_end = way[:1] == (_START,), way[-1:] == (_END,)
-        codes = way[at_start : len(way) - at_end]
-        if min(codes, default=0) < 0 or not (codes or way == whole):
+    for whole in _alternatives(tree, widen):
+        option = whole[: whole.index(_UNKNOWN)] if _UNKNOWN in whole else whole
+        at_start, at_end = option[:1] == (_START,), option[-1:] == (_END,)
+        codes = option[at_start : len(option) - at_end]
+        if min(codes, default=0) < 0 or not (codes or option == whole):
             raise InexpressibleError(_NO_TEXTS)
         text = "".join(map(chr, codes))
         found.append(Literal(text.lower() if ignores_case else text, at_start, at_end, ignores_case))
     return list(dict.fromkeys(found))
 
 
-def _ways(tree: Tree, widen: bool) -> list[Way]:
-    ways: list[Way] = [()]
+def _alternatives(tree: Tree, widen: bool) -> list[Codes]:
+    options: list[Codes] = [()]
     for operation, argument in tree:
         steps = _steps(operation.name, argument, widen)
-        if len(ways) * len(steps) > _MOST_WAYS:
+        if len(options) * len(steps) > _MAX_ALTERNATIVES:
             steps = _unknown(widen)
-        ways = [way + step for way in ways for step in steps]
-    return ways
+        options = [option + step for option in options for step in steps]
+    return options
 
 
-def _steps(kind: str, argument: Any, widen: bool) -> list[Way]:
+def _steps(kind: str, argument: Any, widen: bool) -> list[Codes]:
     if kind == "LITERAL":
         return [(argument,)]
     if kind == "IN" and not (found := characters(kind, argument)).others:
@@ -55,20 +55,20 @@ def _steps(kind: str, argument: Any, widen: bool) -> list[Way]:
     if kind == "AT" and argument.name in (*START, *END):
         return [(_START if argument.name in START else _END,)]
     if kind == "BRANCH":
-        return [way for branch in argument[1] for way in _ways(branch, widen)]
+        return [option for branch in argument[1] for option in _alternatives(branch, widen)]
     if kind == "SUBPATTERN":
-        return _ways(argument[3], widen)
+        return _alternatives(argument[3], widen)
     if kind in ("MAX_REPEAT", "MIN_REPEAT"):
         least, most, body = argument
         if (least, most) == (0, 1):
-            return [(), *_ways(body, widen)]
+            return [(), *_alternatives(body, widen)]
         if least:
             rest = (_UNKNOWN,) if widen and most > least else ()
-            return [way + rest for way in _ways(list(body) * least, widen)]
+            return [option + rest for option in _alternatives(list(body) * least, widen)]
     return _unknown(widen)
 
 
-def _unknown(widen: bool) -> list[Way]:
+def _unknown(widen: bool) -> list[Codes]:
     if not widen:
         raise InexpressibleError(_NO_TEXTS)
     return [(_UNKNOWN,)]

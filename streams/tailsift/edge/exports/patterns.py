@@ -11,7 +11,6 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError
-from tailsift.edge.exports.assets import asset_endings
 from tailsift.engine.terms.paths import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
@@ -22,17 +21,18 @@ _PLAIN = frozenset(string.ascii_letters + string.digits + "/_,:=%@")
 _OPERATORS = frozenset(".()[]+*?|^")
 _ASCII = frozenset(range(128))
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+_ENDINGS = re.compile(r"\\\.\([a-z0-9|]+\)\$")
 _LONGEST = 4000  # nginx reads a word of up to 4,096 bytes
 _MOST_REPEATS, _DEEPEST = 255, 40  # well within what each library compiles
 
 
 class Characters(NamedTuple):
-    codes: frozenset[int]  # of those in ASCII
-    others: bool  # all that are not
+    codes: frozenset[int]  # the ASCII characters that match
+    others: bool  # whether all other characters match
 
 
 def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
-    """One for each value. They match UTF-8 a byte at a time, or else a character at a time."""
+    """A pattern for each value. They match UTF-8 a byte at a time, or else a character at a time."""
     if endings := asset_endings(clause):
         found = [_expression(UNCUT + endings, of_bytes)]
     elif clause.op == "regex":
@@ -45,8 +45,20 @@ def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
     return [pattern or "^" for pattern in found]
 
 
+def asset_endings(clause: Clause) -> str | None:
+    """If the clause is the rules' guard for assets, the part of its expression that lists file extensions.
+
+    The rest of the guard says that the path has no `#` or `;`, plain or escaped: a server drops what follows
+    one of those, so `/page;.js` is a page. Some targets need that part written in another way.
+    """
+    if (clause.field, clause.op, len(clause.values)) != ("path", "regex", 1):
+        return None
+    rest = clause.values[0].removeprefix(UNCUT)
+    return rest if clause.values[0].startswith(UNCUT) and _ENDINGS.fullmatch(rest) else None
+
+
 def matches(clause: Clause, text: str) -> bool:
-    """Whether any value does, whatever the negation."""
+    """Whether any of the values matches the text, ignoring the negation."""
     return any(re.search(pattern, text) for pattern in patterns_of(clause, of_bytes=False))
 
 
@@ -104,7 +116,7 @@ class _Writer(NamedTuple):
     ignores_case: bool
 
     def sequence(self, tree: Tree, repeats: int, depth: int) -> str:
-        """`repeats` is how many times over the counted repetitions around it have it."""
+        """`repeats` is the product of the counts of the repetitions that enclose the tree."""
         if repeats > _MOST_REPEATS or depth > _DEEPEST:
             raise InexpressibleError("one of its regular expressions repeats or nests too much")
         return "".join(

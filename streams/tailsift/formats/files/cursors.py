@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from tailsift.errors import TailsiftError
+from tailsift.files import replace_file
 from tailsift.formats.files.reading import Position
 
 FINGERPRINT_BYTES = 4096
@@ -62,11 +63,7 @@ class StateFile:
     def save(self) -> None:
         """Whole or not at all."""
         if (text := msgspec.json.encode(self.state)) != self._saved:
-            with (new := self._path.with_suffix(".new")).open("wb") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(self._path)
+            replace_file(self._path, text)
             self._saved = text
 
 

@@ -2,22 +2,19 @@
 
 import asyncio
 import queue
-import time
 from collections.abc import Iterable
 
-from tailsift.edge.serving import Job
 from tailsift.records import Incident
 from tailsift.service import log
-from tailsift.service.attacks import Attacks
-from tailsift.service.receivers import Receiver, receivers_of
+from tailsift.service.alerts import Attacks, Receiver, receivers_of
+from tailsift.service.listeners import Job
 from tailsift.settings.worker import AlertSettings
 
-_REMIND_SECONDS = 60
 _KINDS_REMEMBERED = 10_000
 
 
 class Alerts:
-    """What began and ended in the part of a log that was there at the start is history, and raises none."""
+    """An attack that began and ended in the backlog, before `watch` caught up, raises no alert."""
 
     def __init__(self, settings: AlertSettings, still_open: Iterable[Incident]) -> None:
         self._queues = [(receiver, queue.SimpleQueue[Incident]()) for receiver in receivers_of(settings)]
@@ -25,13 +22,13 @@ class Alerts:
         self.add(list(self._from_before.values()))
 
     def jobs(self) -> list[Job]:
-        return [_tell(receiver, news) for receiver, news in self._queues]
+        return [_deliver(receiver, records) for receiver, records in self._queues]
 
     def add(self, incidents: Iterable[Incident]) -> None:
         for incident in incidents:
-            for _, news in self._queues if self._is_live or incident.id in self._from_before else ():
-                news.put(incident)
-            if incident.state == "close":  # so that a later run in the backlog is history like any other
+            for _, records in self._queues if self._is_live or incident.id in self._from_before else ():
+                records.put(incident)
+            if incident.state == "close":  # if it resumes within the backlog, that raises no alert
                 self._from_before.pop(incident.id, None)
 
     def caught_up(self, still_open: Iterable[Incident]) -> None:
@@ -61,13 +58,11 @@ class IncidentLog:
             log.info("%s %s %s at %s: %s", kind, incident.id, what, incident.time, incident.description)
 
 
-async def _tell(receiver: Receiver, news: queue.SimpleQueue[Incident]) -> None:
-    attacks, reminded_at = Attacks(), time.monotonic()
+async def _deliver(receiver: Receiver, records: queue.SimpleQueue[Incident]) -> None:
+    attacks = Attacks()
     while True:
         await asyncio.sleep(0.25)
-        while not news.empty():
-            if attacks.note(incident := news.get()):
-                await receiver.announce(incident, incident.state != "close")
-        if time.monotonic() > reminded_at + _REMIND_SECONDS:
-            await receiver.remind(attacks.firing.values())
-            reminded_at = time.monotonic()
+        while not records.empty():
+            if attacks.note(incident := records.get()):
+                await receiver.announce(incident)
+        await receiver.remind(attacks.firing.values())

@@ -16,29 +16,27 @@ import platformdirs
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker, warm_up
-from tailsift.edge.checking.wire import serve_checks
-from tailsift.edge.decisions import Decisions
-from tailsift.edge.serving import Job, in_background, serve
 from tailsift.engine import Outcome
 from tailsift.files import replace_file
 from tailsift.formats import Parsed, reject_lines
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.formats.outputs import open_outputs, write
 from tailsift.service import log, metrics
-from tailsift.service.health import Health
-from tailsift.service.health import serve as serve_health
+from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions, serve_health
+from tailsift.service.listeners import Job, in_background
 from tailsift.service.logs import log_to_standard_error
 from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
 from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
 from tailsift.web.live_console import Host
-from tailsift.web.server import serve_console
 
 _as_lines = msgspec.json.Encoder().encode_lines
-_ADVICE_AFTER = 1000  # requests, which are enough to tell what the log lacks
-_RECENT_SECONDS = 600  # within which a new line is dated
-_SWITCH_SECONDS = 0.0002  # at Python's usual 5 ms, a check would wait that long for its turn, many times over
+_WARN_AFTER = 1000  # requests, which are enough to tell what the log lacks
+_RECENT_SECONDS = 600  # how far a new line's time may be from the clock before a warning
+_SWITCH_SECONDS = (
+    0.0002  # with Python's default of 5 ms, a check would wait that long for the GIL, repeatedly
+)
 
 
 def watch_logs(
@@ -50,28 +48,23 @@ def watch_logs(
 ) -> None:
     log_to_standard_error(settings)
     state = state or _default_state(files)
-    watcher, health, wait = (
-        Watcher(settings, state, save_seconds),
-        Health(settings.worker.stuck_seconds),
-        until_told_to_stop(),
-    )
+    watcher, wait = Watcher(settings, state, save_seconds), until_told_to_stop()
     with watcher.restored(), open_outputs(wanted, files, settings, append=True) as outputs:
         warm_up(settings)
-        if settings.worker.address:
-            serve_health(health, *settings.worker.address)
+        health = serve_health(settings)
         server = serve_console(settings, Host(lambda: [watcher.engine], watcher.between_batches))
         alerts = Alerts(settings.alerts, watcher.open_incidents.values())
         incident_log = IncidentLog(watcher.open_incidents.values())
-        failure = in_background([*_endpoints(watcher, settings), *alerts.jobs()])
+        failure = in_background(*_endpoints(watcher, settings), *alerts.jobs())
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
-        advice, rules = _Advice(settings), None
+        warnings, rules = _LogWarnings(settings), None
         for parsed, outcome in watcher.follow(files, wait):
             health.beat("reader")
             if failure.done():
                 failure.result()
             if outcome:
-                advice.add(parsed)
+                warnings.add(parsed)
                 _publish(parsed, outcome, outputs)
                 incident_log.add(outcome.incidents)
                 alerts.add(outcome.incidents)
@@ -79,7 +72,7 @@ def watch_logs(
                     server.console.add(parsed.requests, outcome, parsed.rejects)
                 continue
             health.has_partitions_running = lambda: True
-            advice.caught_up()
+            warnings.caught_up()
             alerts.caught_up(watcher.open_incidents.values())
             if wanted["rules"] and rules != watcher.book.rules:
                 replace_file(Path(wanted["rules"]), _as_lines(rules := watcher.book.rules))
@@ -93,8 +86,7 @@ def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
         local = LocalChecker(settings, lambda _: watcher.engine, watcher.exclusively)
         jobs.append(serve_checks(edge.check_address, check_routes(Checker(settings, local.ask), settings)))
     if edge.decisions_address:
-        decisions = Decisions(watcher.book, edge, lambda message: log.warning("%s", message))
-        jobs.append(serve(edge.decisions_address, decisions.routes()))
+        jobs.append(serve_decisions(edge.decisions_address, watcher.book, settings))
     return jobs
 
 
@@ -112,32 +104,32 @@ def _default_state(files: Sequence[str]) -> Path:
     return platformdirs.user_state_path("tailsift") / f"watch-{hashlib.sha256(names).hexdigest()[:16]}"
 
 
-class _Advice:
-    """Says once what is amiss in the log, since no summary will."""
+class _LogWarnings:
+    """Warns once of each problem with the log. A replay has its summary for that."""
 
     def __init__(self, settings: Settings) -> None:
-        self._reading: LogDiagnostics | None = LogDiagnostics(settings)
-        self._is_live = self._has_told_of_time = self._has_told_of_rejects = False
+        self._diagnostics: LogDiagnostics | None = LogDiagnostics(settings)
+        self._is_live = self._has_warned_of_time = self._has_warned_of_rejects = False
 
     def caught_up(self) -> None:
         self._is_live = True
 
     def add(self, parsed: Parsed) -> None:
-        if parsed.rejects and not self._has_told_of_rejects:
-            first, self._has_told_of_rejects = parsed.rejects[0], True
+        if parsed.rejects and not self._has_warned_of_rejects:
+            first, self._has_warned_of_rejects = parsed.rejects[0], True
             log.warning(
                 "cannot read %s, line %s: %s; --rejects has any others", first.file, first.line, first.cause
             )
-        if self._is_live and len(parsed.requests) and not self._has_told_of_time:
+        if self._is_live and len(parsed.requests) and not self._has_warned_of_time:
             newest = cast(datetime, parsed.requests["time"].max())
             if abs(newest.timestamp() - time.time()) > _RECENT_SECONDS:
-                self._has_told_of_time = True
+                self._has_warned_of_time = True
                 log.warning(
                     "a new line is dated %s, and rules go by such times; is logs.timezone right?", newest
                 )
-        if self._reading:
-            self._reading.add(parsed)
-            if self._reading.requests >= _ADVICE_AFTER:
-                for caveat in self._reading.caveats():
+        if self._diagnostics:
+            self._diagnostics.add(parsed)
+            if self._diagnostics.requests >= _WARN_AFTER:
+                for caveat in self._diagnostics.caveats():
                     log.warning("%s", caveat)
-                self._reading = None
+                self._diagnostics = None

@@ -1,13 +1,13 @@
 """The engine on live logs, for a site with no Kafka.
 
-The engine, the rules and the places reached in the logs are saved together, in one file. After a crash all
+The engine, the rules and the positions in the logs are saved together, in one file. After a crash all
 three go back to the same moment, so the engine still counts each line once.
 """
 
 import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,34 +21,21 @@ from tailsift.errors import TailsiftError
 from tailsift.files import replace_file
 from tailsift.formats import Parsed, follow_logs
 from tailsift.records import Incident, Rule
+from tailsift.service.alerts import track_open
 from tailsift.settings import Settings
 
 Answer = TypeVar("Answer")
-# Checks wait while requests are counted. So those of a live log are counted a few at a time, with a rest
-# between in which the checks catch up. A backlog is counted with no rests.
+# Inline checks wait while requests are counted. So while checks are coming, a live log is counted in small
+# slices, with a pause between them in which the checks catch up. A backlog is counted without pauses.
 _SLICE, _SLICE_AMID_CHECKS, _BACKLOG = 2048, 256, 8192
-_REST_SECONDS = 0.003
+_PAUSE_SECONDS = 0.003
 
 
 class _Saved(msgspec.Struct):
     shards: list[bytes] = []
     rules: list[Rule] = []
     incidents: dict[str, Incident] = {}
-    cursors: dict[str, bytes] = {}  # the files in which `follow_logs` notes its places
-
-
-def still_open(before: Mapping[str, Incident], records: Iterable[Incident]) -> dict[str, Incident]:
-    """The latest record of each, with the time at which it opened or took its present kind.
-
-    An alert that is sent again after a restart then has the same idempotency key.
-    """
-    incidents = dict(before)
-    for record in records:
-        earlier = incidents.pop(record.id, record)
-        if record.state != "close":
-            since = earlier.time if earlier.kind == record.kind else record.time
-            incidents[record.id] = msgspec.structs.replace(record, time=since)
-    return incidents
+    cursors: dict[str, bytes] = {}  # the files in which `follow_logs` saves its positions
 
 
 class Watcher:
@@ -62,7 +49,7 @@ class Watcher:
 
     @contextmanager
     def restored(self) -> Iterator[None]:
-        """Take the folder for this process, and go back to what was last saved in it."""
+        """Lock the state folder, and restore what was last saved in it."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the state holds addresses and URLs
         with (self._folder / "watch-lock").open("a") as lock:
             try:
@@ -78,7 +65,7 @@ class Watcher:
     def follow(
         self, names: Sequence[str], wait: Callable[[float], bool]
     ) -> Iterator[tuple[Parsed, Outcome | None]]:
-        """Until `wait` returns True. Each look at the logs ends with a batch that has no outcome."""
+        """Follow the logs until `wait` returns True. Each poll ends with a batch that has no outcome."""
         save_at = None
         for parsed in follow_logs(names, self._settings, self._cursors, "watch", wait):
             if len(parsed.requests) or parsed.rejects:
@@ -87,7 +74,7 @@ class Watcher:
                 continue
             self.book.forget_lapsed()
             yield parsed, None
-            # Only between looks have the cursors of several files all caught up with the engine.
+            # Only between polls do the cursors of all the files agree with the engine.
             if save_at and time.monotonic() >= save_at:
                 self._save()
                 save_at = None
@@ -95,7 +82,7 @@ class Watcher:
             self._save()
 
     async def exclusively(self, work: Callable[[], Answer]) -> Answer:
-        """For another thread, which has nothing better to do than wait, to read the engine."""
+        """Run `work` while nothing is being counted. It blocks this thread for up to `edge.check_ms`."""
         if not self._counting.acquire(timeout=self._settings.edge.check_ms / 1000):
             raise TimeoutError
         try:
@@ -105,23 +92,24 @@ class Watcher:
             self._counting.release()
 
     def between_batches(self, work: Callable[[], Answer]) -> Answer:
-        """As `exclusively`, however long the wait."""
+        """Like `exclusively`, but with no time limit."""
         with self._counting:
             return work()
 
     def _count(self, parsed: Parsed) -> Iterator[tuple[Parsed, Outcome]]:
-        is_gentle, self._was_read = self._was_read and len(parsed.requests) < _BACKLOG, False
-        size = _SLICE_AMID_CHECKS if is_gentle else _SLICE
+        yields_to_checks, self._was_read = self._was_read and len(parsed.requests) < _BACKLOG, False
+        size = _SLICE_AMID_CHECKS if yields_to_checks else _SLICE
         for start in range(0, max(len(parsed.requests), 1), size):
-            time.sleep(_REST_SECONDS * is_gentle)
+            time.sleep(_PAUSE_SECONDS * yields_to_checks)
             requests = parsed.requests.slice(start, size)
             outcome = self.engine.process(requests)
             self.book.add(outcome.rules)
-            self.open_incidents = still_open(self.open_incidents, outcome.incidents)
+            for incident in outcome.incidents:
+                track_open(self.open_incidents, incident)
             yield Parsed(requests, []) if start else replace(parsed, requests=requests), outcome
 
     def _save(self) -> None:
-        # Checks only read, so they go on meanwhile.
+        # Checks only read the state, so they need not wait for this.
         shards = sorted(self.engine.shards.items())
         saved = _Saved(
             [saving.snapshot(number, shard, self._settings).pack() for number, shard in shards],

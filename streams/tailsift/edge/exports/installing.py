@@ -1,4 +1,4 @@
-"""Puts an export in its place: written whole, checked, and then loaded by the operator's command."""
+"""Installs an export: replaces the file, then runs the operator's commands to check and reload it."""
 
 import os
 import signal
@@ -15,10 +15,10 @@ from tailsift.errors import TailsiftError
 from tailsift.files import replace_file
 from tailsift.records import Rule
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _RETRY_SECONDS = 10
 _COMMAND_SECONDS = 60
-_SAID_BYTES = 2000
+_OUTPUT_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Installer:
     reload: str | None = None
 
     def install(self, text: str) -> None:
-        """`nginx -t` reads the file only in its place, so one that fails the check is taken out again."""
+        """`nginx -t` can only check a file that is installed, so the old one is put back if that fails."""
         before = self._present()
         replace_file(self.path, text.encode())
         try:
@@ -56,12 +56,12 @@ def keep_current(
 ) -> None:
     """Runs for ever, with at least `pause` seconds between reloads. Only a first failure is raised."""
     rules, export = None, Export("", {})
-    installed, next_turn = None, 0.0
+    installed, next_install = None, 0.0
     while True:
-        if time.monotonic() >= next_turn:
+        if time.monotonic() >= next_install:
             if rules != (rules := source.book.in_force()):
                 known, export = export.left_out, write(rules)
-                tell_left_out(dict(export.left_out.items() - known.items()), say)
+                report_left_out(dict(export.left_out.items() - known.items()), say)
             if export.text != installed:
                 try:
                     installer.install(export.text)
@@ -69,14 +69,14 @@ def keep_current(
                     if installed is None:
                         raise
                     say(f"{error}. Trying again in {_RETRY_SECONDS} s.")
-                    installed, next_turn = "", time.monotonic() + _RETRY_SECONDS
+                    installed, next_install = "", time.monotonic() + _RETRY_SECONDS
                 else:
                     say(f"Rules in {installer.path}: {len(rules or ()) - len(export.left_out)}.")
-                    installed, next_turn = export.text, time.monotonic() + pause
-        source.refresh(_LOOK_SECONDS)
+                    installed, next_install = export.text, time.monotonic() + pause
+        source.refresh(_POLL_SECONDS)
 
 
-def tell_left_out(left_out: dict[str, str], say: Warn) -> None:
+def report_left_out(left_out: dict[str, str], say: Warn) -> None:
     for rule_id, cause in sorted(left_out.items()):
         say(f"Rule {rule_id} is left out: {cause}.")
 
@@ -84,7 +84,7 @@ def tell_left_out(left_out: dict[str, str], say: Warn) -> None:
 def _run(option: str, command: str | None) -> None:
     if not command:
         return
-    # Not a pipe, which a server that the command starts would hold open.
+    # The output goes to a file, because a server that the command starts would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
@@ -96,6 +96,6 @@ def _run(option: str, command: str | None) -> None:
             process.wait()
             outcome = f"took over {_COMMAND_SECONDS} s"
         if outcome:
-            output.seek(max(output.seek(0, os.SEEK_END) - _SAID_BYTES, 0))
-            said = " ".join(output.read().decode(errors="replace").split())
-            raise TailsiftError(f"the {option} command {outcome}" + (f": {said}" if said else ""))
+            output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
+            text = " ".join(output.read().decode(errors="replace").split())
+            raise TailsiftError(f"the {option} command {outcome}" + (f": {text}" if text else ""))

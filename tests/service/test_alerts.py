@@ -7,10 +7,8 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tailsift.service import log
-from tailsift.service.attacks import Attacks
-from tailsift.service.receivers import Webhook
+from tailsift.service.alerts import Alertmanager, Attacks, Webhook, track_open
 from tailsift.service.watch.alerting import Alerts, IncidentLog
-from tailsift.service.watch.watcher import still_open
 from tailsift.settings.worker import AlertSettings
 from tests.incidents import record
 
@@ -41,6 +39,26 @@ def test_records_that_repeat_neither_fire_nor_resolve(crash):
         assert not attacks.firing
 
 
+def still_open(records):
+    incidents = {}
+    for each in records:
+        track_open(incidents, each)
+    return incidents
+
+
+@pytest.mark.parametrize(("kind", "posts"), [(Alertmanager, 1), (Webhook, 0)])
+def test_only_alertmanager_is_reminded_and_not_twice_in_a_minute(kind, posts):
+    bodies = []
+
+    class Recording(kind):
+        async def _post(self, body, headers):
+            bodies.append(body)
+
+    receiver = Recording([])
+    assert [asyncio.run(receiver.remind([STORY[4]])) for _ in range(2)] == [True, False]
+    assert len(bodies) == posts
+
+
 def keys_of(incidents):
     keys = []
 
@@ -50,7 +68,7 @@ def keys_of(incidents):
             return True
 
     for incident in incidents:
-        asyncio.run(Recording([]).announce(incident, incident.state != "close"))
+        asyncio.run(Recording([]).announce(incident))
     return keys
 
 
@@ -58,11 +76,11 @@ def test_each_alert_has_a_key_of_its_own_which_a_restart_keeps():
     assert len(set(keys_of(NEWS))) == len(NEWS)
     attacks = Attacks()
     list(map(attacks.note, STORY[:5]))
-    for remembered in (attacks.firing, still_open({}, STORY[:5])):
+    for remembered in (attacks.firing, still_open(STORY[:5])):
         assert remembered["a"].requests == 2000
         assert keys_of(remembered.values()) == keys_of(NEWS[:1])
-    assert still_open({}, STORY[:6]) == {}
-    assert still_open({}, STORY[:7]) == {"a": STORY[6]}
+    assert still_open(STORY[:6]) == {}
+    assert still_open(STORY[:7]) == {"a": STORY[6]}
 
 
 def test_runs_that_began_and_ended_while_watch_was_down_raise_nothing():

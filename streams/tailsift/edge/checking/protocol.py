@@ -1,4 +1,8 @@
-"""Just enough of an HTTP server for the check. aiohttp's would cost five times what the judging does."""
+"""The HTTP server protocol of the inline check, on httptools.
+
+Every other port is served by aiohttp, which takes too much CPU for each request here: `bench/http_servers.py`
+compares the two.
+"""
 
 import asyncio
 from collections import deque
@@ -8,11 +12,8 @@ from typing import NamedTuple, cast
 
 import httptools
 
-from tailsift.edge.serving import Job, listen
-
-_LARGEST_REQUEST = 2**25  # a peer's batch; far more than a web server passes on
-_MOST_WAITING = 64  # requests on one connection
-_LONGEST_REPEATED = 2**13  # of a header that comes many times, so that joining them stays cheap
+_MAX_PIPELINED = 64  # requests that may wait on one connection
+_LONGEST_REPEATED = 2**13  # bytes kept of a header that comes many times, so that joining them stays cheap
 
 
 class Request(NamedTuple):
@@ -32,28 +33,13 @@ def response(status: int, headers: Mapping[str, str] | None = None, body: bytes 
     return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{head}\r\n".encode() + body
 
 
-def serve_checks(address: tuple[str, int], routes: Mapping[bytes, Route]) -> Job:
-    """The port is taken at once. The job answers on it until it is cancelled."""
-    listener = listen(address)
+class CheckProtocol(asyncio.Protocol):
+    """Serves one connection, and calls `answered` after each answer. The parser calls the `on_` methods."""
 
-    async def answer() -> None:
-        loop = asyncio.get_running_loop()
-        server = await loop.create_server(lambda: _Connection(routes), sock=listener, backlog=1024)
-        try:
-            await asyncio.Event().wait()
-        finally:
-            server.close()
-
-    return answer()
-
-
-class _Connection(asyncio.Protocol):
-    """The methods called `on_` are the parser's."""
-
-    def __init__(self, routes: Mapping[bytes, Route]) -> None:
-        self._routes, self._parser = routes, httptools.HttpRequestParser(self)
+    def __init__(self, routes: Mapping[bytes, Route], answered: Callable[[], None]) -> None:
+        self._routes, self._answered, self._parser = routes, answered, httptools.HttpRequestParser(self)
         self._waiting = deque[Request]()  # the first is being answered
-        self._url, self._body, self._size = b"", bytearray(), 0
+        self._url, self._body = b"", bytearray()
         self._headers: dict[bytes, bytes] = {}
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -66,7 +52,6 @@ class _Connection(asyncio.Protocol):
         self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
-        self._size += len(data)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:
@@ -74,7 +59,7 @@ class _Connection(asyncio.Protocol):
             self._transport.pause_reading()
         except httptools.HttpParserError:
             self._refuse(400)
-        if self._size > _LARGEST_REQUEST or len(self._waiting) > _MOST_WAITING:
+        if len(self._waiting) > _MAX_PIPELINED:
             self._refuse(413)
 
     def on_url(self, piece: bytes) -> None:
@@ -93,7 +78,7 @@ class _Connection(asyncio.Protocol):
         self._waiting.append(
             Request(self._url.partition(b"?")[0], self._headers, bytes(self._body), keeps_alive)
         )
-        self._url, self._headers, self._body, self._size = b"", {}, bytearray(), 0
+        self._url, self._headers, self._body = b"", {}, bytearray()
         if len(self._waiting) == 1:
             self._begin()
 
@@ -107,6 +92,7 @@ class _Connection(asyncio.Protocol):
         if self._transport.is_closing():
             return
         self._transport.write(answer)
+        self._answered()
         if not self._waiting.popleft().keeps_alive:
             self._transport.close()
         elif self._waiting:

@@ -1,0 +1,61 @@
+"""Starts what `watch` and a worker serve. Each port is taken at once, so that a clash stops the start."""
+
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
+
+from tailsift.edge.checking.protocol import CheckProtocol, Route
+from tailsift.edge.decisions import Decisions
+from tailsift.edge.rulebook import Rulebook
+from tailsift.errors import TailsiftError
+from tailsift.service import log
+from tailsift.service.health import Health
+from tailsift.service.listeners import Job, Listener, in_background
+from tailsift.settings import Settings
+from tailsift.settings.worker import Address, host_and_port
+from tailsift.web.live_console import Console, Host
+from tailsift.web.server import console_routes
+
+_MAX_CHECK_CONNECTIONS = 4096  # each process of each web server keeps a pool of them
+
+
+class ConsoleServer(NamedTuple):
+    console: Console
+    serving: Future[None]  # cancel it to stop
+
+
+def serve_health(settings: Settings) -> Health:
+    """It has a thread of its own, so that it still answers when the work is stuck."""
+    health = Health(settings.worker.stuck_seconds)
+    if settings.worker.address:
+        in_background(Listener(settings.worker.address).serve_routes(health.routes()))
+    return health
+
+
+def serve_console(settings: Settings, host: Host) -> ConsoleServer | None:
+    """None if it is off, or if its default port is taken, as by another worker on this machine."""
+    if (address := settings.console.address) is None:
+        return None
+    try:
+        listener = Listener(address)
+    except TailsiftError as error:
+        if settings.console.listen != "auto":
+            raise TailsiftError(f"the console {error}") from None
+        log.warning("no console: %s. The setting console.listen gives it another address", error)
+        return None
+    console, stopped = Console(settings, host), threading.Event()
+    threading.Thread(target=console.keep, args=[stopped], name="index", daemon=True).start()
+    serving = in_background(listener.serve_routes(console_routes(console, settings.console.token)))
+    serving.add_done_callback(lambda _: stopped.set())
+    log.info("the console is at http://%s/", host_and_port(address))
+    return ConsoleServer(console, serving)
+
+
+def serve_checks(address: Address, routes: Mapping[bytes, Route]) -> Job:
+    return Listener(address, _MAX_CHECK_CONNECTIONS).serve(partial(CheckProtocol, routes))
+
+
+def serve_decisions(address: Address, book: Rulebook, settings: Settings) -> Job:
+    return Listener(address).serve_routes(Decisions(book, settings.edge, log.warning).routes())

@@ -1,0 +1,130 @@
+"""The limits that every port has, under both HTTP protocols, and probes that outlast a stuck event loop."""
+
+import asyncio
+import contextlib
+import resource
+import socket
+import time
+from functools import partial
+
+import pytest
+from aiohttp import web
+
+from tailsift.edge.checking.protocol import CheckProtocol, response
+from tailsift.service import listeners
+from tailsift.service.endpoints import serve_health
+from tailsift.service.listeners import Listener, in_background
+from tests.broker import HOST, free_ports
+from tests.edge.live import watching
+from tests.edge.servers import Client, Request, until
+from tests.formats.samples import line, settings_with
+
+UNFINISHED = b"POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 900000\r\n\r\n"
+
+
+@pytest.fixture(params=["aiohttp", "check"])
+def listener(request, monkeypatch):
+    async def handle(request):
+        await request.read()
+        return web.Response(status=204)
+
+    monkeypatch.setattr(listeners, "MAX_PENDING_BYTES", 100_000)
+    monkeypatch.setattr(listeners, "IDLE_SECONDS", 10)
+    (port,) = free_ports(1)
+    listener = Listener((HOST, port), max_connections=4)
+    serving = in_background(
+        listener.serve_routes([web.route("*", "/", handle)])
+        if request.param == "aiohttp"
+        else listener.serve(partial(CheckProtocol, {b"/": lambda _, reply: reply(response(204))}))
+    )
+    with contextlib.ExitStack() as stack:
+        listener.connect = lambda: stack.enter_context(socket.create_connection((HOST, port), 10))
+        yield listener
+    serving.cancel()
+
+
+def is_served(connection):
+    with contextlib.suppress(ConnectionError):
+        connection.sendall(Request().wire())
+        return connection.recv(4096).startswith(b"HTTP/1.1 204")
+    return False
+
+
+def is_closed(connection):
+    with contextlib.suppress(ConnectionError):
+        return connection.recv(4096) == b""
+    return True
+
+
+def test_a_new_connection_replaces_the_one_that_has_been_idle_longest(listener):
+    connections = [listener.connect() for _ in range(4)]
+    assert all(map(is_served, [*connections, connections[0]]))
+    assert is_served(listener.connect())
+    assert list(map(is_served, connections)) == [True, False, True, True]
+
+
+def test_an_idle_connection_is_closed_and_a_trickle_counts_as_idle(listener, monkeypatch):
+    idle, trickling, busy = (listener.connect() for _ in range(3))
+    trickling.sendall(UNFINISHED)
+    assert is_served(busy)
+    monkeypatch.setattr(listeners, "IDLE_SECONDS", 1)
+
+    def only_the_busy_one_is_left():
+        with contextlib.suppress(ConnectionError):
+            trickling.sendall(b"a")
+        assert is_served(busy)
+        return len(listener.connections) == 1
+
+    until(only_the_busy_one_is_left, "two connections to be closed", 10)
+    assert (is_closed(idle), is_closed(trickling)) == (True, True)
+
+
+def test_unfinished_requests_share_one_limit_and_the_largest_goes(listener):
+    large, small, busy = (listener.connect() for _ in range(3))
+    assert all(is_served(busy) for _ in range(200))  # answered requests do not add up
+    large.sendall(UNFINISHED + b"a" * 80_000)
+    until(lambda: listener.pending_bytes > 80_000, "the large request to be read")
+    small.sendall(UNFINISHED + b"a" * 30_000)
+    assert (is_closed(large), is_served(busy), len(listener.connections)) == (True, True, 2)
+    small.close()
+    until(lambda: listener.pending_bytes == 0, "its bytes to be given back", 10)
+
+
+def test_a_malformed_request_is_refused_and_not_logged(listener, caplog):
+    connection = listener.connect()
+    connection.sendall(b"GET / HTTP/1.1\r\nAuthorization: Bearer secret\0\r\n\r\n")
+    assert (connection.recv(4096).split()[1], caplog.text) == (b"400", "")
+
+
+def test_the_probes_answer_while_the_event_loop_that_started_them_is_stuck():
+    (port,) = free_ports(1)
+
+    async def stuck():
+        health = serve_health(settings_with({"worker.listen": port, "worker.stuck_seconds": 1}))
+        health.beat("consumer")
+        time.sleep(1.1)
+        with Client(port) as client:
+            return [client.ask(Request(url=path)) for path in ("/healthz", "/readyz", "/metrics")]
+
+    answers = asyncio.run(stuck())
+    assert [answer.status for answer in answers] == [503, 503, 200]
+    assert b"the consumer has made no progress" in answers[0].body
+
+
+def test_watch_outlasts_more_idle_connections_than_it_may_have_files(tmp_path):
+    (tmp_path / "access.log").write_bytes(line() + b"\n")
+    (decisions,), limits = free_ports(1), resource.getrlimit(resource.RLIMIT_NOFILE)
+    options = f"--set=edge.decisions_listen={decisions}", f"--set=edge.decisions_keys={'k' * 16}"
+    with contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))  # watch inherits it
+        watch = stack.enter_context(watching(tmp_path, *options))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (4096, limits[1]))
+        for port in [watch.port, decisions] * 1100:
+            stack.enter_context(socket.create_connection((HOST, port), 10))
+        with (tmp_path / "access.log").open("ab") as log:
+            log.write(line() + b"\n")
+        until(lambda: b"tailsift_requests_total 2.0" in watch.probe("/metrics").body, "the new line", 20)
+        with Client(watch.port) as client:
+            assert client.ask(Request(url="/auth-request")).status == 204
+    assert (watch.returncode, "open files" in (tmp_path / "watch.out").read_text()) == (0, False)
