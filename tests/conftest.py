@@ -1,8 +1,29 @@
+import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+
+
+def fail_unlisted_skip(report):
+    """In CI, a test may skip only for a reason that docs/contributing.md lists."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if f"| {reason} |" not in (ROOT / "docs" / "contributing.md").read_text():
+            report.outcome = "failed"
+            report.longrepr = f"skipped for a reason that docs/contributing.md does not list: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_unlisted_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_unlisted_skip((yield))
 
 
 @pytest.fixture(scope="session")

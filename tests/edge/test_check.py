@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import signal
 import socket
@@ -212,6 +213,9 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
             assert "www-authenticate" in client.ask(Request(url="/private")).headers
 
         watch.send_signal(signal.SIGSTOP)
+        os.waitid(
+            os.P_PID, watch.pid, os.WSTOPPED
+        )  # its threads can still answer until they have all stopped
         try:
             started = time.monotonic()
             assert [client.action(each) for each in (scraper, robot._replace(method="POST"))] == ["allow"] * 2
