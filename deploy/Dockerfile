@@ -8,7 +8,7 @@ RUN python -m venv /opt/tailsift \
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/tailsift /opt/tailsift
-# The kernels are compiled for the processor that a container finds itself on, and kept here.
+# The kernels are compiled for the processor that the container runs on, and kept here.
 ENV PATH=/opt/tailsift/bin:$PATH NUMBA_CACHE_DIR=/var/cache/tailsift
 RUN useradd --uid 10001 --no-create-home tailsift \
  && install --directory --owner tailsift /var/cache/tailsift

@@ -13,7 +13,7 @@ sinks:
     encoding:
       codec: text
     compression: lz4
-    message_timeout_ms: 0 # wait for a broker that is away
+    message_timeout_ms: 0 # wait for a broker that is down
     acknowledgements:
       enabled: true
     librdkafka_options:

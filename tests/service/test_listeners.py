@@ -31,7 +31,8 @@ def listener(request, monkeypatch):
     monkeypatch.setattr(listeners, "MAX_PENDING_BYTES", 100_000)
     monkeypatch.setattr(listeners, "IDLE_SECONDS", 10)
     (port,) = free_ports(1)
-    listener = Listener((HOST, port), max_connections=4)
+    listener = Listener((HOST, port))
+    listener.max_connections = 4
     serving = in_background(
         listener.serve_routes([web.route("*", "/", handle)])
         if request.param == "aiohttp"

@@ -18,8 +18,6 @@ from tailsift.settings.worker import Address, host_and_port
 from tailsift.web.live_console import Console, Host
 from tailsift.web.server import console_routes
 
-_MAX_CHECK_CONNECTIONS = 4096  # each process of each web server keeps a pool of them
-
 
 class ConsoleServer(NamedTuple):
     console: Console
@@ -54,7 +52,8 @@ def serve_console(settings: Settings, host: Host) -> ConsoleServer | None:
 
 
 def serve_checks(address: Address, routes: Mapping[bytes, Route]) -> Job:
-    return Listener(address, _MAX_CHECK_CONNECTIONS).serve(partial(CheckProtocol, routes))
+    """It may have the most connections, because every process of a web server keeps a pool of them."""
+    return Listener(address, share=0.5).serve(partial(CheckProtocol, routes))
 
 
 def serve_decisions(address: Address, book: Rulebook, settings: Settings) -> Job:

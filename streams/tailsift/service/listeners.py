@@ -20,7 +20,7 @@ Job = Coroutine[Any, Any, object]
 # Makes a connection's protocol, which calls the function that it is given whenever it has answered.
 ProtocolFactory = Callable[[Callable[[], None]], asyncio.Protocol]
 
-MAX_CONNECTIONS = 64
+_MAX_FILES = 8192  # that the ports share, however many the process may open
 IDLE_SECONDS = 150  # longer than nginx, Caddy and Traefik keep an idle connection, so that they close first
 MAX_PENDING_BYTES = 2**25  # of a port's unanswered requests together; a batch from another worker fits
 _HEADER_OVERHEAD = 128  # bytes that a parsed header takes beyond its text
@@ -36,14 +36,14 @@ logging.getLogger("aiohttp.server").addFilter(
 class Listener:
     """It takes the port at once, and answers while one of the `serve` methods runs."""
 
-    def __init__(self, address: Address, max_connections: int = MAX_CONNECTIONS) -> None:
+    def __init__(self, address: Address, share: float = 0.1) -> None:
+        """`share` is the part of the process's limit on open files that its connections may take."""
         try:
             family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
             self._socket = socket.create_server(address, family=family)
         except OSError as error:
             raise TailsiftError(f"cannot listen on {host_and_port(address)}: {error.strerror}") from None
-        # The other half of the process's files is for the other ports, the logs and Kafka.
-        self.max_connections = min(max_connections, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        self.max_connections = int(share * min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _MAX_FILES))
         self.connections: set[_Connection] = set()
         self.pending_bytes = 0
 
