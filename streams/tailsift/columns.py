@@ -29,7 +29,7 @@ REQUEST_COLUMNS = pl.Schema(
     }
 )
 
-# Those that an event holds. The others are derived wherever it is parsed.
+# The columns that a JSON event holds. The others are derived when it is parsed.
 EVENT_COLUMNS = tuple(name for name in REQUEST_COLUMNS if name != "from_proxy")
 
 # Requests that were read from a file have these too, and their verdicts repeat them.
@@ -39,5 +39,5 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.3fZ"
 
 
 def times_of(requests: pl.DataFrame) -> NDArray[np.int64]:
-    """In milliseconds since 1970."""
+    """The requests' times, in milliseconds since 1970."""
     return requests.get_column("time").to_numpy().view(np.int64)

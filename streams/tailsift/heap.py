@@ -11,14 +11,14 @@ _STARTED_AGAIN = "_TAILSIFT_STARTED_AGAIN"
 
 
 def reuse_batch_memory() -> None:
-    """Otherwise each batch's buffers go back to the system, which must clear them for the next."""
+    """Keep freed buffers for the next batch. The system would have to clear them before reuse."""
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
 def share_one_heap() -> None:
-    """Each library and each thread would keep its largest batch's worth.
+    """Use one memory pool, or each library and thread would hold on to enough for its largest batch.
 
     Call this before the heavy imports, which read these settings and start threads.
     """

@@ -1,9 +1,15 @@
 """Numbers and log text as they are shown to a person."""
 
+from collections.abc import Mapping
+
 
 def printable(text: str) -> str:
     """Spell out whatever could move the cursor, break the line or reorder the text around it."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def strongest_first(signs: Mapping[str, float]) -> list[tuple[str, float]]:
+    return sorted(signs.items(), key=lambda sign: -sign[1])
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

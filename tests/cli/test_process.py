@@ -89,3 +89,5 @@ def test_a_first_run_on_a_terminal_shows_a_bar_and_says_that_it_compiles(log, tm
     os.close(reader)
     os.close(terminal)
     assert [(each.count(b"Compiling"), b"%|" in each) for each in shown] == [(1, True), (0, True)]
+    # Another command or format compiles other code, so the message must not promise to be the last.
+    assert b"once" not in shown[0]

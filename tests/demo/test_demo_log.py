@@ -50,7 +50,7 @@ def test_the_crowd_has_gone_before_the_scraper_comes(lines):
     assert "crowd" not in labels[labels.index("scraper") :]
 
 
-def test_names_nobody_real(lines):
+def test_no_address_or_host_is_real(lines):
     networks = [ipaddress.ip_network(network) for network in RESERVED]
     for address in map(ipaddress.ip_address, {line["ip"] for line in lines}):
         assert any(address in network for network in networks)
@@ -59,7 +59,7 @@ def test_names_nobody_real(lines):
     assert {host.partition(".")[2] for host in hosts} == {"example.com"}
 
 
-def test_the_scraper_never_repeats_an_address_or_a_name(lines):
+def test_the_scraper_never_repeats_an_address_or_a_user_agent(lines):
     scraper = labelled("scraper", lines)
     assert len({line["ip"] for line in scraper}) == len({line["agent"] for line in scraper}) == len(scraper)
     assert not any(map(is_asset, scraper))

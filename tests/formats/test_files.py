@@ -184,7 +184,7 @@ def test_a_line_that_a_container_runtime_split_is_joined(saved, runtime, monkeyp
     assert (requests["url"].to_list(), rejects) == (["/a", "/b", "/a", "/a"], [])
 
 
-def test_whole_lines_that_only_look_like_pieces_stay_apart(saved):
+def test_whole_lines_that_only_look_like_parts_stay_apart(saved):
     """Fluent Bit writes Docker's fields again, without the newline that ends a line."""
     records = [{"log": line(agent="a" * 20_000).decode(), "stream": "stdout", "time": each} for each in "123"]
     requests, rejects = read(

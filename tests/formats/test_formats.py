@@ -36,7 +36,7 @@ def made_up(rng, odd=ODD):
 
 
 def requests_for(name, count=300):
-    # These cannot tell a sender's quotes from their own. What then happens has its own test.
+    # Envoy does not escape a sender's quotes. Another test covers what happens then.
     odd = [each for each in ODD if '"' not in each] if name in ("envoy text", "istio") else ODD
     rng = random.Random(name)
     return [made_up(rng, odd) for _ in range(count)]
@@ -73,7 +73,7 @@ def test_a_topic_may_mix_formats_and_envelopes():
 
 
 @pytest.mark.parametrize("name", [name for name, writer in WRITERS.items() if writer.flags])
-def test_a_format_of_ones_own_is_read_in_envelopes_and_beside_shipped_events(name):
+def test_a_custom_format_is_read_in_envelopes_and_beside_shipped_events(name):
     writer, requests = WRITERS[name], requests_for(name, len(ENVELOPES))
     settings = settings_with(writer.flags)
     records = [
@@ -165,7 +165,7 @@ def test_haproxys_captures_are_recognised_where_they_are_not_named():
     )
 
 
-def test_iis_and_cloudfront_give_browsers_their_own_names_back():
+def test_iis_and_cloudfront_user_agents_are_decoded():
     agent = "Mozilla/5.0 (compatible; Bot/2.1; +https://a.example/) (+http://b.example/)"
     request = requests_for("iis", 1)[0] | {"user_agent": agent}
     lines = [WRITERS[name].write(request).encode() for name in ("iis", "cloudfront")]

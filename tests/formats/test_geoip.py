@@ -71,7 +71,7 @@ def write_database(path, records, record_size=24, version=6, padding=0):
 
 
 @pytest.mark.parametrize(("record_size", "version"), [(24, 6), (28, 6), (32, 6), (24, 4)])
-def test_places_are_those_that_the_library_finds(tmp_path, record_size, version):
+def test_countries_and_networks_are_those_that_the_library_finds(tmp_path, record_size, version):
     rng = random.Random(record_size)
     networks = [ipaddress.ip_network((first << 24, rng.randrange(8, 33))) for first in range(1, 40)]
     networks += [

@@ -47,7 +47,7 @@ class Server:
         return len(parsed.requests) + len(parsed.rejects)
 
     def ship(self):
-        """Until several looks in a row have found nothing."""
+        """Read until several polls in a row have found nothing."""
         while any(self.next() for _ in range(4)):
             pass
         return [int(url[1:]) for url, _ in self.shipped]
@@ -184,3 +184,17 @@ def test_what_cannot_be_followed_is_refused(server):
     ):
         with pytest.raises(TailsiftError, match=message):
             start(name)
+
+
+def test_a_cursor_and_the_ids_of_an_earlier_version_still_hold(server):
+    """A renamed field or a changed hash would ship every log again after an upgrade."""
+    server.write(2)
+    server.ship()
+    server.stop()
+    assert [id_ for _, id_ in server.shipped] == ["248ac7748d17e900a3cb6750", "b4c492752149dcd96776f895"]
+    next(server.state.glob("*.json")).write_text("""{"cursors": [{"inode": 1, "head_bytes": 170,
+        "place": {"offset": 170, "line": 2, "count": 2, "header": "", "has_requests": true},
+        "head": "6dce79dba63f733c70753a73292487f9", "tail": "6dce79dba63f733c70753a73292487f9"}],
+        "finished": {"1": [170, 1, true]}, "history": []}""")
+    server.write(1)
+    assert server.ship() == [0, 1, 2]

@@ -25,8 +25,8 @@ ALWAYS = ("time", "ip", "method", "url", "status")
 
 class Writer(NamedTuple):
     write: Callable[[dict], str]
-    name: str  # as the summary calls it
-    keeps: str  # the fields beyond ALWAYS
+    name: str  # the format's name in a replay's summary
+    keeps: str  # the fields that the format holds besides ALWAYS, separated by spaces
     header: str = ""
     flags: tuple[tuple[str, str], ...] = ()
 
@@ -71,7 +71,7 @@ def ingress(r):
 
 def nginx_own(r):
     sent, referer, agent = map(escaped, (request_line(r), r["referer"], r["user_agent"]))
-    return (  # the user's name is the sender's to choose too
+    return (  # The sender chooses the user's name too, so it gets hostile text.
         f'{r["time"].isoformat(timespec="seconds")}|{r["site"]}|{r["ip"]}:50211|{referer}|"{sent}" '
         f'{r["status"]} {r["bytes"]} up=0.001, 0.002 rt={r["duration_ms"] / 1000:.3f} "{agent}" "{referer}"'
     )

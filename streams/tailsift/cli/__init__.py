@@ -27,13 +27,13 @@ from tailsift.wording import printable
 
 
 class _Commands(click.Group):
-    """Shows the faults that an operator can mend as one line, without a traceback."""
+    """Shows the errors that an operator can fix as one line, without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            # As other filters do after `| head`. Python would otherwise complain while flushing at exit.
+            # Exit quietly after `| head`. Python would otherwise complain while flushing at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
         except TailsiftError as error:

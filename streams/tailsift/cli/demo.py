@@ -41,19 +41,19 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
 
     import polars as pl
 
-    from tailsift.cli.replaying import replay_logs
+    from tailsift.cli.summary import replay_and_print
     from tailsift.demo import write_demo_log
 
-    fates: Counter[tuple[str, str]] = Counter()
+    outcomes: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         log = keep or Path(folder, "demo.log")
         labels = pl.Series(write_demo_log(log, seed), dtype=pl.String)
 
-        def count_fates(verdicts: pl.DataFrame) -> None:
-            fates.update(zip(labels.gather(verdicts["line"] - 1), verdicts["action"], strict=True))
+        def count_outcomes(verdicts: pl.DataFrame) -> None:
+            outcomes.update(zip(labels.gather(verdicts["line"] - 1), verdicts["action"], strict=True))
 
-        replay_logs([str(log.absolute())], settings, {}, on_verdicts=count_fates, next_steps=False)
-    click.echo("\n".join(_table(fates)))
+        replay_and_print([str(log.absolute())], settings, {}, on_verdicts=count_outcomes, next_steps=False)
+    click.echo("\n".join(_table(outcomes)))
     click.echo("\nNext, replay a log of your own: tailsift replay /var/log/nginx/access.log")
     if keep:
         click.echo(
@@ -61,10 +61,10 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
         )
 
 
-def _table(fates: Counter[tuple[str, str]]) -> Iterator[str]:
+def _table(outcomes: Counter[tuple[str, str]]) -> Iterator[str]:
     yield "\nThe demo knows who sent each request, which tailsift was not told:"
     yield f"  {'':<18}{'requests':>10}{'allowed':>10}{'challenged':>12}{'blocked':>10}"
     for label, sender in _SENDERS.items():
-        counts = [fates[label, action] for action in ("allow", "challenge", "block")]
+        counts = [outcomes[label, action] for action in ("allow", "challenge", "block")]
         allowed, challenged, blocked = (share(count, sum(counts)) for count in counts)
         yield f"  {sender:<18}{sum(counts):>10,}{allowed:>10}{challenged:>12}{blocked:>10}"

@@ -10,7 +10,7 @@ import click
 
 Command = Callable[..., None]
 
-# Passes `files`, a tuple of paths as they were typed.
+# The command receives `files`, a tuple of paths as they were typed.
 log_files = click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True)
 )
@@ -45,12 +45,7 @@ def with_settings(command: Command, read_ranges: bool = True) -> Command:
 def with_log_options(command: Command) -> Command:
     """Add short forms of the settings about reading logs. It goes above `with_settings`."""
 
-    @click.option(
-        "--format",
-        "format_",
-        metavar="NAME",
-        help="Read only this format, such as combined, caddy, haproxy or alb.  [default: auto]",
-    )
+    @click.option("--format", metavar="NAME", help="Read only this format, such as caddy.  [default: auto]")
     @click.option("--log-format", metavar="TEXT", help="Your own nginx log_format or Apache LogFormat.")
     @click.option(
         "--field",
@@ -65,19 +60,12 @@ def with_log_options(command: Command) -> Command:
         help="Believe X-Forwarded-For from a network, private, or a CDN such as cloudflare. May be repeated.",
     )
     @functools.wraps(command)
-    def run(
-        format_: str | None,
-        log_format: str | None,
-        field: tuple[str, ...],
-        trust: tuple[str, ...],
-        flags: dict[str, str],
-        **arguments: Any,
-    ) -> None:
+    def run(flags: dict[str, str], **arguments: Any) -> None:
         given = {
-            "logs.format": format_,
-            "logs.log_format": log_format,
-            "logs.fields": ",".join(field),
-            "proxies.trusted": ",".join(trust),
+            "logs.format": arguments.pop("format"),
+            "logs.log_format": arguments.pop("log_format"),
+            "logs.fields": ",".join(arguments.pop("field")),
+            "proxies.trusted": ",".join(arguments.pop("trust")),
         }
         command(flags=flags | {key: value for key, value in given.items() if value}, **arguments)
 
@@ -100,12 +88,12 @@ def moment(_context: click.Context, _option: click.Parameter, text: str | None) 
         raise click.BadParameter(f"expected a time such as 2025-11-04T09:00:00Z, not {text!r}") from None
 
 
-def output_option(name: str, what: str) -> Callable[[Command], Command]:
+def output_option(name: str, what: str, form: str = "JSON lines") -> Callable[[Command], Command]:
     return click.option(
         f"--{name}",
         metavar="FILE",
         type=click.Path(allow_dash=True, readable=False),
-        help=f"Write {what} to FILE, as JSON lines; - is standard output.",
+        help=f"Write {what} to FILE, as {form}; - is standard output.",
     )
 
 

@@ -16,12 +16,7 @@ if TYPE_CHECKING:
 @output_option("incidents", "each incident's opening, updates and close")
 @output_option("rules", "the rules that a web server could have enforced")
 @rejects_option
-@click.option(
-    "--report",
-    metavar="FILE",
-    type=click.Path(allow_dash=True, readable=False),
-    help="Write a report to FILE, as one HTML page that works offline.",
-)
+@output_option("report", "a report", "one HTML page that works offline")
 @click.option(
     "--terms", is_flag=True, help="Add every term's TF, DF, streak and tf-idf to each verdict (slow)."
 )
@@ -36,6 +31,6 @@ def replay(files: tuple[str, ...], terms: bool, settings: "Settings", **outputs:
     if terms and outputs["verdicts"] is None:
         raise click.UsageError("--terms adds to the verdicts, so it needs --verdicts FILE")
 
-    from tailsift.cli.replaying import replay_logs
+    from tailsift.cli.summary import replay_and_print
 
-    replay_logs(files, settings, outputs, terms=terms)
+    replay_and_print(files, settings, outputs, terms=terms)

@@ -1,13 +1,19 @@
-"""The summary that ends a replay."""
+"""Prints the summary that ends a replay."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
-from tailsift.formats.diagnostics import LogDiagnostics
+import click
+
+from tailsift.cli.terminal import progress
+from tailsift.formats.outputs import STANDARD_OUTPUT
 from tailsift.records import INCIDENT_KINDS, Incident
+from tailsift.service.replaying import Totals, replay_logs
 from tailsift.settings import Settings
-from tailsift.wording import counted, printable, share
+from tailsift.wording import counted, printable, share, strongest_first
 
 _INCIDENTS_SHOWN, _SCANS_SHOWN = 8, 3
 _TERMS_SHOWN = 6
@@ -15,21 +21,28 @@ _TERM_WIDTH, _SCAN_WIDTH = 100, 160
 _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
 
 
-class Summary:
-    def __init__(self, settings: Settings) -> None:
-        self.diagnostics = LogDiagnostics(settings)
-        self._actions: Counter[str] = Counter()
-        self._incidents: dict[str, Incident] = {}
+def replay_and_print(
+    files: Sequence[str],
+    settings: Settings,
+    wanted: Mapping[str, str | None],
+    *,
+    next_steps: bool = True,
+    **options: Any,
+) -> None:
+    """Replay under a progress bar, and print the summary. The `options` are those of `replay_logs`."""
+    summary, piped = Summary(settings), any(name in STANDARD_OUTPUT for name in wanted.values())
+    with progress(files, bar=not (piped and sys.stdout.isatty())) as advance:
+        error = replay_logs(files, settings, wanted, summary, advance, **options)
+    if summary.diagnostics.requests or not error:
+        click.echo(summary.text(wanted, next_steps=next_steps), err=piped)
+    if error:
+        raise error
 
-    def add_actions(self, counts: Mapping[str, int]) -> None:
-        self._actions.update(counts)
 
-    def add_incidents(self, incidents: Iterable[Incident]) -> None:
-        self._incidents.update((incident.id, incident) for incident in incidents)
-
+class Summary(Totals):
     def text(self, written: Mapping[str, str | None], *, next_steps: bool = True) -> str:
         """`written` maps the names of the output options to their files."""
-        incidents = sorted(self._incidents.values(), key=lambda each: (each.kind != "attack", -each.requests))
+        incidents = sorted(self.incidents.values(), key=lambda each: (each.kind != "attack", -each.requests))
         scans = [each for each in incidents if each.kind == "scan"]
         others = [each for each in incidents if each.kind != "scan"]
         paragraphs = [
@@ -55,7 +68,7 @@ class Summary:
         yield f"Time       {_period(*diagnostics.span)}"
         yield f"Sites      {diagnostics.sites()}"
         yield "Verdicts   " + ", ".join(
-            f"{self._actions[action]:,} {done} ({share(self._actions[action], diagnostics.requests)})"
+            f"{self.actions[action]:,} {done} ({share(self.actions[action], diagnostics.requests)})"
             for action, done in _ACTIONS.items()
         )
         kinds = Counter[str](incident.kind for incident in incidents)
@@ -93,7 +106,7 @@ def _incident(incident: Incident) -> Iterator[str]:
         f"{incident.challenged:,} challenged, {incident.blocked:,} blocked"
     )
     if incident.signs:
-        signs = sorted(incident.signs.items(), key=lambda sign: -sign[1])
+        signs = strongest_first(incident.signs)
         yield printable("  Signs: " + ", ".join(f"{name} {score:.1f}" for name, score in signs))
     if incident.terms:
         yield f"  {incident.kind:>8} {'people':>8}  term"
@@ -109,7 +122,7 @@ def _incident(incident: Incident) -> Iterator[str]:
 
 
 def _scans(scans: list[Incident], written_to: str | None) -> Iterator[str]:
-    """A line for each of the largest."""
+    """The scans' totals, and a line for each of the largest."""
     if not scans:
         return
     stopped = sum(scan.challenged + scan.blocked for scan in scans)
@@ -138,10 +151,10 @@ def _left_out(count: int, noun: str, written_to: str | None) -> Iterator[str]:
 
 def _period(start: datetime, end: datetime) -> str:
     until = f"{end:%H:%M:%S}" if end.date() == start.date() else f"{end:%Y-%m-%d %H:%M:%S}"
-    return f"{start:%Y-%m-%d %H:%M:%S} to {until} UTC ({_duration(end - start)})"
+    return f"{start:%Y-%m-%d %H:%M:%S} to {until} UTC ({_rough_duration(end - start)})"
 
 
-def _duration(length: timedelta) -> str:
+def _rough_duration(length: timedelta) -> str:
     seconds = length.total_seconds()
     for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * size:

@@ -8,17 +8,19 @@ from pathlib import Path
 
 import click
 
-_COMPILING = "Compiling for this machine. This happens once, and takes about a minute..."
+# Each part is compiled when it is first needed, so a new command or log format can print this again.
+_COMPILING = (
+    "Compiling code that has not run here before. It is kept for later runs, and may take a minute..."
+)
 
 
 @contextmanager
 def progress(files: Sequence[str], *, bar: bool = True) -> Iterator[Callable[[int], object] | None]:
-    """Say so if kernels have to be compiled, and on a terminal give the function that moves a bar."""
+    """Announce any compiling. On a terminal, show a progress bar and yield the function that moves it."""
     from tailsift.kernels.compiler import on_first_compile
 
-    # Polars, now imported, has made reads resume after a signal, so Ctrl-C would wait for a pipe's next line.
-    if hasattr(signal, "siginterrupt"):
-        signal.siginterrupt(signal.SIGINT, True)
+    # Importing Polars makes reads resume after a signal, so Ctrl-C would wait for a pipe's next line.
+    signal.siginterrupt(signal.SIGINT, True)
 
     if not (bar and sys.stderr.isatty()):
         with on_first_compile(lambda: click.echo(_COMPILING, err=True)):

@@ -38,7 +38,7 @@ def worker(settings: "Settings") -> None:
 
     log_to_standard_error(settings)
     try:
-        with on_first_compile(lambda: log.info("compiling for this machine; this happens once")):
+        with on_first_compile(lambda: log.info("compiling code that has not run here before")):
             run_worker(settings, give_up=fail)
     except TailsiftError as error:
         fail(str(error))

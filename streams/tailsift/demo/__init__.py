@@ -1,6 +1,6 @@
 """Seeded, labelled traffic to a made-up recipe site.
 
-A scenario is a function of a `Simulation` that yields `Hit`s. To lay another over the calm day:
+A scenario is a function of a `Simulation` that yields `Hit`s. To add one to the calm day:
 
     sim = Simulation(seed=1, scale=10)
     labels = write_log(path, sim.combine(calm_day(sim), flash_crowd(sim, start=600)))

@@ -75,7 +75,7 @@ _PHONES = ("SM-S918B", "SM-A546B", "SM-G991B", "Pixel 7", "Pixel 8a", "moto g54 
 
 def common_user_agent(rng: Random) -> str:
     if rng.random() < 0.03:
-        # An app's built-in browser names the phone and the exact build, so it is nearly unique.
+        # An app's built-in browser sends the phone and the exact build, so its user agent is nearly unique.
         phone = f"Linux; Android {rng.randint(12, 16)}; {rng.choice(_PHONES)}; wv"
         return _chrome(phone, f"141.0.7390.{rng.randint(40, 125)}")
     return _FAMILIES.draw(rng).draw(rng)

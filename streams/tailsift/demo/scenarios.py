@@ -23,11 +23,11 @@ def readers(sim: Simulation, visits_per_second: float = 0.45) -> Iterator[Hit]:
     rng, site = sim.rng("readers"), sim.site
     earlier: list[tuple[Client, set[Asset]]] = []
 
-    def swell(elapsed: float) -> float:
+    def daily_cycle(elapsed: float) -> float:
         return 0.8 - 0.2 * math.cos(2 * math.pi * elapsed / (24 * HOUR))
 
     # Visits begin before the log does, which therefore opens in the middle of some, as a real one would.
-    for second in sim.arrivals(rng, visits_per_second, -15 * MINUTE, sim.seconds, swell):
+    for second in sim.arrivals(rng, visits_per_second, -15 * MINUTE, sim.seconds, daily_cycle):
         if earlier and rng.random() < 0.1:
             client, cache = rng.choice(earlier)
         else:
@@ -130,7 +130,7 @@ def _robot(address: str, name: str) -> Client:
 
 
 def rotating_scraper(sim: Simulation, start: float, seconds: float, per_second: float = 10) -> Iterator[Hit]:
-    """Walks the facets and the articles, with a new address and browser name on every request."""
+    """Walks the facets and the articles, with a new address and user agent on every request."""
     rng, site = sim.rng(f"rotating scraper {start}"), sim.site
     addresses, agents = _fresh(rng, proxy_address), _fresh(rng, random_user_agent)
     for second in sim.arrivals(rng, per_second, start, start + seconds):

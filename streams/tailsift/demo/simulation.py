@@ -26,6 +26,8 @@ class Client(NamedTuple):
 
 
 class Hit(NamedTuple):
+    """One request, and its response."""
+
     second: float  # since START
     client: Client
     url: str
@@ -56,13 +58,15 @@ def _timestamp(second: int) -> str:
 
 @dataclass(frozen=True)
 class Simulation:
+    """What every scenario is given."""
+
     seed: int = 0
     scale: float = 1.0  # multiplies every rate of arrivals
     seconds: float = 3 * HOUR
     site: Site = field(default_factory=Site)
 
     def combine(self, *scenarios: Iterable[Hit]) -> Iterator[Hit]:
-        """The scenarios' hits that fall within the log, in no order."""
+        """The scenarios' hits that fall within the simulated time, unsorted."""
         return (hit for hit in chain(*scenarios) if 0 <= hit.second < self.seconds)
 
     def rng(self, scenario: str) -> Random:

@@ -37,6 +37,19 @@ def starts_with(data: Bytes, start: int, end: int, prefix: Bytes) -> bool:
 
 
 @step
+def find_quote(data: Bytes, at: int, end: int) -> int:
+    """The next quote that no backslash escapes, or `end`."""
+    while True:
+        quote: int = find(data, at, end, QUOTE)
+        escapes = quote
+        while data[escapes - 1] == BACKSLASH:
+            escapes -= 1
+        if quote == end or (quote - escapes) % 2 == 0:
+            return quote
+        at = quote + 1
+
+
+@step
 def write_hex(word: np.uint64, digits: int, out: Bytes, at: int) -> int:
     """Write the word's last digits, and return the place after them."""
     for place in range(digits):

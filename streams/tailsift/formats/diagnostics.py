@@ -1,4 +1,4 @@
-"""Keeps account, in bounded memory, of what was read from logs, and says what is worth knowing of it."""
+"""Counts what was read from logs, in bounded memory, and warns of input that weakens the verdicts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,19 +9,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.columns import times_of
-from tailsift.formats import Parsed, Reject, count_owners
+from tailsift.formats import Parsed, Reject
+from tailsift.formats.values.client_ip import count_owners
 from tailsift.settings import Settings
 from tailsift.settings.proxies import PROXY_NETWORKS
 from tailsift.wording import counted, printable, share
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REJECTS_SHOWN = 5
-_SITES_COUNTED = 1000  # the Host header is the sender's to choose
+_SITES_COUNTED = 1000  # A sender can invent any number of Host headers.
 _SITES_SHOWN = 5
-_PROXY_SHARE = 0.1  # less is a server's own health checks and jobs
+_PROXY_SHARE = 0.1  # A smaller share is usually the server's own health checks and jobs.
 _PROXY_SAMPLING = 16
 _FILES_SHOWN = 3
-_STEPS_BACK = 100  # before a log is said to run backwards
+_STEPS_BACK = 100  # A log needs this many steps back in time to count as reversed.
 
 
 class LogDiagnostics:
@@ -37,7 +38,7 @@ class LogDiagnostics:
         self._without_zone = 0
         self._without_agent = 0
         self._from_proxies = 0
-        self._proxy_owners: Counter[str] = Counter()  # of a sample
+        self._proxy_owners: Counter[str] = Counter()  # counted in a sample
         self._without_address = 0
         self._formats: Counter[str] = Counter()
         self._skipped_files: list[str] = []
@@ -118,7 +119,7 @@ class LogDiagnostics:
             )
 
     def caveats(self) -> Iterator[str]:
-        """What, in the input, makes the verdicts less sure than they could be."""
+        """Warnings about whatever in the input makes the verdicts less reliable."""
         yield from self.assumptions()
         if self.requests and self._without_agent == self.requests:
             yield (

@@ -1,6 +1,6 @@
-"""Gives requests that have yet to be served the values that their log lines will have.
+"""Parses the requests of the inline check, to the same values that their log lines will later have.
 
-They come a few at a time, so this keeps clear of Polars, whose fixed cost would be most of the work.
+They come a few at a time, so this avoids Polars, whose fixed cost would be most of the work.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ _ASN_DIGITS = 10
 
 
 def parse_inline_requests(columns: Columns, settings: Settings) -> tuple[dict[str, Text], Flags]:
-    """The texts, starting with `ip` and `url`, and `from_proxy`. An address may be spelt in any way."""
+    """Return the text columns, `ip` and `url` first, and `from_proxy`. Addresses are not made canonical."""
     fields = _fields({name: texts for name, texts in columns.items() if name in ("ip", "url") or any(texts)})
     clients = find_clients(fields, settings.proxies, canonical=False)
     texts = {"ip": clients.text, "url": text_of("url", fields.pop("url"), _STYLE, settings)}
@@ -41,7 +41,7 @@ def parse_inline_requests(columns: Columns, settings: Settings) -> tuple[dict[st
 
 
 def clients_of(columns: Columns, settings: Settings) -> pl.Series:
-    """Each client's address in its one spelling."""
+    """Each client's address in its canonical form."""
     fields = _fields({name: columns[name] for name in _CLIENT_FIELDS})
     return find_clients(fields, settings.proxies).text.series()
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from tailsift.formats.spans import Flags, Integers, Spans
 
-Faults = dict[int, str]  # why a row is no request
+Faults = dict[int, str]  # the cause of each rejected row
 Fields = dict[str, Spans]  # by names from `settings.logs.FIELDS`, all in the same bytes; empty is unknown
 
-# A record is in a dialect if it has a key for each of these, and one of the dialect's marks.
+# A record is in a dialect if it has a key for each of these, and one of the dialect's markers.
 REQUIRED_FIELDS = {"time": ("time", "date"), "client's address": ("ip",), "URL": ("url", "request", "path")}
 
 
@@ -20,7 +20,7 @@ class Style(NamedTuple):
     name: str
     escaped: bool = True  # with backslashes, as Apache, nginx and JSON do
     encodings: tuple[tuple[str, int], ...] = ()  # fields, each with a `values.encodings.Encoding`
-    utc: bool = False  # by definition, whether or not times say so
+    utc: bool = False  # its times are in UTC even if they name no zone
     host_in_url: bool = False
     peer_in_forwarded: bool = False  # the server adds its peer to the list before it logs it
     exact: bool = False  # our own events: values are kept as they are, or refused
@@ -30,9 +30,9 @@ class Style(NamedTuple):
 
 class Matches(NamedTuple):
     style: Style
-    rows: Integers  # of the lines that were offered, in order
-    fields: Fields  # a span for each of those rows
-    truncated: Flags  # which of them stop short of their end
+    rows: Integers  # which of the offered lines matched, in order
+    fields: Fields  # with a span for each of those rows
+    truncated: Flags  # which of them were cut short
 
     def keep(self, kept: Flags) -> "Matches":
         if kept.all():
@@ -42,7 +42,7 @@ class Matches(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Lines in neither part are offered to the next splitter."""
+    """A splitter's result. Lines that are neither found nor faulty are offered to the next splitter."""
 
     found: list[Matches]
     faults: Faults
@@ -56,7 +56,7 @@ def take(fields: Mapping[str, Spans], rows: Integers) -> Fields:
 
 
 def add(fields: Fields, name: str, spans: Spans) -> None:
-    """A field's earlier sources outrank its later ones."""
+    """Add a source of a field. It is used only in rows where the earlier sources have no value."""
     fields[name] = fields[name].otherwise(spans) if name in fields else spans
 
 
@@ -65,7 +65,7 @@ def truncated_ends(lines: Spans, truncated: Flags) -> Integers | None:
 
 
 def drop_if_truncated(field: str, spans: Spans, cut_ends: Integers | None) -> Spans:
-    """Part of a URL is of use. Part of a time or an address is a wrong one, and the sender may choose it."""
+    """A truncated URL is still useful, but a truncated time or address is wrong, perhaps on purpose."""
     is_exact = field in ("time", "ip", "forwarded_for", "client_header")
     return spans.only(spans.ends != cut_ends) if is_exact and cut_ends is not None else spans
 
@@ -75,11 +75,14 @@ def faults_where(faulty: Flags, cause: str) -> Faults:
 
 
 class Dialect(NamedTuple):
-    """Keys are in lower case, and match in any case. A dot also steps into a nested object."""
+    """The keys or columns under which a format keeps each field.
+
+    Keys are in lower case, and match in any case. A dot also steps into a nested object.
+    """
 
     style: Style
-    keys: Mapping[str, tuple[str, int]]  # each with its field and its rank, of which the lowest counts
-    required: Sequence[frozenset[str]]  # keys for each of NEEDS, and then the marks
+    keys: Mapping[str, tuple[str, int]]  # each with its field and its rank, where the lowest wins
+    required: Sequence[frozenset[str]]  # keys for each of NEEDS, and then the markers
 
 
 def dialect(style: Style, keys: Mapping[str, Sequence[str]], markers: Sequence[str] = ()) -> Dialect:

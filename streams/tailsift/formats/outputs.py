@@ -72,13 +72,13 @@ def open_outputs(
 
 
 def write(output: BinaryIO, lines: bytes) -> None:
-    """Flushes, so that whoever follows the output of a live log sees each batch at once."""
+    """Write and flush, so that whoever follows the output of a live log sees each batch at once."""
     output.write(lines)
     output.flush()
 
 
 def _identity(file: Path | int) -> object:
-    """Equal for all names of one file. None for pipes and devices, which hold nothing to lose."""
+    """A key that all names of one file share, or None for pipes and devices, which hold no data."""
     if isinstance(file, Path) and not file.exists():
         return file.resolve()
     status = file.stat() if isinstance(file, Path) else os.fstat(file)

@@ -31,8 +31,8 @@ class Parsed:
     requests: pl.DataFrame  # REQUEST_COLUMNS, in the order of the input
     rejects: list[Reject]
     times_without_zone: int = 0  # requests for which the setting logs.timezone was assumed
-    formats: Counter[str] = field(default_factory=Counter)  # how many requests were in each
-    skipped_files: Sequence[str] = ()  # those in a folder that are no access logs
+    formats: Counter[str] = field(default_factory=Counter)  # the number of requests in each format
+    skipped_files: Sequence[str] = ()  # files in a folder that are not access logs
 
 
 class Batch(NamedTuple):
@@ -51,10 +51,9 @@ def parse_records(
     offsets: Integers | Sequence[int],
 ) -> Parsed:
     """Each value, a JSON event or a log line, gives either a request or a reject."""
-    lines = values if isinstance(values, Spans) else Spans.of([value or b"" for value in values])
+    lines = values.copy() if isinstance(values, Spans) else Spans.of([value or b"" for value in values])
     if len(offsets) != len(lines.starts):
         raise ValueError(f"{len(lines.starts)} values, but {len(offsets)} offsets")
-    lines = Spans(lines.data, lines.starts.copy(), lines.ends.copy())
     trim(lines)
     batch = parse_lines(lines, settings, source=partition, positions=np.array(offsets, np.int64))
     rejects = [
@@ -73,7 +72,7 @@ def parse_lines(
     unfinished: bool = False,
     formats: Formats | None = None,
 ) -> Batch:
-    """`source` and `positions` go into ids. `unfinished` lines may be missing their end."""
+    """`source` and `positions` are hashed into the ids. `unfinished` lines may be missing their end."""
     too_long = lines.ends - lines.starts > LONGEST_LINE
     faults = faults_where(too_long, f"it is longer than {LONGEST_LINE // 2**20} MiB")
     matcher = _Matcher(formats_of(settings), faults, unfinished)
@@ -94,14 +93,14 @@ def parse_lines(
 
 
 class _Matcher(NamedTuple):
-    formats: Formats  # of what is in an envelope
+    formats: Formats  # the formats to try inside an envelope
     faults: Faults
     unfinished: bool
 
     def find(
         self, lines: Spans, rows: Integers, formats: Formats, depth: int = 0
     ) -> Iterator[tuple[Matches, Spans]]:
-        """The fields of the lines that stand for these rows, by format, and the lines that had them."""
+        """Yield each format's matches, with their lines. `rows` has each line's row in the whole batch."""
         left = lines.starts < lines.ends
         self._reject(rows[~left], "the record is empty")
         for splitter in formats.splitters:
@@ -131,13 +130,12 @@ class _Matcher(NamedTuple):
             self._reject(rows, f"it is in more than {_MOST_ENVELOPES} envelopes")
             return
         inner = undo_encodings(found.fields, found.style).get("line", outer._replace(ends=outer.starts))
-        inner = unescaped(inner) if found.style.escaped else inner
-        inner = Spans(inner.data, inner.starts.copy(), inner.ends.copy())
+        inner = (unescaped(inner) if found.style.escaped else inner).copy()
         trim(inner)
         yield from self.find(inner, rows, self.formats, depth + 1)
 
     def _is_usable(self, found: Matches, rows: Integers, depth: int) -> Flags:
-        """Syslog cuts long lines, which must not hide a request. A writer that stopped is another matter."""
+        """Keep lines that syslog truncated, or a sender could hide in one. Reject half-written ones."""
         if self.unfinished:
             self._reject(rows[found.truncated], "the file ends in the middle of it")
         elif found.style.json and depth == 0:

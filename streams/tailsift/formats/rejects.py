@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 import msgspec
-import polars as pl
 
 from tailsift.formats.spans import Spans
-from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.formats.values.decoding import clean_text
 from tailsift.formats.values.masking import ALWAYS_SECRET
 
 _EXCERPT_BYTES = 200
@@ -22,7 +21,7 @@ _HIDDEN = {
 
 
 class Reject(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """Has a file and a line, or a partition, an offset and an index."""
+    """A reject has either a file and a line, or a partition, an offset and an index."""
 
     file: str | None = None
     line: int | None = None
@@ -39,7 +38,7 @@ def reject_lines(rejects: Iterable[Reject]) -> bytes:
 
 
 def excerpts(lines: Spans) -> list[str]:
-    starts = pl.Series(to_arrow(clean_text(lines, _EXCERPT_BYTES), nullable=False))
+    starts = clean_text(lines, _EXCERPT_BYTES).series()
     for pattern, replacement in _HIDDEN.items():
         starts = starts.str.replace_all(pattern, replacement)
     return starts.to_list()

@@ -1,4 +1,4 @@
-"""Stretches of a byte array."""
+"""A column of byte strings, held as start and end positions in one array so that nothing is copied."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,6 +33,10 @@ class Spans(NamedTuple):
     def take(self, rows: Integers | slice) -> "Spans":
         return Spans(self.data, self.starts[rows], self.ends[rows])
 
+    def copy(self) -> "Spans":
+        """The same spans of the same bytes, with bounds that may be changed in place."""
+        return Spans(self.data, self.starts.copy(), self.ends.copy())
+
     def put(self, rows: Integers, others: "Spans") -> None:
         self.starts[rows], self.ends[rows] = others.starts, others.ends
 
@@ -42,14 +46,14 @@ class Spans(NamedTuple):
         return Spans(self.data, starts, ends)
 
     def only(self, kept: Flags) -> "Spans":
-        """Empty where not `kept`."""
+        """These spans where `kept`, and empty ones elsewhere."""
         return Spans(self.data, self.starts, np.where(kept, self.ends, self.starts))
 
     def otherwise(self, others: "Spans") -> "Spans":
         return self.where(self.has_value(), others)
 
     def has_value(self) -> Flags:
-        """Which are neither empty nor "-"."""
+        """Which spans are neither empty nor "-"."""
         present: Flags = self.ends - self.starts > (self.byte(0) == _DASH)
         return present
 
@@ -59,7 +63,7 @@ class Spans(NamedTuple):
         return np.where(self.ends - self.starts > max(place, ~place), found, np.uint8(0))
 
     def without(self, *, first: bytes = b"\xff", last: bytes = b"\xff") -> "Spans":
-        """Without this first or last byte, where they have it."""
+        """The spans with this first or last byte stripped, where they have it."""
         starts = self.starts + (self.byte(0) == ord(first))
         return Spans(self.data, starts, np.maximum(starts, self.ends - (self.byte(-1) == ord(last))))
 

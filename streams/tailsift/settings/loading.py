@@ -118,7 +118,7 @@ def _from_environment(environment: Mapping[str, str]) -> Iterator[tuple[str, obj
             yield _VARIABLES[name], value, name
         elif name != CONFIG_VARIABLE:
             # Others, such as TAILSIFT_VERSION, may belong to the operator's own scripts.
-            # The ceilings' keys are such everyday words that they are no sign of a mistake.
+            # The ceilings' keys are everyday words, so a variable that resembles one is probably not ours.
             likely = [each for each in known if "CEILING" in name or not each.startswith("CEILINGS")]
             hint = _hint(name.removeprefix(_PREFIX), likely, _PREFIX)
             if hint or name.startswith(sections):

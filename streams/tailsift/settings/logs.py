@@ -8,7 +8,7 @@ FORMATS = (
     *("auto", "combined", "common", "vhost", "ingress-nginx", "nginx-json", "caddy", "traefik", "haproxy"),
     *("envoy", "iis", "w3c", "alb", "cloudfront", "cloudflare", "gcp", "ecs", "events", "csv", "parquet"),
 )
-# What a line can hold. docs/formats.md says how they become a request.
+# The fields that a log line can hold. docs/formats.md says how they become a request.
 FIELDS = (
     *("id", "time", "date", "site", "host", "ip", "forwarded_for", "client_header"),
     *("request", "method", "url", "path", "query", "protocol", "status", "bytes", "referer", "user_agent"),
@@ -21,7 +21,7 @@ class LogSettings(Section, frozen=True):
     log_format: str = ""  # nginx's log_format, Apache's LogFormat, a #Fields line or a CSV header
     fields: tuple[str, ...] = ()  # each FIELD=KEY
     haproxy_captures: tuple[str, ...] = ()  # the names of the captured request headers, in order
-    timezone: str = "UTC"  # of times that name none
+    timezone: str = "UTC"  # for times that have no zone
     secret_parameters: tuple[str, ...] = ()  # masked as well as the built-in names
     geo_files: tuple[str, ...] = ()  # in MaxMind's format
 

@@ -52,7 +52,7 @@ FORWARDED_HEADER = "x-forwarded-for"
 
 class ProxySettings(Section, frozen=True):
     trusted: tuple[str, ...] = ()  # addresses, networks, and names from PROXY_NETWORKS
-    header: str = "X-Forwarded-For"  # in which they name the client
+    header: str = "X-Forwarded-For"  # the header in which the trusted proxies name the client
 
     def __post_init__(self) -> None:
         try:
@@ -70,7 +70,7 @@ class ProxySettings(Section, frozen=True):
 
     @property
     def client_header(self) -> str:
-        """The header that names the client alone, if there is one, in lower case."""
+        """The lower-case name of a header that holds only the client's address, if there is one."""
         if self.header.lower() != FORWARDED_HEADER:
             return self.header.lower()
         return CLOUDFLARE_HEADER if "cloudflare" in self.trusted else ""

@@ -14,7 +14,7 @@ from tailsift.settings import Settings
 from tailsift.settings.logs import LogSettings
 from tailsift.settings.proxies import ProxySettings
 
-# What each choice of `logs.format` allows, where that is not just the format of its name.
+# The formats that a value of `logs.format` selects. Any other value selects the format of that name.
 _FAMILIES = {
     **dict.fromkeys(("common", "vhost", "ingress-nginx"), frozenset({"combined"})),
     **dict.fromkeys(("iis", "w3c"), frozenset({"iis", "w3c"})),
@@ -33,7 +33,7 @@ class Formats(NamedTuple):
         return {key for each in self.dialects for keys in (each.keys, *each.required) for key in keys}
 
     def under(self, header: str) -> "Formats | None":
-        """The formats of the lines that follow a header, if it is one."""
+        """The formats of the lines that follow this line, or None if it is not a header."""
         if table := splitter_for_header(header, self.dialects):
             return self._replace(splitters=(table,), mismatch="its cells are not those that the header names")
         if header.startswith(W3C_HEADER) and any(each.style.name == "w3c" for each in self.dialects):
@@ -42,7 +42,7 @@ class Formats(NamedTuple):
 
 
 def formats_of(settings: Settings) -> Formats:
-    """Our own events and envelopes are read whatever is chosen, so `ship` and workers can share settings."""
+    """The formats to try. Events and envelopes always are, so `ship` and workers can share settings."""
     return _formats_of(settings.logs, settings.proxies)
 
 

@@ -51,7 +51,7 @@ class HaproxySplitter:
 
 @kernel
 def _split_captures(captures: Spans, guess: bool, starts: Integers, ends: Integers) -> None:
-    """Of `{first|second} {of the response}`: each in its place, or those that look like what we want."""
+    """Split the request's captures, `{a|b}`, by position, or with `guess` by what each looks like."""
     data = captures.data
     for row in range(len(captures.starts)):
         at, place = captures.starts[row], 0
@@ -68,7 +68,7 @@ def _split_captures(captures: Spans, guess: bool, starts: Integers, ends: Intege
 
 @step
 def _guess(data: Bytes, start: int, end: int) -> int:
-    """A browser's name starts with a product and a version with a dot, which base64 and cookies do not."""
+    """A user agent starts with a product and a version with a dot, which base64 and cookies do not."""
     if starts_with(data, start, end, _HTTP) or starts_with(data, start, end, _HTTPS):
         return _REFERER
     at = start

@@ -35,7 +35,7 @@ _NUMBERS = re.compile(
     r"(remote_|server_)?port|request_length|status|(body_)?bytes_sent|request_time|duration_.*"
 )
 _KINDS = {
-    "apache_user": "any",  # an empty one is ""
+    "apache_user": "any",  # Apache writes an empty user as "", with quotes.
     **dict.fromkeys(("remote_addr", "realip_remote_addr", "proxy_protocol_addr"), "address"),
     **dict.fromkeys(("host", "server_name"), "host"),
 }
@@ -78,7 +78,7 @@ def _as_variable(directive: re.Match[str]) -> str:
 
 
 def _apache_time(directives: re.Match[str]) -> str:
-    """Times in a format of the operator's own are read if a sample of it can be."""
+    """Turn a custom time format into a time variable, if a sample time in that format can be read."""
 
     def written(directive: re.Match[str]) -> str:
         layout = re.sub("^(begin|end):?", "", directive[1]) or "[%d/%b/%Y:%H:%M:%S %z]"

@@ -1,10 +1,9 @@
-"""Formats of plain text, and the prefixes that others put before a line."""
+"""Plain-text formats, and the prefixes that syslog and container runtimes put before a line."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from tailsift.formats.definitions.haproxy_httplog import HaproxySplitter
 from tailsift.formats.log_fields import Dialect, Split, Splitter, Style
@@ -12,7 +11,7 @@ from tailsift.formats.spans import Spans
 from tailsift.formats.splitters.combined import match_combined
 from tailsift.formats.splitters.delimited import splitter_for_header
 from tailsift.formats.splitters.templates import Template, tokens_of
-from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.formats.values.decoding import clean_text
 from tailsift.settings import Settings
 
 _PATTERN_BYTES = 200  # bytes
@@ -73,18 +72,18 @@ _SHORTEST_INGRESS_TAIL = 40
 
 class Candidate(NamedTuple):
     name: str
-    start: str  # a regular expression, which spares most lines the attempt and most logs the compiling
+    start: str  # a regular expression for how its lines start, so that other logs never compile its splitter
     splitter: Splitter
 
 
 class PatternDispatcher:
-    """Offers each line to the candidates whose start it has, until one takes it."""
+    """Offers each line to the candidates whose pattern it matches, until one of them splits it."""
 
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self._candidates = candidates
 
     def __call__(self, lines: Spans) -> Split:
-        starts = pl.Series(to_arrow(clean_text(lines, _PATTERN_BYTES, escaped=False), nullable=False))
+        starts = clean_text(lines, _PATTERN_BYTES, escaped=False).series()
         found, left = [], np.ones(len(starts), np.bool_)
         for _, start, splitter in self._candidates:
             rows = (left & starts.str.contains(f"^(?:{start})").to_numpy()).nonzero()[0]
@@ -126,13 +125,11 @@ def text_formats(settings: Settings, dialects: Sequence[Dialect]) -> Iterator[Ca
     envoy = Style("envoy", escaped=False, peer_in_forwarded=True)
     for text in _ENVOY:  # `"- - -"` is a TCP connection
         yield template(envoy, rf'\[{_STAMP}\] "([^-]|- [^-]|- - H)', text)
+    iis_start = f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]"
     for start, header in (
         (f"{_DATE}\t{_CLOCK}\t[A-Z]{{3}}", _CLOUDFRONT),
-        (f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]", _IIS),
-        (
-            f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]",
-            _IIS.replace("cs(Referer)", ""),
-        ),  # before version 8.5
+        (iis_start, _IIS),
+        (iis_start, _IIS.replace("cs(Referer)", "")),  # before version 8.5
     ):
         if table := splitter_for_header(" ".join(header.split()), dialects):
             yield Candidate(table.style.name, start, table)

@@ -1,6 +1,6 @@
 """Formats that name their fields, as keys of JSON or Parquet, or in a header of CSV or W3C.
 
-A record belongs to the first dialect for which it has a time, a client, a URL and a mark.
+A record belongs to the first dialect for which it has a time, a client, a URL and, if it lists any, a marker.
 """
 
 import re
@@ -17,9 +17,9 @@ ENVELOPE = "envelope"
 
 class _Format(NamedTuple):
     style: Style
-    keys: Mapping[str, str]  # each field's, the best first
+    keys: Mapping[str, str]  # each field's keys, separated by spaces, the preferred one first
     headers: str = ""  # the keys of a request's header, whose name is `{}`, or `{_}` with underscores
-    markers: str = ""
+    markers: str = ""  # keys that tell it from similar formats; a record must have one of them
 
 
 _W3C = {
@@ -54,7 +54,7 @@ _GCP_CLIENT = "jsonPayload.securityPolicyRequestData"
 
 
 def _also_for_parquet(keys: str) -> str:
-    """As CloudFront names columns there: cs_Host for cs(Host)."""
+    """Add the names that CloudFront uses in Parquet, such as cs_Host for cs(Host)."""
     return f"{keys} {re.sub('[-(]', '_', keys).replace(')', '')}"
 
 
@@ -230,11 +230,11 @@ def _with_settings(declared: _Format, mapping: list[tuple[str, str]], headers: M
     own = {key.lower(): field for field, key in mapping if (field == "line") == (style.name == ENVELOPE)}
     if style.name in (GENERIC, ENVELOPE):
         if {"path", "request"} & set(own.values()):
-            keys |= {"url": [], "request": []}  # which would outrank the operator's
+            keys |= {"url": [], "request": []}  # These would outrank the operator's keys.
         keys = {field: [key for key in some if key.lower() not in own] for field, some in keys.items()}
         for key, field in reversed(own.items()):
             keys[field] = [key, *keys.get(field, [])]
         return dialect(style, keys)
-    # The operator's keys add to a known format, but do not make a record one of its own.
+    # The operator's keys add to a known format, but play no part in recognising it.
     added = {key: (field, -1) for key, field in own.items() if key not in standard.keys}
     return standard._replace(keys={**standard.keys, **added})

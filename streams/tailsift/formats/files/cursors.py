@@ -1,5 +1,8 @@
-"""Remembers how far files have been shipped. A file is known by what it holds, so that it is still
-known after it has been renamed, copied or compressed, and no longer after it has been truncated."""
+"""Stores how far each tailed file has been read.
+
+A file is recognised by fingerprints of its contents. So it keeps its cursor when it is renamed, copied or
+compressed, and loses it when it is truncated.
+"""
 
 import fcntl
 import hashlib
@@ -23,22 +26,22 @@ def digest(text: bytes) -> str:
 
 
 class Cursor(msgspec.Struct, eq=False):
-    inode: int  # where it was last seen
+    inode: int  # at which the file was last seen
     position: Position = msgspec.field(default=Position(), name="place")  # its name in stored files
     head_bytes: int = 0
-    head: str = ""  # digests of the first bytes, and of those before the place
+    head: str = ""  # digests of the first bytes, and of those just before the position
     tail: str = ""
 
 
 class State(msgspec.Struct):
-    """Of one name that is followed."""
+    """The stored state of one file or folder that is tailed."""
 
     cursors: list[Cursor] = []
     finished: dict[int, tuple[int, int, bool]] = {}  # by inode: its size, its time, and whether it was live
     history: list[str] | None = None  # digests of the heads of files that were rotated before the first run
 
     def starting_as(self, head: bytes) -> list[Cursor]:
-        """The furthest first."""
+        """The cursors of files that began with these bytes, the furthest first."""
         sizes = {cursor.head_bytes for cursor in self.cursors if cursor.head_bytes <= len(head)}
         digests = {digest(head[:size]) for size in sizes}
         return sorted(
@@ -61,7 +64,6 @@ class StateFile:
             raise TailsiftError(f"{path} is damaged ({error}); delete it to ship from the start") from None
 
     def save(self) -> None:
-        """Whole or not at all."""
         if (text := msgspec.json.encode(self.state)) != self._saved:
             replace_file(self._path, text)
             self._saved = text

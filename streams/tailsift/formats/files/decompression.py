@@ -20,7 +20,7 @@ from tailsift.errors import TailsiftError
 
 STANDARD_INPUT = "-"
 _PIPE_WAIT_SECONDS = 0.25  # a slow pipe's lines wait this long for more
-_ZSTD_READ_BYTES = 2**16  # its reader loses the chunk in which it meets damage
+_ZSTD_READ_BYTES = 2**16  # Arrow's reader loses the whole chunk in which it meets damage.
 _PARQUET_ROWS = 2**13
 
 _PARQUET = b"PAR1"
@@ -30,6 +30,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], object]] = {
     rb"BZh[1-9]": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+_READ_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, pa.ArrowException, pl.exceptions.PolarsError)
 _UNREADABLE = {
     rb"PK\x03\x04|(?s:.{257})ustar *\0": "is an archive; unpack it first",
     rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff": "is in UTF-16 or UTF-32; convert it to UTF-8, as iconv does",
@@ -40,7 +41,7 @@ _UNREADABLE = {
 
 
 class UnknownFormatError(TailsiftError):
-    """A file is no log that can be read. In a folder, that is no fault."""
+    """A file is not a readable log. Within a folder, such a file is skipped."""
 
 
 def display_name(name: str) -> str:
@@ -48,7 +49,7 @@ def display_name(name: str) -> str:
 
 
 class LogStream:
-    """`keys` are those worth reading of a Parquet file, whose rows are given as lines of JSON."""
+    """A file's decompressed text. A Parquet file gives lines of JSON, with the columns named in `keys`."""
 
     def __init__(self, name: str, keys: Collection[str], descriptor: int | None = None) -> None:
         self.name = display_name(name)
@@ -56,7 +57,7 @@ class LogStream:
         descriptor = 0 if name == STANDARD_INPUT else descriptor
         raw = io.FileIO(name if descriptor is None else descriptor, closefd=descriptor is None)
         self.file = io.BufferedReader(raw if raw.seekable() else _Pipe(raw))
-        self._given = 0
+        self._text_offset = 0
         self._stream: Any = self.file
         self._read_bytes = 2**62
         head = self.file.peek()
@@ -78,11 +79,11 @@ class LogStream:
         self.file.close()
 
     def consumed(self) -> int:
-        """Bytes of the file itself, or for a pipe those of its text."""
-        return self.file.tell() if self.file.seekable() else self._given
+        """How many bytes of the file have been read. For a pipe, they are counted after decompression."""
+        return self.file.tell() if self.file.seekable() else self._text_offset
 
     def read(self, size: int) -> bytes:
-        """Less than `size` only at the end, at damage, or when a pipe is slow."""
+        """Return fewer than `size` bytes only at the end, at damage, or when a pipe is slow."""
         chunks, is_pipe = [], not self.file.seekable()
         deadline = time.monotonic() + _PIPE_WAIT_SECONDS
         try:
@@ -93,23 +94,16 @@ class LogStream:
                 wait = deadline - time.monotonic()
                 if is_pipe and (wait <= 0 or not select.select([self.file], [], [], wait)[0]):
                     break
-        except (
-            EOFError,
-            OSError,
-            zlib.error,
-            lzma.LZMAError,
-            pa.ArrowException,
-            pl.exceptions.PolarsError,
-        ) as error:
+        except _READ_ERRORS as error:
             self.damage = error
         block = b"".join(chunks)
-        self._given += len(block)
+        self._text_offset += len(block)
         return block
 
     def skip_to(self, offset: int) -> None:
         if self.is_plain:
-            self._given = self.file.seek(offset)
-        while self._given < offset and self.read(min(offset - self._given, 2**22)):
+            self._text_offset = self.file.seek(offset)
+        while self._text_offset < offset and self.read(min(offset - self._text_offset, 2**22)):
             pass
 
     def refuse_unreadable(self, head: bytes) -> None:
@@ -119,7 +113,7 @@ class LogStream:
 
 
 class _Pipe(io.RawIOBase):
-    """Waits in short turns. Polars has the system restart an interrupted read, which would ignore Ctrl-C."""
+    """Polls a pipe. Polars makes the system restart interrupted reads, so a plain read ignores Ctrl-C."""
 
     def __init__(self, raw: io.FileIO) -> None:
         self._raw = raw
@@ -141,7 +135,7 @@ class _Pipe(io.RawIOBase):
 
 
 class _Unclosed:
-    """Arrow would close the file, from whichever thread lets go of it last."""
+    """Stops Arrow from closing the file, which it would do from whichever thread releases it last."""
 
     closed = False
 
@@ -177,6 +171,6 @@ class _ParquetLines:
 
 
 def _as_text(values: pl.Series) -> pl.Series:
-    """A cast would fail at the first sender's byte that is not UTF-8."""
+    """Decode binary values. A cast would fail if a sender had put invalid UTF-8 in one."""
     decode = operator.methodcaller("decode", errors="backslashreplace")
     return pl.Series(values.name, list(map(decode, values.fill_null(b"").to_list())), pl.String)

@@ -11,7 +11,7 @@ from tailsift.formats.spans import Integers, Spans, read_only
 from tailsift.kernels.compiler import kernel, of_fixed_types
 from tailsift.kernels.text import Bytes
 
-# Above what any server logs: the most generous take 1 MiB of headers, and escaping makes a byte six.
+# No server logs a longer line: the most generous accept 1 MiB of headers, and escapes multiply that by 6.
 LONGEST_LINE = 8 * 2**20
 BLOCK_BYTES = 4 * 2**20
 _MOST_LINES = 2**15  # in a batch
@@ -27,11 +27,11 @@ _ESCAPED_NEWLINE = re.compile(rb"(?<!\\)(\\\\)*\\n\Z")
 
 
 class Lines(NamedTuple):
-    """Without blanks, or comments other than #Fields. The spans hold only until the next batch is read."""
+    """A batch of lines, without blanks or comments but #Fields. It is valid until the next is read."""
 
     spans: Spans
     numbers: Integers  # from 1, counting every line of the stream
-    offsets: Integers  # in the stream, of what follows each line
+    offsets: Integers  # the stream's offset just after each line
     unfinished: bool  # whether the stream stopped before the end of the last one
 
     def take(self, rows: Integers | slice) -> "Lines":
@@ -39,7 +39,7 @@ class Lines(NamedTuple):
 
 
 def read_lines(blocks: Iterable[bytes], offset: int = 0, number: int = 0) -> Iterator[Lines]:
-    """The lines that each block, of at most BLOCK_BYTES, completes, after so many bytes and lines."""
+    """Yield the lines of blocks of at most BLOCK_BYTES. Counting starts from `offset` and `number`."""
     buffer, held = np.empty(LONGEST_LINE + 1 + BLOCK_BYTES, np.uint8), 0
     for block in blocks:
         buffer[held : held + len(block)] = np.frombuffer(block, np.uint8)
@@ -78,7 +78,7 @@ def _find_starts(data: Bytes, starts: Integers) -> int:
 @of_fixed_types
 @kernel
 def trim(lines: Spans) -> None:
-    """Take blanks and byte-order marks off the lines, in place. Lines past the limit stay past it."""
+    """Strip blanks and byte-order marks in place. Overlong lines are left alone, to be rejected."""
     data = lines.data
     for row in range(len(lines.starts)):
         start, end = lines.starts[row], lines.ends[row]
@@ -109,7 +109,7 @@ class _Partial(NamedTuple):
     opening: bytes
     text: bytes
     closing: bytes
-    key: bytes  # the same for all pieces of a line: CRI's stream, or Docker's stream and time
+    key: bytes  # the same for all parts of a line: CRI's stream, or Docker's stream and time
     is_last: bool
 
     def around(self, whole: bytearray) -> Lines:
@@ -117,7 +117,10 @@ class _Partial(NamedTuple):
 
 
 def join_partial_lines(batches: Iterable[Lines]) -> Iterator[Lines]:
-    """A line that was in pieces has the number of its last."""
+    """Rejoin the long lines that Docker and Kubernetes split, or a sender could hide a request in one.
+
+    A joined line has the number of its last part.
+    """
     held, latest = bytearray(), None
     for lines in batches:
         is_long = lines.spans.ends - lines.spans.starts >= _SHORTEST_PARTIAL

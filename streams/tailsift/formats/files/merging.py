@@ -1,4 +1,4 @@
-"""Merges files by time. Each keeps its own order, and is opened only when its turn is near.
+"""Merges files by time. Each keeps its own order, and is opened only when its first line is nearly due.
 
 The result depends on the files alone, not on where their batches are cut.
 """
@@ -15,7 +15,7 @@ from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS, times_of
 from tailsift.formats.parsing import Parsed
 from tailsift.formats.spans import Integers
 
-# A line's turn comes at the earliest time of this many, so that one wrong date holds no file back.
+# A line sorts at the earliest time of the next few, itself included, so one wrong date holds no file back.
 LOOKAHEAD = 4
 NO_REQUESTS = pl.DataFrame(schema={**REQUEST_COLUMNS, **ORIGIN_COLUMNS})
 _SMALLEST_BATCH = 8192
@@ -23,21 +23,20 @@ _NEVER = 2**62
 
 
 class Source(NamedTuple):
-    start: int  # no request's turn comes before this time
+    start: int  # none of its requests sorts before this time
     batches: Iterator[Parsed]
 
 
 class _Queue:
     def __init__(self, rank: int, source: Source) -> None:
         self.rank, self.is_read = rank, False
-        self.sort_times: Integers = np.empty(
-            0, np.int64
-        )  # of the first requests; the last few lack witnesses
+        # The last few requests get no sort time until the lines after them have been read.
+        self.sort_times: Integers = np.empty(0, np.int64)
         self._latest, self._batches = source
         self._requests = NO_REQUESTS
 
     def refill(self) -> Iterator[Parsed]:
-        """Yields the batches that it takes in."""
+        """Read until a request has a sort time, and yield the batches that were read."""
         while not len(self.sort_times) and not self.is_read:
             if parsed := next(self._batches, None):
                 self._requests = pl.concat([self._requests, parsed.requests])
@@ -60,7 +59,7 @@ class _Queue:
 
 
 def merged(sources: Sequence[Source]) -> Iterator[Parsed]:
-    """Of equal times, those of the source that starts first, or else is listed first, come first."""
+    """Merge by time. Ties go to the source that starts first, and then to the one that is listed first."""
     if len(sources) == 1:
         yield from sources[0].batches
         return

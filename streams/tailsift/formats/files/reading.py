@@ -22,7 +22,7 @@ from tailsift.formats.rejects import Reject
 from tailsift.formats.splitters.delimited import W3C_HEADER
 from tailsift.settings import Settings
 
-_LINES_ABOVE_HEADER = 20  # a spreadsheet's titles
+_LINES_ABOVE_HEADER = 20  # A spreadsheet may have titles above its header.
 
 LogPath = str | os.PathLike[str]
 Progress = Callable[[int], object]
@@ -35,16 +35,16 @@ _SMALLEST_BLOCK = 2**18
 class Position(msgspec.Struct, frozen=True):
     """How far a file has been read, and all that is needed to go on from there."""
 
-    offset: int = 0  # in its text
+    offset: int = 0  # in the decompressed text
     line: int = 0
-    count: int = 0  # of lines with content. Ids use it, so that a blank line or a comment changes none
+    count: int = 0  # Lines with content. Ids use it, so that blank lines and comments do not change them.
     header: str = ""
     has_requests: bool = False
 
 
 class FileParser:
     def __init__(self, name: str, settings: Settings, position: Position | None = None) -> None:
-        self.position = position or Position()  # after the batch that was last given
+        self.position = position or Position()  # the end of the last batch that was yielded
         self._name, self._settings = name, settings
         self._usual = formats_of(settings)
         self._formats = (self.position.header and self._usual.under(self.position.header)) or self._usual
@@ -59,7 +59,7 @@ class FileParser:
                     yield from self._parse(section)
 
     def _sections(self, lines: Lines) -> Iterator[Lines]:
-        """The lines under each #Fields in turn. IIS repeats it at every restart, which starts no section."""
+        """Yield the lines under each #Fields header. IIS's repeats of the same header are ignored."""
         is_content = lines.spans.byte(0) != COMMENT
         if is_content.all():
             yield lines
@@ -85,7 +85,7 @@ class FileParser:
             unfinished=lines.unfinished,
             formats=self._formats,
         )
-        # Only among lines that are no requests, or a sender could write a header into its own.
+        # Look for a header only before the first request, or a sender could put one in a request.
         header = (
             None if len(batch.rows) or position.has_requests or position.header else self._find_header(lines)
         )
@@ -139,7 +139,7 @@ def read_logs(
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, apart from hidden ones."""
+    """The folder's files at any depth, except hidden ones."""
     found = []
     for parent, folders, names in os.walk(folder, onerror=_raise_unless_gone):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -158,7 +158,7 @@ def is_log(path: Path, settings: Settings) -> bool:
 
 
 def first_time(name: str, settings: Settings) -> int | None:
-    """None if the file has no line to read. Raises if it is in no known format."""
+    """The time at which a file starts, or None if it is empty. An unknown format raises an error."""
     logs = _LogReader(settings, None)
     for parsed in logs.batches(name, lambda: _PEEK_BYTES):
         return int(times_of(parsed.requests)[:LOOKAHEAD].min())
@@ -166,7 +166,7 @@ def first_time(name: str, settings: Settings) -> int | None:
 
 
 def _starts(name: str, settings: Settings, skipped: list[str]) -> Iterator[tuple[str, int]]:
-    """The logs under a name, each with its first time."""
+    """Yield each log that a file or folder name stands for, with its first time."""
     mode = stat.S_IFIFO if name == STANDARD_INPUT else Path(name).stat().st_mode
     if stat.S_ISREG(mode):
         if (start := first_time(name, settings)) is not None:

@@ -1,4 +1,4 @@
-"""Finds the files that hold one log's lines: itself, and what rotation has made of it."""
+"""Finds the files that hold one log's lines: the live file and its rotations."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tailsift.formats.files.reading import files_in
 
 _COMPRESSED = r"(\.(gz|zst|bz2|xz))?"
-_HELD_SECONDS = 60  # for which a server may go on writing to a file that was moved away or deleted
+_HELD_SECONDS = 60  # A server may go on writing for this long to a file that was moved or deleted.
 
 
 class File(NamedTuple):
@@ -25,11 +25,11 @@ class File(NamedTuple):
 
     @property
     def idle_seconds(self) -> float:
-        return time.time() - self.status.st_ctime  # which a renaming changes too
+        return time.time() - self.status.st_ctime  # A rename changes this time too.
 
 
 def is_rotation(path: Path, of: Path) -> bool:
-    """As access.log.1, access.log-20240301.gz, access.1.log and access-2024-03-01T12-00-00.000.log are."""
+    """Match access.log.1, access.log-20240301.gz, access.1.log and access-2024-03-01T12-00-00.000.log."""
     name, stem, suffix = map(re.escape, (of.name, of.stem, of.suffix))
     pattern = (
         rf"({name}([._-](\d[\w.:+-]*|old|bak))?|{stem}(\.\d+|[._-]\d{{4}}-?\d\d-?\d\d[\w.:+-]*){suffix})"
@@ -47,7 +47,7 @@ class Rotations:
             os.close(self._held.popitem()[1])
 
     def files(self) -> list[File]:
-        """The oldest first, and the live one last."""
+        """The log's files, with the oldest first and the live one last."""
         found: dict[int, File] = {}
         live = None if self.is_folder else self._hold_live()
         for path in files_in(self.path) if self.is_folder else self._rotated():
@@ -66,7 +66,7 @@ class Rotations:
             os.close(self._held.pop(finished.status.st_ino))
 
     def _rotated(self) -> list[Path]:
-        """Beside its name and, if that is a link as in Kubernetes, beside its target."""
+        """Find rotations beside the log and, if it is a link as in Kubernetes, beside its target."""
         found = []
         for log in {self.path.absolute(), self.path.resolve()}:
             with suppress(FileNotFoundError):

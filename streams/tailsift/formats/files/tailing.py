@@ -26,7 +26,7 @@ from tailsift.settings import Settings
 
 _POLL_SECONDS = 0.25
 
-_SETTLED_SECONDS = 5  # after which a rotated file's last line is taken as it is
+_SETTLED_SECONDS = 5  # After this long, a rotated file's last line is read even without a newline.
 
 
 def follow_logs(
@@ -36,9 +36,9 @@ def follow_logs(
     destination: str,
     wait: Callable[[float], bool],
 ) -> Iterator[Parsed]:
-    """A batch counts as delivered when the next is asked for. Each look at the files ends with an empty one.
+    """Yield new requests. A batch counts as delivered when the next one is asked for.
 
-    It ends when `wait`, which is given the seconds that it may take, returns True.
+    Each poll ends with an empty batch. `wait` is given the seconds to the next, and returns True to stop.
     """
     formats_of(settings)
     paths = list(dict.fromkeys(Path(name).absolute() for name in names))
@@ -93,14 +93,14 @@ def _begin(rotations: Rotations, store: StateFile, settings: Settings, *, with_h
 
 
 def _changed_files(rotations: Rotations, state: State, settings: Settings) -> Iterator["FileTail"]:
-    """One for each file that has changed."""
+    """Yield a tail for each file that has changed since the last poll."""
     files, busy = rotations.files(), set[Cursor]()
     state.forget_all_but({file.status.st_ino for file in files})
     for file in files:
         if state.finished.get(file.status.st_ino) == file.version:
             rotations.release(file)
             continue
-        with suppress(FileNotFoundError):  # rotated again; the next look finds it
+        with suppress(FileNotFoundError):  # rotated again; the next poll finds it
             tail = FileTail(file, state, settings, busy, in_folder=rotations.is_folder)
             if tail.is_wanted():
                 yield tail
@@ -120,7 +120,7 @@ def _open(file: File, settings: Settings) -> LogStream:
 
 
 class FileTail:
-    """One file's part in one look at the logs. `busy` has the cursors that other files are moving."""
+    """Reads one file from its cursor, in one poll. `busy` has the cursors that other files are using."""
 
     def __init__(
         self, file: File, state: State, settings: Settings, busy: set[Cursor], *, in_folder: bool
@@ -133,7 +133,7 @@ class FileTail:
         self._head = head_of(file, settings)
 
     def is_wanted(self) -> bool:
-        """Whether it is this log, rather than its history or some other file."""
+        """Whether to read the file: it is a log, and was not rotated before tailing first began."""
         if self.file.descriptor is not None or self._state.starting_as(self._head):
             return True
         if digest(self._head) in (self._state.history or ()):
@@ -161,7 +161,7 @@ class FileTail:
             self._is_done = may_grow or is_settled or self._recent[-1:] in b"\n"
 
     def confirm(self, line: int) -> None:
-        """Its requests up to this line, and all its rejects so far, have been delivered."""
+        """Move the cursor: the requests up to this line, and all rejects so far, have been delivered."""
         self._confirmed_line = max(self._confirmed_line, line)
         while self._cursor and self._unconfirmed and self._unconfirmed[0][0] <= self._confirmed_line:
             if not self._cursor.head:
@@ -176,7 +176,7 @@ class FileTail:
             self._state.finished[self.file.status.st_ino] = self.file.version
 
     def _resume(self, stack: ExitStack) -> LogStream | None:
-        """The contents from the cursor on, or None if there is nothing to read just now."""
+        """Open the file at its cursor, or return None if there is nothing to read just now."""
         is_part = False
         for cursor in [*self._state.starting_as(self._head), None]:
             stack.close()
@@ -203,7 +203,7 @@ class FileTail:
         return stream
 
     def _blocks(self, stream: LogStream) -> Iterator[bytes]:
-        """No further than its size when it was found, so that a busy log leaves the others their turn."""
+        """Read only up to the size that this poll found, so that a busy log cannot starve the others."""
         end = self.file.status.st_size if stream.is_plain else 2**62
         while block := stream.read(max(0, min(BLOCK_BYTES, end - self._offset))):
             if stream.is_plain and os.pread(stream.file.fileno(), len(self._head), 0) != self._head:

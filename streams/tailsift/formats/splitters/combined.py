@@ -1,6 +1,6 @@
 """The combined log format of Apache and nginx, and its relatives:
 
-[site] client ident user [time] "request" status bytes ["referer" ["agent" [anything]]]
+[site] client ident user [time] "request" status bytes ["referer" ["user agent" [anything]]]
 
 The user's name and the quoted fields are the sender's text. Servers escape any quote in them, so
 only unescaped quotes are trusted to show where a field ends.
@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.formats.byte_ops import (
-    BACKSLASH,
     CLOSE_BRACKET,
     COLON,
     COMMA,
@@ -23,6 +22,7 @@ from tailsift.formats.byte_ops import (
     SPACE,
     byte_set,
     find,
+    find_quote,
 )
 from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
@@ -53,7 +53,7 @@ _ZONE, _H = b"%H"  # as in fe80::1%eth0, and in HTTP
 
 
 def match_combined(lines: Spans) -> Matches:
-    """Its field `tail` is whatever follows the agent."""
+    """Split the lines. The extra field `tail` holds whatever follows the user agent."""
     starts, ends = np.zeros((2, len(_FIELDS), len(lines.starts)), np.int64)
     outcomes = np.empty(len(lines.starts), np.uint8)
     _split_lines(lines, starts, ends, outcomes)
@@ -117,7 +117,7 @@ def _time_and_request(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @step
 def _client(data: Bytes, start: int, end: int) -> tuple[int, int, int]:
-    """Where the site's name ends, without its port, and the client, which is empty if there is none."""
+    """The end of the site's name, before any port, and the client's bounds, which may be empty."""
     word, word_end = start, find(data, start, end, SPACE)
     # Some servers log X-Forwarded-For here.
     while word < word_end < end and data[word_end - 1] == COMMA:
@@ -149,18 +149,15 @@ def _is_address(data: Bytes, start: int, end: int) -> bool:
 
 @step
 def _closing_quote(data: Bytes, start: int, end: int) -> int:
-    quote: int = find(data, start, end, QUOTE)
+    quote = find_quote(data, start, end)
     while quote < end:
-        escapes = quote
-        while data[escapes - 1] == BACKSLASH:
-            escapes -= 1
         # Traefik escapes nothing, so a URL that ends in a quote must not end the request: /?a=" HTTP/1.1"
         is_in_url = quote + 10 < end and (data[quote + 6] == SLASH) & (data[quote + 10] == QUOTE) & (
             data[quote + 2] == _H
         )
-        if (quote - escapes) % 2 == 0 and (quote + 1 == end or data[quote + 1] <= SPACE) and not is_in_url:
+        if (quote + 1 == end or data[quote + 1] <= SPACE) and not is_in_url:
             break
-        quote = find(data, quote + 1, end, QUOTE)
+        quote = find_quote(data, quote + 1, end)
     return quote
 
 
@@ -176,7 +173,7 @@ def _next_word(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @step
 def _next_quoted(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """Where there is none, it starts after it ends."""
+    """The bounds of the next quoted text. If there is none, the start is greater than the end."""
     while at < end and data[at] <= SPACE:
         at += 1
     if at < end and data[at] == QUOTE:

@@ -1,4 +1,8 @@
-"""Cuts lines into the cells that a header names: CSV, and the W3C's extended format."""
+"""Cuts lines into the cells that a header names: CSV, and the W3C's extended format.
+
+Polars and Arrow are slower here (docs/speed.md). They also let a quoted cell span lines, so one sender's
+stray quote could swallow the requests after it.
+"""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -66,7 +70,7 @@ class DelimitedSplitter:
 
 
 def splitter_for_header(header: str, dialects: Sequence[Dialect]) -> DelimitedSplitter | None:
-    """If the line is a header that names what a request needs."""
+    """A splitter for the lines below this one, if it is a header that names a time, a client and a URL."""
     if len(header) > _LONGEST_HEADER or "\r" in header or "\n" in header:
         return None
     usable = [each for each in dialects if not each.style.exact]
@@ -97,7 +101,7 @@ def _split_lines(
     ends: Integers,
     counts: Integers,
 ) -> bool:
-    """Returns whether any cell that is kept has a quote within its quotes."""
+    """Fill in the cells' bounds, and return whether any wanted cell holds a doubled quote."""
     data, doubled = lines.data, False
     for row in range(len(counts)):
         at, end, count, filled = lines.starts[row], lines.ends[row], 0, 0

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.formats.byte_ops import (
-    BACKSLASH,
     COLON,
     COMMA,
     DASH,
@@ -20,7 +19,7 @@ from tailsift.formats.byte_ops import (
     QUOTE,
     SPACE,
     byte_set,
-    find,
+    find_quote,
 )
 from tailsift.formats.log_fields import (
     REQUIRED_FIELDS,
@@ -61,8 +60,8 @@ _WRONG_TYPE = -1
 
 
 class _Values(NamedTuple):
-    keys: Integers  # those that were found, each once
-    places: Integers  # by key: where in `keys` it is, if it is
+    keys: Integers  # the keys that were found, each once
+    places: Integers  # by key: its index in `keys`, if it was found
     starts: Integers  # by key. A string has its quotes, and one that is cut short ends past the line
     ends: Integers
     open_nodes: Integers  # by depth: the key of the object or list that is open there
@@ -77,7 +76,7 @@ def _no_values(keys: int) -> _Values:
 def _walk(
     data: Bytes, at: int, end: int, children: NDArray[np.int16], numbers: Integers, values: _Values
 ) -> tuple[int, int]:
-    """The outcome, and how many keys were found."""
+    """Note where the known keys' values lie in one object. Return the outcome and the number of keys."""
     node, count, depth, wants_key, wants_comma = TOP, 0, 0, False, False
     while at < end:
         byte, start = data[np.uint64(at)], at
@@ -100,7 +99,7 @@ def _walk(
             node = children[values.open_nodes[depth], DOT]
             while node and at < end and data[np.uint64(at)] != QUOTE:
                 node, at = children[np.uint64(node), data[np.uint64(at)]], at + 1
-            at = _string_end(data, at, end) + 1
+            at = find_quote(data, at, end) + 1
             while at < end and data[at] <= SPACE:
                 at += 1
             if at < end and data[at] != COLON:
@@ -108,7 +107,7 @@ def _walk(
             at, wants_key = at + 1, False
             continue
         elif byte == QUOTE:
-            at = _string_end(data, at, end) + 1
+            at = find_quote(data, at, end) + 1
         elif _OPENS[byte]:
             if depth == DEEPEST or wants_key:
                 return _MALFORMED if wants_key else _TOO_DEEP, count
@@ -129,23 +128,10 @@ def _walk(
     return TRUNCATED, count
 
 
-@step
-def _string_end(data: Bytes, at: int, end: int) -> int:
-    """The next quote that is not escaped, or `end`."""
-    while True:
-        quote: int = find(data, at, end, QUOTE)
-        escapes = quote
-        while data[escapes - 1] == BACKSLASH:
-            escapes -= 1
-        if quote == end or (quote - escapes) % 2 == 0:
-            return quote
-        at = quote + 1
-
-
 class _Keys(NamedTuple):
     children: NDArray[np.int16]  # a trie, by node and byte
     numbers: Integers  # by node: the key that ends there, or -1
-    required: Integers  # by key and proof: a bit for each dialect that it satisfies
+    required: Integers  # by key and requirement: a bit for each dialect that it satisfies
     fields: Integers  # by dialect and key, or -1
     ranks: Integers
     takes: Integers  # by field
@@ -153,7 +139,7 @@ class _Keys(NamedTuple):
 
 class _Out(NamedTuple):
     outcomes: Integers
-    dialects: Integers  # or, from -1 downwards, the proof that was missing
+    dialects: Integers  # or, from -1 downwards, the requirement that was not met
     wrong_types: Integers  # a field whose value is of the wrong type, or -1
     starts: Integers  # by field and row
     ends: Integers
@@ -286,7 +272,7 @@ def _inside(data: Bytes, start: int, end: int, takes: int) -> tuple[int, int]:
             start += 1
         if takes == _ALL or start == end:
             return start, end
-        return start + 1, _string_end(data, start + 1, end) if data[start] == QUOTE else _WRONG_TYPE
+        return start + 1, find_quote(data, start + 1, end) if data[start] == QUOTE else _WRONG_TYPE
     if first == QUOTE:
         start, end = start + 1, end - 1
     unknown = start == end or (start + 1 == end and data[start] == DASH)

@@ -55,7 +55,7 @@ class Token(NamedTuple):
     then: str = ""  # the fixed text after it
     least: int = 0  # bytes
     most: int = 2**32
-    rank: int = 0  # among tokens of one field, the lowest that is known counts
+    rank: int = 0  # among tokens of one field, the lowest that has a value wins
 
 
 class _Program(NamedTuple):
@@ -66,7 +66,7 @@ class _Program(NamedTuple):
 
 
 def tokens_of(template: str) -> list[Token]:
-    """From text such as `{ip} {:word} "{request:text}"`. A field that recurs outranks its earlier self."""
+    """Parse a template such as `{ip} {:word} "{request:text}"`. If a field recurs, the later one wins."""
     tokens = [Token("", "nothing")]
     for text, field, kind, _ in string.Formatter().parse(template):
         tokens[-1] = tokens[-1]._replace(then=tokens[-1].then + text)
@@ -84,7 +84,7 @@ class Template:
 
     @property
     def swallows_prefixes(self) -> bool:
-        """Before a list of addresses one does no harm, because the list is read from its end."""
+        """Whether the first field would take in a syslog prefix. An address list is safe: its end is read."""
         opening, first = self.tokens[:2]
         return not opening.then and first.kind in FREE_KINDS and first.field not in ("ip", "forwarded_for")
 
@@ -185,7 +185,7 @@ def _match_lines(
 
 @step
 def _ending(token: Record, text: Bytes, data: Bytes, at: int, end: int) -> int:
-    """What it means for the line if a field ends here."""
+    """Whether the line is complete, truncated, continues or fails to match, if a field ends here."""
     same = 0
     while same < token.size and at + same < end and data[at + same] == text[token.first + same]:
         same += 1

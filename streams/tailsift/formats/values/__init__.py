@@ -9,7 +9,7 @@ from tailsift.formats.byte_ops import DOT
 from tailsift.formats.log_fields import Faults, Fields, Style, faults_where
 from tailsift.formats.spans import Flags, Integers, Spans, read_only
 from tailsift.formats.values.client_ip import CLIENT_BYTES, find_clients
-from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.formats.values.decoding import clean_text
 from tailsift.formats.values.ids import make_ids
 from tailsift.formats.values.masking import mask_urls
 from tailsift.formats.values.normalizing import HEADERS_BYTES
@@ -37,7 +37,7 @@ _NEVER_NULL = ("site", "ip", "method", "url")
 # The decimal places that are kept of each number, and its largest value.
 _NUMBERS = {"status": (0, 999), "bytes": (0, 2**53), "duration_ms": (6, 10**9 - 1), "asn": (0, 2**32 - 1)}
 _DURATIONS = {"duration_s": 9, "duration_ms": 6, "duration_us": 3, "duration_ns": 0}
-_MUST_BE_NUMBERS = ("status", "bytes")  # other odd numbers are only unknown, except in events
+_MUST_BE_NUMBERS = ("status", "bytes")  # Other bad numbers become unknown, except in events.
 
 _BYTES = bytes(range(256))
 _CASES = {"site": np.frombuffer(_BYTES.lower(), np.uint8), "country": np.frombuffer(_BYTES.upper(), np.uint8)}
@@ -49,7 +49,7 @@ _TYPES = dict(zip(_SCHEMA.names, _SCHEMA.types, strict=True))
 def to_columns(
     fields: Fields, style: Style, settings: Settings, source: int, positions: Integers
 ) -> tuple[pl.DataFrame, Faults, Flags]:
-    """A row for every line; the rows whose values are unreadable; and those whose time's zone was assumed."""
+    """Return a row for every line, the rows with unreadable values, and those whose zone was assumed."""
     times, zoneless = read_times(fields["time"], "UTC" if style.utc else settings.logs.timezone)
     numbers_of, faults = _read_numbers(fields, style)
     faults |= faults_where(times < 0, "`time` is not a date and time that exists, as in 2024-03-01 12:00:00")
@@ -59,19 +59,16 @@ def to_columns(
         for name in LIMITS
         if name in fields
     }
-    columns = {
-        "time": pa.Array.from_buffers(_TYPES["time"], len(times), [None, pa.py_buffer(times)]),
-        "from_proxy": _flags(clients.from_proxy),
-    }
+    columns = {"time": pa.array(times, _TYPES["time"]), "from_proxy": pa.array(clients.from_proxy)}
     for name, text in texts.items():
-        columns[name] = to_arrow(text, nullable=name not in _NEVER_NULL)
+        columns[name] = _strings(text, nullable=name not in _NEVER_NULL)
     for name, numbers in numbers_of.items():
         decimals = _NUMBERS[name][0]
-        columns[name] = _numbers(numbers / 10**decimals if decimals else numbers, _TYPES[name])
+        columns[name] = pa.array(numbers / 10**decimals if decimals else numbers, _TYPES[name], numbers < 0)
     own_ids = columns.get("id")
     if own_ids is None or own_ids.null_count:
         made = make_ids(texts.values(), numbers_of.values(), times, source, positions)
-        ids = to_arrow(made, nullable=False)
+        ids = _strings(made, nullable=False)
         columns["id"] = ids if own_ids is None or own_ids.null_count == len(ids) else own_ids.fill_null(ids)
     arrays = [columns[name] if name in columns else _unknown(name, len(times)) for name in _TYPES]
     requests = pl.DataFrame(pa.record_batch(arrays, schema=_SCHEMA))
@@ -101,7 +98,7 @@ def _read_numbers(fields: Fields, style: Style) -> tuple[dict[str, Integers], Fa
         decimals, largest = _NUMBERS[name]
         numbers = read_numbers(fields[field], _DURATIONS.get(field, decimals))
         bad = (numbers == INVALID) | (numbers > largest * 10**decimals)
-        if name == "bytes" and not style.escaped:  # a spreadsheet's 1.234 may be a thousand and more
+        if name == "bytes" and not style.escaped:  # In a spreadsheet, 1.234 may mean 1234.
             bad |= fields[field].byte(-4) == DOT
         if style.exact or name in _MUST_BE_NUMBERS:
             faults = faults_where(bad, f"`{name}` is not a number from 0 to {largest}") | faults
@@ -110,18 +107,12 @@ def _read_numbers(fields: Fields, style: Style) -> tuple[dict[str, Integers], Fa
     return numbers_of, faults
 
 
-def _numbers(numbers: np.ndarray, kind: pa.DataType) -> pa.Array:
-    valid = np.packbits(numbers >= 0, bitorder="little")
-    values = numbers.astype(np.int32) if kind == pa.int32() else numbers
-    return pa.Array.from_buffers(kind, len(numbers), [pa.py_buffer(valid), pa.py_buffer(values)])
-
-
-def _flags(flags: Flags) -> pa.Array:
-    bits = np.packbits(flags, bitorder="little")
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, pa.py_buffer(bits)])
+def _strings(text: Text, *, nullable: bool) -> pa.Array:
+    """Wrap the text without copying it. If `nullable`, empty strings become null."""
+    valid = pa.py_buffer(np.packbits(~text.are_empty(), bitorder="little")) if nullable else None
+    buffers = [valid, pa.py_buffer(text.offsets), pa.py_buffer(text.data)]
+    return pa.Array.from_buffers(pa.large_string(), len(text.offsets) - 1, buffers)
 
 
 def _unknown(name: str, rows: int) -> pa.Array:
-    if name in _NEVER_NULL:
-        return to_arrow(Text(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64)), nullable=False)
-    return pa.nulls(rows, _TYPES[name])
+    return pa.repeat(pa.scalar("" if name in _NEVER_NULL else None, _TYPES[name]), rows)

@@ -20,7 +20,7 @@ from tailsift.formats.byte_ops import (
     starts_with,
 )
 from tailsift.formats.spans import Flags, Integers, Spans, read_only
-from tailsift.formats.values.decoding import clean_text, to_arrow
+from tailsift.formats.values.decoding import clean_text
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, is_ipv4, read_addresses
 from tailsift.kernels.compiler import kernel
 from tailsift.kernels.json import literal
@@ -44,13 +44,9 @@ class _Hops(NamedTuple):
 
 
 def _last_hops(lists: Spans, whole: Addresses | None = None) -> _Hops:
-    """`whole` has the lists read as single addresses, if that has been done."""
-    data = lists.data
-    hops = _Hops(
-        Spans(data, lists.starts.copy(), lists.ends.copy()),
-        read_addresses(*lists) if whole is None else whole,
-        Spans(data, lists.starts.copy(), lists.starts.copy()),
-    )
+    """Read each list's last address, without port, brackets or zone. `whole` saves reading it twice."""
+    addresses = read_addresses(*lists) if whole is None else whole
+    hops = _Hops(lists.copy(), addresses, lists._replace(ends=lists.starts).copy())
     rows = (~is_address(hops.addresses) & (lists.ends - lists.starts > 1)).nonzero()[0]
     if len(rows):
         entries, bare = lists.take(rows), lists.take(rows)
@@ -92,7 +88,7 @@ class Clients(NamedTuple):
 
 
 class _Trust(NamedTuple):
-    proxies: Ranges  # the trusted and the well-known
+    proxies: Ranges  # the trusted proxies and the well-known CDNs
     trusted: Ranges
     header_writers: Ranges
     follows_lists: bool
@@ -137,12 +133,12 @@ def _trust(settings: ProxySettings) -> _Trust:
 
 
 def _read_names(hops: _Hops) -> Integers:
-    """Keep only hosts' names in place of addresses. Returns the rows that name this machine."""
+    """Blank text that is neither an address nor a host name. Return the rows that name this machine."""
     rows: Integers = np.flatnonzero(~is_address(hops.addresses) & (hops.texts.starts < hops.texts.ends))
     if not len(rows):
         return rows
     logged = hops.texts.take(rows)
-    names = pl.Series(to_arrow(clean_text(logged, CLIENT_BYTES), nullable=False))
+    names = clean_text(logged, CLIENT_BYTES).series()
     is_whole = names.str.len_bytes().to_numpy() == logged.ends - logged.starts
     is_name = is_whole & names.str.contains(r"^[0-9A-Za-z_.:-]+$").to_numpy()
     hops.texts.ends[rows[~is_name]] = logged.starts[~is_name]
@@ -170,7 +166,7 @@ def _skip_trusted_proxies(hops: _Hops, fields: Mapping[str, Spans], trust: _Trus
 
 
 def _move(hops: _Hops, rows: Integers, to: _Hops) -> Integers:
-    """Returns the rows that moved: those for which there is an address to move to."""
+    """Move each row to the next hop, if that is an address, and return the rows that moved."""
     found = is_address(to.addresses).nonzero()[0]
     hops.addresses[rows[found]] = to.addresses[found]
     hops.texts.put(rows[found], to.texts.take(found))
@@ -178,14 +174,14 @@ def _move(hops: _Hops, rows: Integers, to: _Hops) -> Integers:
 
 
 def _is_dotted(texts: Spans, addresses: Addresses) -> Flags:
-    """IPv4 that is not written as IPv6, which would start with :: or 0."""
+    """Which addresses are in plain dotted IPv4. IPv4 mapped into IPv6 would start with :: or 0."""
     first = texts.data.take(texts.starts, mode="clip")
     dotted: Flags = is_ipv4(addresses) & (first != COLON) & (first != ZERO)
     return dotted
 
 
 def _canonical(text: Text, addresses: Addresses, rows: Integers) -> Text:
-    """Give the addresses in these rows their one spelling."""
+    """Rewrite the addresses in these rows in their canonical form."""
     if not len(rows):
         return text
     room = len(text.data) + len(rows) * LONGEST_IPV6

@@ -1,4 +1,4 @@
-r"""Makes logged text into clean text: unescaped, valid UTF-8, free of control characters, and short.
+r"""Decodes logged text, so that it is unescaped, valid UTF-8, free of control characters, and short.
 
 Bytes that are not UTF-8, and control characters but the tab, are spelled `\xNN`. Nothing that is
 later built from a request can therefore move a terminal's cursor or start a line.
@@ -7,7 +7,6 @@ later built from a request can therefore move a terminal's cursor or start a lin
 from enum import IntEnum
 
 import numpy as np
-import pyarrow as pa
 
 from tailsift.formats.byte_ops import (
     BACKSLASH,
@@ -38,7 +37,7 @@ _ESCAPES[list(b'"\\/bfnrtv')] = list(b'"\\/\b\f\n\r\t\v')
 
 
 def clean_text(spans: Spans, limit: int, *, escaped: bool = True) -> Text:
-    """Each span in at most `limit` bytes. The "-" of an unknown value becomes empty."""
+    """Decode each span into at most `limit` bytes. The "-" of an unknown value becomes empty."""
     room = min(int((spans.ends - spans.starts).sum()) * _SPELLED, len(spans.starts) * limit)
     text = Text(np.empty(room, np.uint8), np.empty(len(spans.starts) + 1, np.int64))
     _clean(spans, limit, escaped, np.empty(limit + 8, np.uint8), text)
@@ -46,18 +45,11 @@ def clean_text(spans: Spans, limit: int, *, escaped: bool = True) -> Text:
 
 
 def unescaped(spans: Spans) -> Spans:
-    """Whole, and otherwise as they were: lines that were carried in JSON strings."""
+    """Undo the escapes of lines that were carried in JSON strings, and change nothing else."""
     out = np.empty(int((spans.ends - spans.starts).sum()) + 2 * _SPELLED, np.uint8)
     offsets = np.zeros(len(spans.starts) + 1, np.int64)
     _unescape_all(spans, out, offsets)
     return Spans(read_only(out), offsets[:-1], offsets[1:])
-
-
-def to_arrow(text: Text, *, nullable: bool) -> pa.Array:
-    """If `nullable`, empty strings become null."""
-    valid = np.packbits(text.offsets[1:] > text.offsets[:-1], bitorder="little") if nullable else None
-    buffers = [None if each is None else pa.py_buffer(each) for each in (valid, text.offsets, text.data)]
-    return pa.Array.from_buffers(pa.large_string(), len(text.offsets) - 1, buffers)
 
 
 @of_fixed_types
@@ -166,6 +158,8 @@ def _printable_size(data: Bytes, at: int, end: int) -> int:
 
 
 class Encoding(IntEnum):
+    """The ways in which formats encode text, other than with backslashes."""
+
     PLUSES = 0  # IIS: + for a space
     PERCENTS = 1  # CloudFront: %20, and in older logs %2520
     EXTRA_PERCENTS = 2  # CloudFront: %2520 in a URL that had %20
@@ -201,9 +195,9 @@ def _decode(spans: Spans, encoding: int, out: Bytes, offsets: Integers) -> None:
 
 @step
 def _meaning(data: Bytes, start: int, at: int, end: int, encoding: int) -> tuple[int, int]:
-    """The byte that a mark stands for, and how many bytes it takes to say so."""
+    """The byte that the escape here stands for, and the length of the escape."""
     if encoding == Encoding.PLUSES.value:
-        # Robots write "; +https://" and "(+https://" in their names.
+        # Robots write "; +https://" and "(+https://" in their user agents.
         is_own = at > start and (data[at - 1] == PLUS or data[at - 1] == _OPEN)
         return PLUS if is_own and starts_with(data, at + 1, end, _HTTP) else SPACE, 1
     if encoding == Encoding.DOUBLED_QUOTES.value:
@@ -219,5 +213,5 @@ def _meaning(data: Bytes, start: int, at: int, end: int, encoding: int) -> tuple
 
 @step
 def _hex_pair(data: Bytes, at: int, end: int) -> int:
-    """Negative if there is none."""
+    """The value of two hex digits, or a negative number."""
     return 16 * HEX_VALUES[data[at]] + HEX_VALUES[data[at + 1]] if at + 1 < end else -1

@@ -1,6 +1,7 @@
 """Looks addresses up in files of MaxMind's format, as MaxMind, DB-IP and IPinfo publish them.
 
-A kernel walks the file's tree for each address. The library then decodes each distinct record once.
+`maxminddb` opens the file and decodes each distinct record, once. A kernel walks the tree for each address,
+because a call of the library for each is too slow under a scraper that rotates them (docs/speed.md).
 """
 
 import functools

@@ -1,7 +1,7 @@
-"""Ids for requests that bring none: 96 bits, from what a request says and where it stood.
+"""Ids for requests that have none: 96 bits, hashed from their fields and their position in the input.
 
 They are made from the masked fields, not from the raw line, so that an id cannot be used to test
-guesses at a password. The first 64 bits cover everything; the rest, the place and time once more.
+guesses at a password. The first 64 bits cover everything; the other 32 cover the position and the time.
 """
 
 from collections.abc import Iterable

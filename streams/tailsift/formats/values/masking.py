@@ -33,10 +33,10 @@ from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 from tailsift.settings import Settings
 
-# In rising order of care.
+# The kinds of parameter name, from the least secret to the most.
 ORDINARY = 0
-MAYBE_PART = 1  # a word of the name is a secret's as often as not, as in sort_key
-MAYBE = 2  # the whole name is, as with code=US
+MAYBE_PART = 1  # one word of the name sometimes means a secret, as in sort_key
+MAYBE = 2  # the whole name sometimes does, as code does not in code=US
 TOKEN = 3
 PASSWORD = 4  # chosen by a person, or short, and so open to guessing
 
@@ -120,7 +120,7 @@ def _kind_of_name(names: _SecretNames, data: Bytes, start: int, end: int) -> int
 
 @step
 def _is_letter(data: Bytes, start: int, at: int) -> bool:
-    """The B of %5B is none."""
+    """Whether this byte is a letter. A hex digit in an escape, such as the B of %5B, is not."""
     escaped = at - 2 >= start and data[at - 2] == _PERCENT and ZERO <= data[at - 1] <= ZERO + 9
     return _IS_LETTER[data[at]] and not escaped
 
@@ -141,7 +141,7 @@ class _Masking(NamedTuple):
 
 
 def mask_urls(urls: Text, limit: int, settings: Settings, *, keep_host: bool) -> Text:
-    """`urls` are clean text. An absolute URL loses its user and password, and its host unless kept."""
+    """`urls` must be decoded. An absolute URL loses its user and password, and its host unless kept."""
     key = settings.state.hash_key
     masking = _Masking(_secret_names(settings.logs.secret_parameters), seed_of(key), key != _PUBLIC_KEY)
     room = min(len(urls.data) * _GROWTH, (len(urls.offsets) - 1) * limit) + limit * _GROWTH

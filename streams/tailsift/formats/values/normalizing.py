@@ -45,7 +45,7 @@ _DEEPER[list(b"[{]}")] = (1, 1, -1, -1)
 
 
 def normalize(found: Fields, style: Style, lines: Spans) -> Fields:
-    """`lines` are those in which the fields were found."""
+    """Give the fields the shape of a request's. `lines` are the lines in which they were found."""
     fields, nothing = dict(found), Spans(lines.data, lines.starts, lines.starts)
     for name in ("time", "ip"):
         fields.setdefault(name, nothing)
@@ -87,7 +87,7 @@ def undo_encodings(fields: Fields, style: Style) -> Fields:
 
 
 def _joined(firsts: Spans, between: Bytes, seconds: Spans) -> Spans:
-    """A second part is left out if it is empty, or if the first has its separator already."""
+    """Join each pair. The second part is left out if it is empty, or if the first has the separator."""
     sizes = firsts.ends - firsts.starts + len(between) + seconds.ends - seconds.starts
     out, offsets = np.empty(int(sizes.sum()), np.uint8), np.zeros(len(sizes) + 1, np.int64)
     _join(firsts, between, seconds, out, offsets)
@@ -106,8 +106,8 @@ def _join(firsts: Spans, between: Bytes, seconds: Spans, out: Bytes, offsets: In
 
 
 def _host_names(hosts: Spans) -> Spans:
-    """Of Host headers or absolute URLs. With a port or a last dot, a sender could make one site many."""
-    names = Spans(hosts.data, hosts.starts.copy(), hosts.ends.copy())
+    """The hosts in Host headers or URLs, without a port or last dot, which would make one site many."""
+    names = hosts.copy()
     _narrow_to_names(names)
     return names
 
@@ -148,7 +148,7 @@ def _split_requests(lines: Spans, cuts: Integers) -> None:
 
 @step
 def request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
-    """The method's end, the URL's start and end, and the protocol's start. Junk is all URL."""
+    """The method's end, the URL's bounds and the protocol's start. Text that is not HTTP is all URL."""
     method_end = start
     while method_end < end and _IN_METHOD[data[method_end]]:
         method_end += 1
@@ -170,7 +170,7 @@ def request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int
 
 
 def header_names(lists: Spans) -> Spans:
-    """The strings of valid JSON arrays, or the keys of objects, in lower case and joined by commas."""
+    """Header names, in lower case and joined by commas, from JSON lists or objects. Values are dropped."""
     starts, ends = np.empty((2, len(lists.starts)), np.int64)
     out = Spans(np.empty(int((lists.ends - lists.starts).sum()), np.uint8), starts, ends)
     _join_names(lists, out)

@@ -1,4 +1,7 @@
-"""Reads times: the common log format's, RFC 3339 and its looser relatives, and epoch numbers."""
+"""Reads times: the common log format's, RFC 3339 and its looser relatives, and epoch numbers.
+
+Polars only applies time zones, because its parser is too slow for the rest (docs/speed.md).
+"""
 
 import numpy as np
 import polars as pl
@@ -24,7 +27,7 @@ from tailsift.kernels.text import Bytes
 
 _LAST_MS = 253_402_300_799_999  # of the year 9999
 _EPOCH_MS = (10**11, 10**13)  # 1973 to 2286: narrow enough that a number's size tells its unit
-_NOT_DIGITS = -(10**6)  # spoils any sum of a few parts of a time
+_NOT_DIGITS = -(10**6)  # so negative that any sum with it is invalid
 _NO_ZONE = 10**6
 
 _LOWER_CASES = LOWER_CASE * 0x010101
@@ -40,7 +43,7 @@ _UTC = literal("UTC")
 
 
 def read_times(spans: Spans, timezone: str) -> tuple[Integers, Flags]:
-    """Milliseconds since 1970, negative where unreadable; and for which `timezone` was assumed."""
+    """Return milliseconds since 1970, negative where unreadable, and where `timezone` was assumed."""
     times, zoneless = np.empty(len(spans.starts), np.int64), np.zeros(len(spans.starts), np.bool_)
     _read_dates(spans, times, zoneless)
     for decimals in (3, 0, -3, -6):  # seconds, milliseconds, microseconds, nanoseconds

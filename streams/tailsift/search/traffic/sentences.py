@@ -6,7 +6,7 @@ from tailsift.engine.judge.behaviours import BEHAVIOURS
 from tailsift.engine.review.incidents import ONE_SOURCE_SENTENCE
 from tailsift.search.traffic.questions import Surprise, TermCounts
 from tailsift.settings.engine import WindowSettings
-from tailsift.wording import counted, duration
+from tailsift.wording import counted, duration, strongest_first
 
 SIGNIFICANT_TAIL = 3  # one chance in a thousand
 _PLACES = {
@@ -59,8 +59,7 @@ _SIGNS = {
 
 def signs_in_words(signs: Mapping[str, float]) -> list[tuple[str, str, float]]:
     """Each sign's name, what it says of the traffic, and its tail score. The strongest comes first."""
-    strongest_first = sorted(signs.items(), key=lambda sign: -sign[1])
-    return [(name, _SIGNS.get(name, f"shows {name}"), score) for name, score in strongest_first]
+    return [(name, _SIGNS.get(name, f"shows {name}"), score) for name, score in strongest_first(signs)]
 
 
 def term_in_words(term: TermCounts) -> str:
