@@ -172,6 +172,18 @@ def test_untidy_lists_give_the_same_ranges(refresh, page):
     assert ranges_in()[0] == ("198.51.100.0/24", "2001:db8::/64")
 
 
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_proxy_is_used_and_no_password_from_netrc_is_sent(tailsift, server, monkeypatch, tmp_path, scheme):
+    (tmp_path / ".netrc").write_text("default login me password secret")
+    place, headers = f"127.0.0.1:{server.server_port}", []
+    for name, value in {"HOME": str(tmp_path), "no_proxy": "", "http_proxy": scheme + place}.items():
+        monkeypatch.setenv(name, value)
+    url = f"http://{place}/list"  # only a proxy is asked for a whole URL
+    server.pages = {url: lambda handler: (headers.extend(handler.headers), handler.answer(GOOD.encode()))}
+    assert tailsift("robots", "refresh", "ranges.toml", "--google", url, "--bing", url).exit_code == 0
+    assert ("User-Agent" in headers, "Authorization" in headers) == (True, False)
+
+
 def test_a_list_that_was_fetched_by_other_means(refresh, tmp_path):
     (tmp_path / "bing.txt").write_text("192.0.2.0/28\n")
     assert refresh("ranges.toml", bing=[tmp_path / "bing.txt"]).exit_code == 0
