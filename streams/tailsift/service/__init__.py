@@ -8,6 +8,7 @@ alerts           which incidents raise an alert, and its delivery
 logs             the log on standard error
 signals          a clean stop at SIGTERM or Ctrl-C
 crawler_ranges   downloads the search engines' addresses
+replaying        the loop that scores whole log files
 watch/           `tailsift watch`
 """
 
