@@ -10,12 +10,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +32,28 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         return self._load_overload(signature, context)
+
+
+class _StepLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Holds a step's code until a kernel links it.
+
+    numba would optimise each step and make machine code of it, together with all that it calls. A step
+    six calls deep would be compiled six times, though only the kernel's copy ever runs.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
 
 
 def kernel(function: Function) -> Function:
@@ -62,12 +85,19 @@ def of_fixed_types(compiled: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Mark a function that kernels call. Called from Python, it runs uncompiled."""
-    return cast(Function, numba.extending.register_jitable(**_OPTIONS)(function))
+    return cast(
+        Function, numba.extending.register_jitable(pipeline_class=_StepCompiler, **_OPTIONS)(function)
+    )
 
 
 def inlined_step(function: Function) -> Function:
     """A step whose call would cost more than its work, because it is passed many arrays."""
-    return cast(Function, numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(
+        Function,
+        numba.extending.register_jitable(pipeline_class=_StepCompiler, forceinline=True, **_OPTIONS)(
+            function
+        ),
+    )
 
 
 @contextmanager
