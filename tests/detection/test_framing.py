@@ -1,5 +1,7 @@
 """A sender fills the detector's picture of people with fakes, and then attacks in real people's likeness."""
 
+import itertools
+
 import pytest
 
 from tests.detection.scoring import SEED, enforce, play
@@ -32,10 +34,12 @@ def framing(pace, assets):
     return scenario
 
 
-@pytest.mark.parametrize("assets", [1, None], ids=["one_asset", "all_assets"])
-@pytest.mark.parametrize("pace", PACES)
-def test_framed_people_stay_within_the_harm_accepted(pace, assets):
-    requests, result = play(framing(pace, assets), seed=SEED)
+# On the last one's seed, many visitors with warm caches read a second page during the attack.
+@pytest.mark.parametrize(
+    ("pace", "assets", "seed"), [*itertools.product(PACES, [1, None], [SEED]), ("quickly", None, 63)]
+)
+def test_framed_people_stay_within_the_harm_accepted(pace, assets, seed):
+    requests, result = play(framing(pace, assets), seed=seed)
     start, challenged, blocked = ATTACK * PACES[pace][0], {}, {}
     for way, actions in {"verdicts": result.actions, "rules": enforce(result.rules, requests)}.items():
         people = [pair for pair in zip(requests, actions, strict=True) if pair[0]["label"] == "person"]

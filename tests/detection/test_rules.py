@@ -6,7 +6,7 @@ import pytest
 from tailsift.engine import Engine
 from tailsift.engine.review import conditions
 from tailsift.engine.review.rules import _best
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.terms.slots import Slot
 from tests.detection.attacks import facet_swarm, loads_one_asset, one_ja4_with_all_assets
 from tests.detection.scoring import enforce, matches, milliseconds, play, score
 from tests.detection.world import END, World, is_asset

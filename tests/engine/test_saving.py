@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tailsift.engine import Engine, layout, saving
-from tailsift.engine.saving import layouts
+from tailsift.engine.saving import schema
 from tailsift.errors import TailsiftError
 from tailsift.formats.files.cursors import digest
 from tailsift.service.watch.watcher import Watcher
@@ -86,7 +86,7 @@ def test_a_saved_layout_with_other_fields_and_terms_opens(monkeypatch):
     requests, engine = attacked(), Engine(SETTINGS)
     engine.process(frame(requests[: version_1.CUT]))
     ((number, shard),) = engine.shards.items()
-    today, state = layouts.layout_of(shard.state), shard.state
+    today, state = schema.layout_of(shard.state), shard.state
 
     names = today.axes["slots"][: state.samples["keys"].shape[-1]]
     order = [place for place, name in reversed(list(enumerate(names))) if name != "JA4"]
@@ -101,7 +101,7 @@ def test_a_saved_layout_with_other_fields_and_terms_opens(monkeypatch):
     renumbered = {old: new for new, old in enumerate(order)}
     saving.packing._renumber_slots(shard, renumbered)
     shard.state = state._replace(samples=samples)
-    other = layouts.layout_of(shard.state)
+    other = schema.layout_of(shard.state)
     other.axes["slots"] = [names[place] for place in order]
     with monkeypatch.context() as patch:
         patch.setattr(saving.packing, "layout_of", lambda _: other)

@@ -6,7 +6,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from tailsift.engine.layout import COUNTERS, HORIZONS, TALLY
+from tailsift.engine.judge.behaviours import COUNTERS
+from tailsift.engine.layout import HORIZONS, TALLY
 from tailsift.engine.windows.tallies import add, fade, views_now
 from tests.engine.driving import DAY, EPOCH, HOUR
 

@@ -35,7 +35,7 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
     """
     from tailsift.engine.senders import is_verifiable, robot_policies
     from tailsift.engine.terms.known_robots import known_robots
-    from tailsift.engine.terms.layout import Policy
+    from tailsift.engine.terms.slots import Policy
     from tailsift.errors import TailsiftError
 
     known = sorted(known_robots(), key=lambda robot: robot.name.lower())

@@ -13,7 +13,7 @@ from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import OVERFLOW
 from tailsift.engine.terms.extract import terms_of
-from tailsift.engine.terms.layout import FACTS, GROUP_STARTS, Slot, Terms
+from tailsift.engine.terms.slots import FACTS, GROUP_STARTS, Slot, Terms
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes, Text
 from tailsift.settings import Settings

@@ -12,7 +12,7 @@ from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sharding import shard_of
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.layout import SLOTS
+from tailsift.engine.terms.slots import SLOTS
 from tailsift.engine.verdicts import ACTION_NAMES, verdict_lines
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes

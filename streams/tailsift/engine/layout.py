@@ -1,6 +1,8 @@
 """The arrays that hold a shard's state, and the records in them.
 
-All of it starts as zeros. Times are seconds on the site's clock, which never runs backwards.
+All of it starts as zeros. Times are seconds on the site's clock, which never runs backwards. Fields are
+saved under their names, so renaming one loses its saved values. A "short key" is the upper half of a
+term's 64-bit hash.
 """
 
 from enum import IntEnum, auto
@@ -9,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.terms.layout import GROUPS, JUDGED_SLOTS, SLOTS, Slot
+from tailsift.engine.judge.behaviours import COUNTERS
+from tailsift.engine.terms.slots import GROUPS, JUDGED_SLOTS, SLOTS, Slot
 from tailsift.kernels.text import Bytes
 
 Records = NDArray[np.void]
@@ -26,9 +29,6 @@ PEOPLE, USUAL = 0, 1  # what a campaign is weighed against
 # A tally fades at each of these horizons, in seconds: a burst, a window, the past windows, the past days.
 HORIZONS = np.array([20, 300, 7200, 14 * DAY])
 BURST, WINDOW, HOURS, DAYS = range(len(HORIZONS))
-# At each horizon it counts views, those whose clients proved to be people, and those with each behaviour.
-VIEWS, PROVED, FIRST_BEHAVIOUR = range(3)
-COUNTERS = 16
 _MARKS = "u2" if COUNTERS <= 16 else "u4"  # a bit for each
 BLANK, DISCARDED = SLOTS, SLOTS + 1  # scratch rows: one stays zero, and one is never read
 
@@ -47,38 +47,6 @@ class Sample(IntEnum):
     PAST = auto()  # of browsers that are not known to be people, without the attacks
     ARRIVALS = auto()  # of people, before they had shown it
     BROWSING = auto()  # of people, afterwards
-
-
-class Client(IntEnum):
-    FIRST_REQUEST = 0
-    FEW_PAGES_NO_ASSETS = auto()
-    MANY_PAGES_NO_ASSETS = auto()
-    SAME_URL_AGAIN = auto()
-    HUNDREDS_OF_PAGES = auto()
-    BROWSING = auto()
-    LOADING_A_PAGE = auto()
-
-
-class Arrival(IntEnum):
-    NONE = 0
-    EXTERNAL = auto()
-    NEVER_FETCHED = auto()
-    FETCHED = auto()
-
-
-class Rarity(IntEnum):
-    COMMON = 0
-    UNCOMMON = auto()
-    RARE = auto()
-    COLD = auto()  # only others than people have used it
-    UNSEEN = auto()
-    COLD_VERSION = auto()  # of user agents: no person has used even this version
-    UNSEEN_VERSION = auto()  # both of those
-    ASSET = auto()  # of paths
-    NONE = auto()  # of queries
-    NEW_TAG = auto()  # a query of tracking parameters alone
-    REUSED_TAG = auto()
-    PROBE = auto()  # of pages: a private or account path that the site has never served
 
 
 class Pause(IntEnum):
@@ -104,10 +72,10 @@ TERM = _record(
     day_tf="u4",
     baseline="f4",  # allowed requests in past windows, fading
     people="f4",  # views by people, fading slowly
-    own="f4",  # of a referer's host: signs that it is this site
+    own="f4",  # for a referer's host: the evidence that it is this site
     text_at="i8",
     weights=("i1", (MODELS, 2)),  # in decibans; 0 is no weight
-    is_document="?",  # of a template or a section: browsers show its pages
+    is_document="?",  # for a template or a section: browsers display its pages
     is_loaded="?",  # of a template or a section: pages pull it in
     app_use="u1",  # of a section: above 0 if apps under a browser's name use it
     is_served="?",  # of a path: a request for it has succeeded
@@ -135,7 +103,7 @@ CLIENT = _record(
     seen_at="f8",
     viewed_at="f8",
     path="u8",  # of the last view
-    url="u4",  # these three are halves of its keys
+    url="u4",  # these three are short keys, of the last view
     template="u4",
     section="u4",
     read_path="u4",  # the same, of the last view that was a read
@@ -167,14 +135,14 @@ CLIENT = _record(
     is_person="?",
     is_example="?",  # it was taken into the sample of people
     is_held="?",  # its campaign loads assets, so loading them does not clear it
-    has_loaded="?",  # these two in this visit
-    has_shown_life="?",
+    has_loaded="?",  # it has loaded an asset in this visit
+    has_shown_life="?",  # it has loaded assets or followed a link in this visit
 )
 
 VIEW = _record(
     time="f8",
     past_place="i8",  # of its copy in the past sample
-    keys=("u4", JUDGED_SLOTS),  # the upper halves
+    keys=("u4", JUDGED_SLOTS),  # short keys
     weight="f4",  # the number of views that this one stands for
     vote="f4",  # what it added to its segments' tallies
     membership="f4",  # the belief that it is part of `campaign_serial`
@@ -199,7 +167,7 @@ VIEW = _record(
     is_read="?",
     from_proxy="?",
     followed="?",  # its client went on to act like a person
-    went_on="?",  # or at least went on from it, as people do
+    went_on="?",  # or at least went on to another page
     is_counted="?",  # in its campaign's size
     convicted="i1",  # the segment that it was stopped for, or -1
 )
@@ -232,9 +200,9 @@ SITE = _record(
     people="f8",
     own="f8",
     arrivals=("f8", len(HORIZONS)),  # of people, fading
-    mid_visits="f8",  # that began before the log did; fading as a window does
+    mid_visits="f8",  # visits that began before the log did; this fades as a window does
     habits=("f4", (2, COUNTERS)),  # the counters of people's first views, and of their later ones
-    asset_share="f8",  # of the visits that showed life, those that did it by loading assets
+    asset_share="f8",  # of the visits that acted like people, the share that did so by loading assets
     loaded_at="f8",  # when one last did, and the usual time between them
     load_gap="f8",
     first_loads=("f8", 3),  # visits whose first view had assets; those assets; and those visits with code
@@ -260,7 +228,7 @@ CAMPAIGN = _record(
     has_model="?",
     is_crowd="?",
     of_others="?",
-    segment="u1",  # that gave it away, its tally's key, and the slots and upper halves of its terms
+    segment="u1",  # by which it was found, its tally's key, and its terms' slots and short keys
     key="u8",
     slots=("i1", 3),
     halves=("u4", 3),
@@ -319,17 +287,17 @@ VERDICT = _record(
 
 # What the behaviours are read from, beside the view and the client. It is not saved.
 CONTEXT = _record(
-    is_browser="?",  # it claims to be one
-    is_doubtful="?",  # and has yet to show that it is
-    is_trusted="?",  # or has shown it
+    is_browser="?",  # the user agent is a browser's
+    is_doubtful="?",  # it claims to be a browser, and has not yet acted like one
+    is_trusted="?",  # it has acted like one
     is_asset="?",
     is_document="?",
     is_rare="?",  # few people read the page
-    is_fresh="?",  # and hardly anyone has asked for it lately
+    is_fresh="?",  # hardly anyone has asked for the page lately
     is_hot="?",  # it has a good share of the window's views
     is_served="?",
     is_form="?",
-    is_known_form="?",  # and not just by its name
+    is_known_form="?",  # by its use, and not just by its path
     is_call="?",  # of an app, or of a page that this client never fetched
     is_app="?",
     is_sent_back="?",  # to the page from which it has just posted
@@ -337,13 +305,13 @@ CONTEXT = _record(
     is_in_mid_visit="?",
     is_wandering="?",  # its client has gone through many rare pages
     is_probe="?",  # no link led to it, and it is a private or account path that has never been served
-    names_itself="?",  # as its referer
+    names_itself="?",  # its referer is its own URL
     is_linked="?",  # from a page that the client fetched, at a person's pace
     is_hurried="?",
     is_same_path="?",  # as at its client's last view
     is_new_address="?",  # in this window
     is_new_network="?",  # in the past days
-    has_referers="?",  # the log has them
+    has_referers="?",  # these three are about the site's log
     has_assets="?",
     has_people="?",
     is_strange="?",  # hardly any person has had its browser's version
@@ -368,7 +336,7 @@ FINDING = _record(
     surge="f8",  # the tail score of its views against its own past
     rank="f8",  # among those that would raise an alarm
 )
-IN_HAND, BEST, ALARM = range(3)  # the scratch findings
+CURRENT, BEST, ALARM = range(3)  # the scratch findings
 
 # One term as a request found it. `trait` numbers the text of a term that the judge made.
 READING = _record(
@@ -413,7 +381,7 @@ class Scratch(NamedTuple):
     context: Records  # just one
     segments: NDArray[np.uint64]  # the keys of the view's tallies; 0 where it has no such segment
     tally_places: NDArray[np.int64]
-    findings: Records  # the one in hand, a segment's best, and the one that raised an alarm
+    findings: Records  # the current one, a segment's best, and the one that raised an alarm
 
 
 class Output(NamedTuple):

@@ -11,13 +11,13 @@ from tailsift.engine.judge.counting import count
 from tailsift.engine.judge.decisions import judge
 from tailsift.engine.judge.reasons import explain
 from tailsift.engine.judge.samples import thinning_of
-from tailsift.engine.judge.texts import keep_texts
-from tailsift.engine.judge.traits import name_traits
+from tailsift.engine.judge.term_texts import keep_texts
+from tailsift.engine.judge.traits import add_traits
 from tailsift.engine.judge.visits import classify, remember
 from tailsift.engine.layout import Action, Output, Pause, Sample, Scratch, State
-from tailsift.engine.rows import AHEAD, fetch_ahead, load_client, load_terms, store, take_keys
+from tailsift.engine.scratch import AHEAD, fetch_ahead, load_client, load_terms, store, take_keys
 from tailsift.engine.sites import HALVING, find_site, halve_sizes, known_site
-from tailsift.engine.terms.layout import Terms
+from tailsift.engine.terms.slots import Terms
 from tailsift.engine.windows.clock import count_seconds, tick
 from tailsift.engine.windows.counts import mark_of, open_window
 from tailsift.engine.windows.scores import score_request
@@ -70,7 +70,7 @@ def scan(
         if progress.row + AHEAD < len(rows):
             fetch_ahead(state, terms, rows, progress.row, site.salt)
         classify(scratch, site, facts)
-        slots = scratch.slots[: listed + name_traits(scratch, site, facts, listed)]
+        slots = scratch.slots[: listed + add_traits(scratch, site, facts, listed)]
         load_terms(state.terms, scratch, site, limits, slots[listed:])
         score_request(scratch, slots, site, limits, verdict)
         judge(state, index, scratch, limits, facts, verdict)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from tailsift.engine.terms.known_robots import Robot, known_robots
-from tailsift.engine.terms.layout import Policy, Sender, Slot, Terms
+from tailsift.engine.terms.slots import Policy, Sender, Slot, Terms
 from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
 from tailsift.records import Condition
@@ -48,20 +48,20 @@ class Senders:
         rows = np.flatnonzero(facts["robot"] >= 0)
         robots = facts["robot"][rows]
         senders, policies = self._senders[robots], self._policies[robots]
-        for is_its_name, ranges in self._engines:
-            if len(claims := np.flatnonzero(is_its_name[robots])):
+        for is_its_robot, ranges in self._engines:
+            if len(claims := np.flatnonzero(is_its_robot[robots])):
                 is_real = ranges.hold(facts["address"][rows[claims]])
-                # Feed readers gain nothing by a borrowed name, and their ranges change more often.
+                # Nothing is gained by posing as a feed reader, and those ranges change more often.
                 is_borrowed = senders[claims] == Sender.SEARCH_ENGINE.value
                 otherwise = np.where(is_borrowed, Sender.UNVERIFIED.value, Sender.ROBOT.value)
                 senders[claims] = np.where(is_real, Sender.VERIFIED.value, otherwise)
-                # The real one is welcome unless a setting refuses it. A borrowed name earns no welcome.
+                # The real crawler is allowed unless a setting refuses it. An impostor is never allowed.
                 refused = policies[claims] * (policies[claims] != Policy.ALLOW.value)
                 policies[claims] = np.where(is_real & (refused == 0), Policy.ALLOW.value, refused)
         facts["sender"][rows], facts["policy"][rows] = senders, policies
         starts, ends = terms.spans[:, Slot.USER_AGENT.value].T
-        if len(nameless := np.flatnonzero(starts == ends)):  # as in a log of the common format
-            real = nameless[self._any_engine.hold(facts["address"][nameless])]
+        if len(without_user_agent := np.flatnonzero(starts == ends)):  # as in a log of the common format
+            real = without_user_agent[self._any_engine.hold(facts["address"][without_user_agent])]
             facts["sender"][real], facts["policy"][real] = Sender.VERIFIED.value, Policy.ALLOW.value
 
         allow, policy = self._allow, facts["policy"]

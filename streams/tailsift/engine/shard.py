@@ -1,4 +1,4 @@
-"""One shard: some sites, a fixed budget of memory, and the turn-taking between scan and review."""
+"""One shard: some sites, a fixed budget of memory, and the loop that alternates scan and review."""
 
 import hashlib
 import math
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from tailsift.engine import layout
 from tailsift.engine.layout import Output, Pause, Scratch, State, Table
-from tailsift.engine.review.alarms import on_alarm
-from tailsift.engine.review.campaign import Casebook
-from tailsift.engine.review.case import Case
-from tailsift.engine.review.upkeep import on_due
+from tailsift.engine.review.campaign import SiteCampaigns
+from tailsift.engine.review.context import Review
+from tailsift.engine.review.lifecycle import on_due
+from tailsift.engine.review.surges import on_alarm
 from tailsift.engine.scan import scan
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
-from tailsift.engine.terms.layout import LABELS, SLOTS, Terms
+from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
 from tailsift.engine.windows.tallies import WHOLE_SITE
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings
@@ -31,7 +31,7 @@ class Shard:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.state = _blank_state(settings)
-        self.books: dict[int, Casebook] = {}
+        self.books: dict[int, SiteCampaigns] = {}
         self._admit(OVERFLOW, OVERFLOW_NAME, 0)
         self._limits = _limits(settings)
         self._scratch = Scratch(
@@ -73,17 +73,17 @@ class Shard:
     def close_site(self, index: int, withdraw: bool) -> list[Incident | Rule]:
         if index not in self.books:
             return []
-        case = Case(self.state, index, self.books[index], self._settings)
-        for campaign in case.open_campaigns():
-            case.close(campaign, withdraw)
-        return case.finish()
+        review = Review(self.state, index, self.books[index], self._settings)
+        for campaign in review.open_campaigns():
+            review.close(campaign, withdraw)
+        return review.finish()
 
     def _review(self, index: int, pause: int) -> list[Incident | Rule]:
-        case = Case(self.state, index, self.books[index], self._settings)
+        review = Review(self.state, index, self.books[index], self._settings)
         if pause == Pause.ALARM:
-            on_alarm(case, self._scratch)
-        on_due(case)
-        return case.finish()
+            on_alarm(review, self._scratch)
+        on_due(review)
+        return review.finish()
 
     def _admit(self, index: int, name: str, key: int) -> None:
         sites = self.state.sites
@@ -93,7 +93,7 @@ class Shard:
         site = sites[index]
         site["key"], site["salt"], site["size"] = key, int.from_bytes(salt[:8]) & ~1, size
         site["due_at"], self.state.campaigns[index] = math.inf, np.zeros((), layout.CAMPAIGN)
-        self.books[index] = Casebook(name)
+        self.books[index] = SiteCampaigns(name)
 
 
 def _blank_state(settings: Settings) -> State:

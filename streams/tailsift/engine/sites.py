@@ -12,7 +12,7 @@ _LEAD = 200  # what a contender needs beyond twice the smallest site's size
 
 @step
 def known_site(sites: Records, key: np.uint64) -> int:
-    """The site's place, without trying to win it one; -1 if it has not been seen."""
+    """The site's index, or -1 if it has not been seen. This changes nothing."""
     for place in range(1, len(sites)):
         if sites[place].key == key:
             return place
@@ -21,7 +21,7 @@ def known_site(sites: Records, key: np.uint64) -> int:
 
 @step
 def find_site(sites: Records, contenders: Records, key: np.uint64) -> int:
-    """The site's place, or the negative of the place that it has now won."""
+    """The site's index. It is negative if the site is new there, and the caller must set it up."""
     smallest = 1
     for place in range(1, len(sites)):
         if sites[place].key == key:

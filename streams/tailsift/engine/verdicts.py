@@ -17,8 +17,9 @@ from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
 from tailsift.engine.terms.known_robots import known_robots
-from tailsift.engine.terms.layout import LABELS, SLOTS, Slot, Terms
+from tailsift.engine.terms.slots import LABELS, SLOTS, Slot, Terms
 from tailsift.kernels.compiler import kernel, of_fixed_types, signed, step
+from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.json import (
     MOST_BYTES_PER_BYTE,
     TIME_BYTES,
@@ -30,7 +31,6 @@ from tailsift.kernels.json import (
     put_text,
     put_time,
 )
-from tailsift.kernels.memory import copy_bytes
 from tailsift.kernels.text import Bytes, Record, Text
 
 ACTION_NAMES = [action.name.lower() for action in Action]

@@ -123,7 +123,12 @@ def _cache_folder(room: str) -> Path:
     for folder in sorted({"kernels", "stats", room}):
         for path in sorted((_PACKAGE / folder).rglob("*.py")):
             source = path.read_bytes()
-            if b"kernels.compiler" in source or path.name in ("compiler.py", "memory.py", "layout.py"):
+            if b"kernels.compiler" in source or path.name in (
+                "compiler.py",
+                "intrinsics.py",
+                "layout.py",
+                "slots.py",
+            ):
                 digest.update(source)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("tailsift")
     return Path(root, f"{room}-{digest.hexdigest()[:16]}")

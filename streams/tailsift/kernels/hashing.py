@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tailsift.kernels.compiler import step
-from tailsift.kernels.memory import word_at
+from tailsift.kernels.intrinsics import word_at
 from tailsift.kernels.text import Bytes
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the fractions of the golden ratio and of the root of 3

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tailsift.kernels.compiler import signed, step
-from tailsift.kernels.memory import copy_bytes
-from tailsift.kernels.scanning import is_plain
+from tailsift.kernels.intrinsics import copy_bytes
+from tailsift.kernels.simd import is_plain
 from tailsift.kernels.text import Bytes
 
 MOST_BYTES_PER_BYTE = 6

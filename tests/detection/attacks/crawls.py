@@ -2,7 +2,7 @@
 
 from tailsift.demo.site import ORIGIN, Page
 from tests.detection.registry import stopped
-from tests.detection.world import END, SEARCH, START, chrome
+from tests.detection.world import END, SEARCH, SPAN, START, chrome
 from tests.engine.driving import DAY, HOUR, MINUTE
 
 
@@ -155,3 +155,17 @@ def stale_firefoxes_behind_a_cdn_on_a_quiet_site(w):
         name = f"Mozilla/5.0 ({system}; rv:1.9.2) Gecko/{built} Firefox/{w.chance.randint(3, 15)}.0"
         w.add(second, w.client(user_agent=name), w.site.filtered(w.chance, 3).url)
     w.behind_a_cdn()
+
+
+@stopped(0.9)
+def flood_with_some_requests_like_an_apps(w):
+    for second in w.spread(200, 0, SPAN):
+        w.add(
+            second, w.client("robot", user_agent="FeedReader/2.1"), w.chance.choice(("/status", "/files/1"))
+        )
+    client, pages = w.client(), [w.popular_page().url for _ in range(20)]
+    for number in range(3000):
+        others = ("/status", f"/files/{number}")
+        w.add(
+            START + 60 + number / 10, client, others[number % 5] if number % 5 < 2 else w.chance.choice(pages)
+        )

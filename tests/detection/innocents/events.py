@@ -132,3 +132,13 @@ def usual_robots_after_one_early_line(w):
     w.add(-90, robots[0], "/")
     for second in w.times(8, start=0, end=SPAN):
         w.add(second, w.chance.choice(robots), w.any_page().url)
+
+
+@spared
+def lasting_crowd_and_a_few_robots_without_assets_in_the_log(w):
+    w.drop_assets()
+    pages = [w.any_page() for _ in range(2)]
+    for second in w.times(8, 0, SPAN):
+        w.add(second, w.client("user"), w.chance.choice(pages).url)
+    for second in w.times(8, 0, SPAN):
+        w.add(second, w.client("earlier"), w.any_page().url)

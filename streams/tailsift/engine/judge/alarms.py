@@ -1,4 +1,4 @@
-"""Puts the segments of a view to the test, and acts on what is found.
+"""Tests the segments of a page view, and convicts one or raises an alarm.
 
 A guilty segment with no people in it is convicted, and its next requests are stopped. One that people
 share raises an alarm if it surges or swarms, and the review then fits weights to it.
@@ -10,6 +10,7 @@ from tailsift.engine.judge.behaviours import (
     AUTOMATION,
     HARMS,
     PRIORS,
+    VIEWS,
     floods,
     no_assets,
     rare_pages,
@@ -18,12 +19,12 @@ from tailsift.engine.judge.behaviours import (
 from tailsift.engine.judge.campaigns import is_current
 from tailsift.engine.judge.convictions import (
     IS_SENDER,
-    NAME_AT_PAGE,
+    USER_AGENT_AT_PAGE,
     convict,
-    floods_by_name,
-    is_pure,
-    name_finding,
-    stands,
+    is_convicted,
+    is_free_of_people,
+    set_finding_terms,
+    user_agent_floods,
 )
 from tailsift.engine.judge.evidence import (
     ALARM_EVIDENCE,
@@ -34,8 +35,8 @@ from tailsift.engine.judge.evidence import (
     ONE_SOURCE,
     add_score,
     decide,
-    one_name,
     one_source,
+    one_user_agent,
     peoples_rate,
     proposal,
     score_of,
@@ -47,28 +48,26 @@ from tailsift.engine.layout import (
     ALARM,
     BEST,
     BURST,
+    CURRENT,
     DAYS,
     HORIZONS,
     HOURS,
-    IN_HAND,
-    VIEWS,
     WINDOW,
-    Rarity,
     Records,
     Scratch,
     Table,
 )
-from tailsift.engine.terms.layout import SEGMENTS, Reach, Slot
+from tailsift.engine.terms.slots import SEGMENTS, Rarity, Reach, Slot
 from tailsift.engine.windows.scores import term_tfidf
 from tailsift.engine.windows.tallies import ADDRESS, PARTS, REACH, WHOLE_SITE
 from tailsift.kernels.compiler import signed, step
-from tailsift.kernels.memory import copy_record
+from tailsift.kernels.intrinsics import copy_record
 from tailsift.kernels.text import Record
 
 CROWD = 100  # visits
 GRANT = 200_000  # requests' worth of reviews that a site may have before it has paid for any
 LEAST_VIEWS = 3.5
-_SUBTLE_VIEWS = 20  # of a surge that loads its assets and breaks nothing
+_SUBTLE_VIEWS = 20  # needed of a surge that loads its assets and causes no errors
 _RETEST, _REALARM = 0.1, 0.3  # growth, in a segment's views
 _DEBT_FOR_A_VIEW = 5000  # while the reviews are in debt, an alarm needs more views
 _BLATANT = HARMS & AUTOMATION | 1 << no_assets
@@ -97,14 +96,16 @@ def examine(
             best.rank = best.surge + best.evidence + 1000 * best.is_guilty
             if has_grown and can_weigh and best.rank > alarm.rank:
                 copy_record(alarm, best)
-                name_finding(alarm, scratch, segment)
+                set_finding_terms(alarm, scratch, segment)
             is_guilty = best.is_guilty and (is_narrow or not can_weigh)
-        if not limits.may_stop or not (segment == ADDRESS or is_pure(scratch, tally, site, segment)):
+        if not limits.may_stop or not (
+            segment == ADDRESS or is_free_of_people(scratch, tally, site, segment)
+        ):
             continue
         if is_guilty or (is_narrow and _is_guilty(tally, scratch, site, segment)):
             convict(table, scratch, site, campaigns, segment)
             is_handled |= segment != ADDRESS
-    alarm.rank *= not is_handled  # what the conviction leaves will raise an alarm of its own
+    alarm.rank *= not is_handled  # whatever the conviction misses will raise its own alarm
     if alarm.rank:
         table.rows[scratch.tally_places[alarm.segment]].unalarmed = 0
     return bool(alarm.rank)
@@ -114,11 +115,11 @@ def examine(
 def _is_proposed(
     table: Table, scratch: Scratch, site: Record, campaigns: Records, limits: Record, segment: int
 ) -> bool:
-    """Whether it has grown since its last test, and its tf-idf makes it worth another."""
+    """Whether the segment has grown since its last test, and its tf-idf makes it worth another."""
     if not scratch.segments[segment]:
         return False
     tally, window_tfidf = table.rows[scratch.tally_places[segment]], 0.0
-    is_settled = stands(tally, site, campaigns) and tally.until > site.clock + HORIZONS[WINDOW]
+    is_settled = is_convicted(tally, site, campaigns) and tally.until > site.clock + HORIZONS[WINDOW]
     views = tally.counts[min(signed(tally.horizon), HOURS) if is_settled else WINDOW, VIEWS]
     if tally.counts[DAYS, VIEWS] < LEAST_VIEWS - 1 or tally.untested < _RETEST * views:
         return False
@@ -130,7 +131,7 @@ def _is_proposed(
 
 @step
 def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> bool:
-    """The longest horizon at which it is guilty becomes the best finding."""
+    """Test the segment at each horizon, longest first. The first guilty finding is kept as the best."""
     best, of_others = scratch.findings[BEST], not scratch.context[0].is_browser
     for horizon in range(DAYS, -1, -1):
         views = tally.counts[horizon, VIEWS]
@@ -138,7 +139,7 @@ def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
             break
         may_flood = segment == ADDRESS and horizon == WINDOW and views > CROWD
         if horizon < DAYS and views > (1 - _RETEST) * tally.counts[horizon + 1, VIEWS] and not may_flood:
-            continue  # they are the same views again
+            continue  # the longer horizon held the same views
         is_flood = may_flood and surge(tally, site, of_others, horizon) >= LEAST_SURGE
         weigh(
             tally,
@@ -156,10 +157,10 @@ def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
 
 @step
 def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> bool:
-    """Whether it is far larger than it should be: an attack if the best finding is guilty, else a crowd."""
+    """Whether the segment is far larger than usual. If the finding is not guilty, that is a crowd."""
     at, found, tally = (
         scratch.context[0],
-        scratch.findings[IN_HAND],
+        scratch.findings[CURRENT],
         table.rows[scratch.tally_places[segment]],
     )
     is_found = is_swarm = False
@@ -196,8 +197,8 @@ def _weigh_surge(
     has_risen: bool,
     is_swarm: bool,
 ) -> None:
-    """As `weigh`, with the evidence that lies in its volume and in its having one source."""
-    at, found, flood, source = scratch.context[0], scratch.findings[IN_HAND], 0.0, 0.0
+    """Call `weigh`, and add the evidence of the surge's volume and of its having one source."""
+    at, found, flood, source = scratch.context[0], scratch.findings[CURRENT], 0.0, 0.0
     tally, whole = table.rows[scratch.tally_places[segment]], table.rows[scratch.tally_places[WHOLE_SITE]]
     is_source = _IS_SOURCE[segment] and at.is_browser and at.has_people
     if is_swarm and has_risen:
@@ -211,13 +212,13 @@ def _weigh_surge(
         and score_of(tally, horizon, rare_pages, peoples_rate(site, rare_pages, False)) >= LEAST_SIDE
     ):
         source = max(source, one_source(tally, whole, horizon, rare_pages))
-    if segment == NAME_AT_PAGE and at.has_assets and scratch.segments[_PAGE]:
+    if segment == USER_AGENT_AT_PAGE and at.has_assets and scratch.segments[_PAGE]:
         is_known, page = (
-            floods_by_name(table, scratch, site, campaigns),
+            user_agent_floods(table, scratch, site, campaigns),
             table.rows[scratch.tally_places[_PAGE]],
         )
         if is_known or at.is_document:
-            flood = max(flood, one_name(tally, page, max(horizon, WINDOW), is_known))
+            flood = max(flood, one_user_agent(tally, page, max(horizon, WINDOW), is_known))
     weigh(tally, site, segment, horizon, flood, has_risen, found)
     add_score(found, ONE_SOURCE, source)
     decide(found)

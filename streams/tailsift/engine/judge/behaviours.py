@@ -1,8 +1,7 @@
 """The table of behaviours. Each is a question about one page view, and its rate among people.
 
 A segment is acted on when its views are automated *and* do harm, so each behaviour is evidence of one or
-both. To add one, write its function at the end, since saved state knows it by its place; `COUNTERS` in
-the layout must leave room for it.
+both. To add one, write its function at the end, since saved state knows it by its place.
 """
 
 from collections.abc import Callable
@@ -11,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.engine.layout import COUNTERS, FIRST_BEHAVIOUR, Arrival
-from tailsift.engine.terms.layout import SEGMENTS, PathKind, Sender, Slot
+from tailsift.engine.terms.slots import SEGMENTS, Arrival, PathKind, Sender, Slot
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
 Question = Callable[[Record, Record], bool]  # of a view and its context
 
+# A tally counts views, those whose clients proved to be people, and those with each behaviour.
+VIEWS, PROVED, FIRST_BEHAVIOUR = range(3)
 LONG_VISIT = 30  # views
 _TIRELESS = 300
 SMALLEST_PAGE = 2000  # bytes
@@ -45,21 +45,28 @@ class Behaviour(NamedTuple):
     prior: float  # its rate among people, until the site's own are known
     least: float  # the least rate that people are credited with, whatever is learnt
     sentence: str  # "{}" stands for the target
-    implied_by: tuple[Slot, ...]  # a segment that is defined by one of these has it or lacks it by definition
+    implied_by: tuple[Slot, ...]  # it is not tested in a segment that one of these terms defines
     holds: Question
+    risk: Question | None  # for a harm: whether a request could do it, as far as is known before it is served
 
 
 BEHAVIOURS: list[Behaviour] = []
 
 
 def _behaviour(
-    shows: Shows, known: Known, prior: float, least: float, sentence: str, *implied_by: Slot
+    shows: Shows,
+    known: Known,
+    prior: float,
+    least: float,
+    sentence: str,
+    *implied_by: Slot,
+    risk: Question | None = None,
 ) -> Callable[[Question], int]:
-    """The function's name comes to stand for the number of its counter."""
+    """Add a row to the table. The decorated function's name is bound to the number of its counter."""
 
     def declare(holds: Question) -> int:
         name = holds.__name__.replace("_", "-")
-        BEHAVIOURS.append(Behaviour(name, shows, known, prior, least, sentence, implied_by, step(holds)))
+        BEHAVIOURS.append(Behaviour(name, shows, known, prior, least, sentence, implied_by, holds, risk))
         return FIRST_BEHAVIOUR + len(BEHAVIOURS) - 1
 
     return declare
@@ -67,14 +74,21 @@ def _behaviour(
 
 @step
 def _is_a_page(view: Record) -> bool:
-    """And not a socket, a part of a download or nothing at all."""
+    """Whether the response is a page, and not a WebSocket, a range of a download or a 404."""
     return view.status not in (101, 206, 404)
 
 
 # Harms, the gravest first.
 
 
-@_behaviour(Shows.BOTH, Known.UNLESS_IT_GOES_ON, 0.3, 0.3, "keeps submitting the form{}")
+@_behaviour(
+    Shows.BOTH,
+    Known.UNLESS_IT_GOES_ON,
+    0.3,
+    0.3,
+    "keeps submitting the form{}",
+    risk=lambda view, at: not view.is_read or (at.is_form and view.arrival != Arrival.EXTERNAL),
+)
 def knocks(view: Record, at: Record) -> bool:
     is_account = at.path_kind == PathKind.ACCOUNT
     # A form is answered with a page or a redirect, and a page's own call with a few bytes.
@@ -93,12 +107,19 @@ def knocks(view: Record, at: Record) -> bool:
         return bool(at.is_form and (is_shown_again or 300 <= view.status < (500 if is_account else 400)))
     if view.arrival == Arrival.NONE and at.has_referers:  # a browser names the page that it posts from
         return True
-    if 300 <= view.status < 400:  # which is how a person's success looks too
+    if 300 <= view.status < 400:  # a person's successful post is redirected too
         return bool(at.has_knocked or at.is_hurried or is_forged)
     return bool(is_shown_again or view.status == 401 or (at.is_form and (view.rank <= 1 or at.has_knocked)))
 
 
-@_behaviour(Shows.BOTH, Known.AT_ONCE, 0.03, 0.03, "probes for scripts and secrets{}")
+@_behaviour(
+    Shows.BOTH,
+    Known.AT_ONCE,
+    0.03,
+    0.03,
+    "probes for scripts and secrets{}",
+    risk=lambda view, at: at.is_probe,
+)
 def probes(view: Record, at: Record) -> bool:
     # A site that redirects everything to HTTPS answers a probe that way too.
     least = 300 if at.path_kind == PathKind.PRIVATE and not at.is_trusted else 400
@@ -114,6 +135,7 @@ def probes(view: Record, at: Record) -> bool:
     Slot.PATH,
     Slot.TEMPLATE,
     Slot.PAGE_RARITY,
+    risk=lambda view, at: not at.is_served,
 )
 def fails(view: Record, at: Record) -> bool:
     # Crawlers and apps meet dead links and missing records in the course of their work.
@@ -123,13 +145,28 @@ def fails(view: Record, at: Record) -> bool:
     return bool(400 <= view.status < 500 and view.status not in (401, 429, 499) and is_suspect)
 
 
-@_behaviour(Shows.BOTH, Known.AT_ONCE, 0.01, 0.01, "crawls{} under a search engine's name")
+@_behaviour(
+    Shows.BOTH,
+    Known.AT_ONCE,
+    0.01,
+    0.01,
+    "crawls{} under a search engine's name",
+    risk=lambda view, at: view.sender == Sender.UNVERIFIED,
+)
 def impostor(view: Record, at: Record) -> bool:
     # The real one may have a few networks that are not on its list yet.
     return bool(view.sender == Sender.UNVERIFIED and at.is_new_network and not view.from_proxy)
 
 
-@_behaviour(Shows.HARM, Known.AT_ONCE, 0.5, 0.25, "takes pages that people rarely read{}", Slot.PATH)
+@_behaviour(
+    Shows.HARM,
+    Known.AT_ONCE,
+    0.5,
+    0.25,
+    "takes pages that people rarely read{}",
+    Slot.PATH,
+    risk=lambda view, at: at.is_rare and view.is_read and not at.is_call,
+)
 def rare_pages(view: Record, at: Record) -> bool:
     is_page = at.is_browser or at.is_document or view.sender in (Sender.UNVERIFIED, Sender.HEADLESS)
     return bool(
@@ -137,7 +174,7 @@ def rare_pages(view: Record, at: Record) -> bool:
     )
 
 
-@_behaviour(Shows.HARM, Known.AFTER_A_WHILE, 0.8, 0.8, "floods the site{}")
+@_behaviour(Shows.HARM, Known.AFTER_A_WHILE, 0.8, 0.8, "floods the site{}", risk=lambda view, at: True)
 def floods(view: Record, at: Record) -> bool:
     # Without assets in the log, a crowd that reads one page and leaves looks just the same.
     return bool(
@@ -148,7 +185,7 @@ def floods(view: Record, at: Record) -> bool:
     )
 
 
-# Signs of automation. Most are a browser's name without a browser's work.
+# Signs of automation. Most catch a client that claims to be a browser and does not act like one.
 
 
 @_behaviour(Shows.AUTOMATION, Known.UNLESS_A_PERSON, 0.35, 0.35, "loads no assets")
@@ -203,9 +240,16 @@ def hurried(view: Record, at: Record) -> bool:
     )
 
 
-@_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.3, 0.3, "is one program at work, by its user agent")
+@_behaviour(
+    Shows.AUTOMATION,
+    Known.AT_ONCE,
+    0.3,
+    0.3,
+    "is one program at work, by its user agent",
+    risk=lambda view, at: view.sender == Sender.HEADLESS,
+)
 def one_program(view: Record, at: Record) -> bool:
-    # One client under a library's name is a matter for a ceiling, but not its work from many addresses.
+    # One client under a library's user agent is left to the ceilings. The same from many addresses is not.
     return bool(
         view.sender == Sender.HEADLESS or (view.sender == Sender.APP and at.is_new_address and at.is_document)
     )
@@ -219,28 +263,25 @@ def scatters(view: Record, at: Record) -> bool:
     return bool(not at.is_hot)
 
 
-def _marker(behaviours: list[Behaviour]) -> Callable[[Record, Record], int]:
-    """One compiled function that asks every question in turn."""
-    if not behaviours:
+def _as_bits(questions: list[Question | None]) -> Callable[[Record, Record], int]:
+    """One compiled function that asks each behaviour's question, and sets its counter's bit for a yes."""
+    if not questions:
         return step(lambda view, at: 0)
-    earlier, holds, counter = (
-        _marker(behaviours[:-1]),
-        behaviours[-1].holds,
-        FIRST_BEHAVIOUR + len(behaviours) - 1,
-    )
-    return step(lambda view, at: earlier(view, at) | (1 << counter if holds(view, at) else 0))
+    earlier, bit = _as_bits(questions[:-1]), 1 << FIRST_BEHAVIOUR + len(questions) - 1
+    if questions[-1] is None:
+        return earlier
+    holds = step(questions[-1])
+    return step(lambda view, at: earlier(view, at) | (bit if holds(view, at) else 0))
 
 
 def _mask(wanted: Callable[[Behaviour], object]) -> int:
     return sum(1 << counter for counter, each in enumerate(BEHAVIOURS, FIRST_BEHAVIOUR) if wanted(each))
 
 
-def _column(values: list[float]) -> np.ndarray:
-    return np.pad(values, (FIRST_BEHAVIOUR, COUNTERS - FIRST_BEHAVIOUR - len(values)))
-
-
+COUNTERS = FIRST_BEHAVIOUR + len(BEHAVIOURS)
 SIGN_NAMES = ["", "one-source", *(each.name for each in BEHAVIOURS)]  # by counter
-marks_of = _marker(BEHAVIOURS)
+marks_of = _as_bits([each.holds for each in BEHAVIOURS])
+risks_of = _as_bits([each.risk for each in BEHAVIOURS])
 HARMS = _mask(lambda each: each.shows & Shows.HARM)
 AUTOMATION = _mask(lambda each: each.shows & Shows.AUTOMATION)
 CLEARED_BY_ASSETS = _mask(lambda each: each.known >= Known.UNLESS_A_PERSON)
@@ -249,21 +290,5 @@ SLOW = _mask(lambda each: each.known == Known.AFTER_A_WHILE)
 IMPLIED = np.array([_mask(lambda each: set(each.implied_by) & set(slots)) for _, *slots in SEGMENTS])  # noqa: B023
 # The behaviours of a request that no link has led to.
 UNLED = 1 << no_referer | 1 << no_links | 1 << false_referer
-PRIORS, LEAST_RATES = (
-    _column([each.prior for each in BEHAVIOURS]),
-    _column([each.least for each in BEHAVIOURS]),
-)
-
-
-@step
-def risks_of(view: Record, at: Record) -> int:
-    """The harms that a request could do, as far as can be told before it is served."""
-    return int(
-        (not view.is_read or (at.is_form and view.arrival != Arrival.EXTERNAL)) << knocks
-        | at.is_probe << probes
-        | (not at.is_served) << fails
-        | (at.is_rare and view.is_read and not at.is_call) << rare_pages
-        | 1 << floods
-        | (view.sender == Sender.UNVERIFIED) << impostor
-        | (view.sender == Sender.HEADLESS) << one_program
-    )
+PRIORS = np.array([0] * FIRST_BEHAVIOUR + [each.prior for each in BEHAVIOURS])
+LEAST_RATES = np.array([0] * FIRST_BEHAVIOUR + [each.least for each in BEHAVIOURS])

@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import COUNTERS, FIRST_CAMPAIGN, HORIZONS, HOURS, SKETCH_SIZE, Records
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.judge.behaviours import COUNTERS
+from tailsift.engine.layout import FIRST_CAMPAIGN, HORIZONS, HOURS, SKETCH_SIZE, Records
+from tailsift.engine.terms.slots import Slot
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.memory import clear_record
+from tailsift.kernels.intrinsics import clear_record
 from tailsift.kernels.text import Record
 
 _WORTH_OF_A_MEMBER = 600  # seconds of recency, when a closed campaign must make room
@@ -17,13 +18,13 @@ _WORTH_OF_A_MEMBER = 600  # seconds of recency, when a closed campaign must make
 
 @step
 def is_current(holder: Record, campaigns: Records) -> bool:
-    """Whether the campaign that a tally or a client names still has its place."""
+    """Whether the campaign that a tally or a client points to has not been replaced since."""
     return bool(holder.campaign_serial and campaigns[holder.campaign].serial == holder.campaign_serial)
 
 
 @step
 def open_campaign(site: Record, campaigns: Records, finding: Record, of_others: bool) -> int:
-    """Its place, or -1 if every place has an open one."""
+    """Return the new campaign's index, or -1 if the site's table is full of open ones."""
     place, least = -1, math.inf
     for other in range(FIRST_CAMPAIGN, len(campaigns)):
         worth = campaigns[other].seen_at + _WORTH_OF_A_MEMBER * campaigns[other].members
@@ -102,7 +103,7 @@ def count_cost(campaign: Record, action: int, requests: float, size: float, dura
 @of_fixed_types
 @kernel
 def count_views(campaigns: Records, place: int, ring: Records, places: NDArray[np.intp]) -> None:
-    """Count sampled views in, each for as many as it stands for."""
+    """Add sampled views to a campaign's size. Each counts for as many views as it represents."""
     campaign = campaigns[place]
     for held in places:
         view = ring[held]
@@ -118,8 +119,8 @@ def count_views(campaigns: Records, place: int, ring: Records, places: NDArray[n
 @step
 def count_sender(campaign: Record, view: Record) -> None:
     for sketch in range(2):
-        half = view.keys[Slot.USER_AGENT.value if sketch else Slot.IP.value]
-        key = combine(np.uint64(half), np.uint64(sketch))
+        short = view.keys[Slot.USER_AGENT.value if sketch else Slot.IP.value]
+        key = combine(np.uint64(short), np.uint64(sketch))
         register, rank = key % np.uint64(SKETCH_SIZE), 1
         while rank < 40 and not key >> np.uint64(64 - rank):
             rank += 1

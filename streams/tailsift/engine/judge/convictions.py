@@ -1,35 +1,30 @@
 """Convicts a guilty segment that has no people in it, and says which of its next requests are stopped."""
 
-from tailsift.engine.judge.behaviours import HARMS, UNLED, floods, hurried, impostor, knocks
-from tailsift.engine.judge.campaigns import is_current, open_campaign
-from tailsift.engine.layout import (
-    BEST,
+from tailsift.engine.judge.behaviours import (
     COUNTERS,
-    DAYS,
-    HORIZONS,
-    HOURS,
+    HARMS,
     PROVED,
+    UNLED,
     VIEWS,
-    WINDOW,
-    Action,
-    Arrival,
-    Rarity,
-    Records,
-    Scratch,
-    Table,
+    floods,
+    hurried,
+    impostor,
+    knocks,
 )
-from tailsift.engine.terms.layout import SEGMENTS, Reach, Sender, Slot
+from tailsift.engine.judge.campaigns import is_current, open_campaign
+from tailsift.engine.layout import BEST, DAYS, HORIZONS, HOURS, WINDOW, Action, Records, Scratch, Table
+from tailsift.engine.terms.slots import SEGMENTS, Arrival, Rarity, Reach, Sender, Slot
 from tailsift.engine.windows.table import find
 from tailsift.engine.windows.tallies import ADDRESS, PARTS, REACH, WHOLE_SITE, views_now
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.text import Record
 
-FEW_HARMS, MANY_HARMS = 3, 20  # of its own, before a client at a shared address is stopped; if it is trusted
+FEW_HARMS, MANY_HARMS = 3, 20  # that stop a client at a shared address: a stranger, a trusted one
 # The segments that tell who sent a request, and not what it asked for.
 IS_SENDER = (PARTS[:, 0] <= Slot.HEADERS.value) & (PARTS[:, 0] != Slot.AGENT_RARITY.value)
-NAME = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT))
-NAME_AT_PAGE = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT, Slot.PATH))
-_PURITY, _SWARMS_PURITY = 200, 40  # views for each person, in a segment that is stopped whole
+USER_AGENT = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT))
+USER_AGENT_AT_PAGE = SEGMENTS.index((Reach.FEW, Slot.USER_AGENT, Slot.PATH))
+_PURITY, _SWARMS_PURITY = 200, 40  # the views for each person that a convicted segment needs
 _SMALL_SHARE = 0.02  # of people's visits
 _UNDER_WAY = 5  # recent views
 _STOPS_TO_BLOCK = 100
@@ -37,33 +32,33 @@ _OWN_CAMPAIGN = 50  # views in the last hours
 
 
 @step
-def stands(tally: Record, site: Record, campaigns: Records) -> bool:
+def is_convicted(tally: Record, site: Record, campaigns: Records) -> bool:
     return bool(tally.until > site.clock and is_current(tally, campaigns))
 
 
 @step
-def is_pure(scratch: Scratch, tally: Record, site: Record, segment: int) -> bool:
+def is_free_of_people(scratch: Scratch, tally: Record, site: Record, segment: int) -> bool:
     """Whether so few people are in the segment that it may be stopped whole."""
     people, views = tally.counts[DAYS, PROVED], tally.counts[DAYS, VIEWS]
     is_swarm = REACH[segment] == Reach.MANY and not scratch.context[0].is_probe
     if people < max(0.5, views / (_SWARMS_PURITY if is_swarm else _PURITY)):
         return True
-    # Expected over observed is the collateral: a small segment is pure for as long as a flood swamps it.
+    # While a flood swamps a small segment, the few people expected in it are a tiny share of its views.
     expected = people * site.seconds[0, WINDOW] / site.seconds[0, DAYS]
-    is_small = people <= _SMALL_SHARE * site.visits and segment == NAME_AT_PAGE
+    is_small = people <= _SMALL_SHARE * site.visits and segment == USER_AGENT_AT_PAGE
     return bool(is_small and views_now(tally, site.second, WINDOW, floods) >= _SWARMS_PURITY * expected + 1)
 
 
 @step
 def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> int:
-    """What the segment's conviction, if it has one, calls for on this view."""
+    """The action for this view under the segment's conviction, if it has one."""
     place = _place_of(table, scratch, segment)
-    if place < 0 or not stands(table.rows[place], site, campaigns):
+    if place < 0 or not is_convicted(table.rows[place], site, campaigns):
         return Action.ALLOW.value
     tally, client, view, at = table.rows[place], scratch.client[0], scratch.page[0], scratch.context[0]
     is_address, has_no_people = (
         segment == ADDRESS and not view.from_proxy,
-        is_pure(scratch, tally, site, segment),
+        is_free_of_people(scratch, tally, site, segment),
     )
     if not (
         _is_the_culprit(tally, scratch)
@@ -72,7 +67,7 @@ def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records,
     ):
         return Action.ALLOW.value
     at.convicted, at.campaign, scratch.tally_places[segment] = segment, tally.campaign, place
-    # A robot that goes by its own name is only ever challenged.
+    # A robot that declares itself is challenged, and never blocked.
     is_known = client.harms >= FEW_HARMS if at.is_browser else not _is_declared(view)
     # So is a browser that only reads, where the log has no assets by which a person could be cleared.
     is_known &= at.has_assets or not at.is_browser or tally.marks >> knocks & 1 == 1
@@ -96,7 +91,7 @@ def _is_the_culprit(tally: Record, scratch: Scratch) -> bool:
 def _resembles(tally: Record, scratch: Scratch, site: Record, segment: int) -> bool:
     """Whether a stranger's request could do the segment's harm, and arrives as the segment's do."""
     view, at = scratch.page[0], scratch.context[0]
-    # Reading the form is part of knocking at it, wherever the form is.
+    # Reading a form is part of submitting it again and again, wherever the form is.
     is_the_form = IS_SENDER[segment] or PARTS[segment, 1] == Slot.PATH.value
     may_knock = tally.marks >> knocks & 1 and is_the_form and view.arrival != Arrival.EXTERNAL
     if at.is_trusted or not (view.risks & tally.marks or may_knock):
@@ -113,38 +108,36 @@ def _resembles(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
             return False
     if (view.arrival == Arrival.EXTERNAL or at.is_linked) and _share(tally, DAYS, UNLED) > 0.6:
         return False
-    is_by_name = PARTS[segment, 0] == Slot.USER_AGENT.value and PARTS[segment, 1] < 0
-    if at.is_browser and view.is_read and (is_by_name or not IS_SENDER[segment]) and not at.is_probe:
-        # Anyone may ask for a page, or have a browser like the visitors', so that alone is not enough.
+    is_by_user_agent = PARTS[segment, 0] == Slot.USER_AGENT.value and PARTS[segment, 1] < 0
+    if at.is_browser and view.is_read and (is_by_user_agent or not IS_SENDER[segment]) and not at.is_probe:
+        # Anyone may ask for that page or have that user agent, so the request needs a further sign.
         is_likely = (
-            is_by_name
+            is_by_user_agent
             or view.arrival != Arrival.NONE
             or views_now(tally, site.second, HOURS, VIEWS) >= _UNDER_WAY
         )
         if not (is_likely and view.agent >= Rarity.COLD_VERSION):
             return False
-    # People may come to it at any time, and then it no longer does mostly harm.
+    # People may start using the segment at any time. The conviction is set aside while they do.
     return bool(tally.counts[WINDOW, VIEWS] < _UNDER_WAY or _share(tally, WINDOW, HARMS) > 0.3)
 
 
 @step
 def convict(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> None:
-    """On the best finding."""
+    """Convict the segment on the best finding, and attach it to a campaign."""
     tally, best = table.rows[scratch.tally_places[segment]], scratch.findings[BEST]
     place = _campaign_for(table, scratch, site, campaigns, segment)
     if place < 0:
-        name_finding(best, scratch, segment)
+        set_finding_terms(best, scratch, segment)
         place = open_campaign(site, campaigns, best, not scratch.context[0].is_browser)
         if place < 0:
             return
     campaign = campaigns[place]
-    name = _place_of(table, scratch, NAME)
-    if segment == NAME_AT_PAGE and name >= 0 and not is_current(table.rows[name], campaigns):
-        table.rows[name].campaign, table.rows[name].campaign_serial = (
-            place,
-            campaign.serial,
-        )  # for its next page
-    campaign.has_news |= not stands(tally, site, campaigns)
+    name = _place_of(table, scratch, USER_AGENT)
+    if segment == USER_AGENT_AT_PAGE and name >= 0 and not is_current(table.rows[name], campaigns):
+        # The same user agent's flood of another page will then join this campaign.
+        table.rows[name].campaign, table.rows[name].campaign_serial = place, campaign.serial
+    campaign.has_news |= not is_convicted(tally, site, campaigns)
     tally.campaign, tally.campaign_serial, tally.horizon = place, campaign.serial, best.horizon
     tally.marks, tally.evidence = best.marks, best.evidence
     tally.until = max(tally.until, site.clock + HORIZONS[max(best.horizon, WINDOW)])
@@ -154,17 +147,17 @@ def convict(table: Table, scratch: Scratch, site: Record, campaigns: Records, se
 
 @step
 def _campaign_for(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> int:
-    """That of whatever else in the view is convicted, the sender's terms before the target's; or -1."""
+    """The campaign of another convicted segment of this view, or -1. The sender's segments come first."""
     tally, at = table.rows[scratch.tally_places[segment]], scratch.context[0]
     place = signed(tally.campaign) if is_current(tally, campaigns) else -1
     for other in range(WHOLE_SITE):
         found = _place_of(table, scratch, other)
-        if place < 0 and found >= 0 and stands(table.rows[found], site, campaigns):
+        if place < 0 and found >= 0 and is_convicted(table.rows[found], site, campaigns):
             # Senders share a user agent or a network by chance, so they must share their harm too.
-            is_kin = other == ADDRESS or table.rows[found].marks & scratch.findings[BEST].marks & HARMS
-            place = signed(table.rows[found].campaign) if is_kin else -1
-    if place < 0 and segment == NAME_AT_PAGE and floods_by_name(table, scratch, site, campaigns):
-        return signed(table.rows[_place_of(table, scratch, NAME)].campaign)
+            is_related = other == ADDRESS or table.rows[found].marks & scratch.findings[BEST].marks & HARMS
+            place = signed(table.rows[found].campaign) if is_related else -1
+    if place < 0 and segment == USER_AGENT_AT_PAGE and user_agent_floods(table, scratch, site, campaigns):
+        return signed(table.rows[_place_of(table, scratch, USER_AGENT)].campaign)
     if place < 0:
         return (
             signed(at.campaign)
@@ -181,9 +174,9 @@ def _campaign_for(table: Table, scratch: Scratch, site: Record, campaigns: Recor
 
 
 @step
-def floods_by_name(table: Table, scratch: Scratch, site: Record, campaigns: Records) -> bool:
+def user_agent_floods(table: Table, scratch: Scratch, site: Record, campaigns: Records) -> bool:
     """Whether the view's user agent has lately been convicted of flooding some page."""
-    place = _place_of(table, scratch, NAME)
+    place = _place_of(table, scratch, USER_AGENT)
     if place < 0 or not is_current(table.rows[place], campaigns):
         return False
     campaign = campaigns[table.rows[place].campaign]
@@ -191,7 +184,7 @@ def floods_by_name(table: Table, scratch: Scratch, site: Record, campaigns: Reco
 
 
 @step
-def name_finding(finding: Record, scratch: Scratch, segment: int) -> None:
+def set_finding_terms(finding: Record, scratch: Scratch, segment: int) -> None:
     view, finding.key = scratch.page[0], scratch.segments[segment]
     for part in range(3):
         is_hidden = segment == ADDRESS and part == 0 and view.from_proxy

@@ -1,14 +1,14 @@
 """Counts a request that has been judged, now that its response may be used."""
 
 from tailsift.engine.judge.alarms import examine
-from tailsift.engine.judge.behaviours import HARMS, floods, knocks, marks_of
+from tailsift.engine.judge.behaviours import HARMS, VIEWS, floods, knocks, marks_of
 from tailsift.engine.judge.campaigns import count_cost, count_member, count_sender, number_campaign
 from tailsift.engine.judge.convictions import MANY_HARMS
-from tailsift.engine.judge.decisions import take_halves
+from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.people import amend_views, follow_client, learn_habits
 from tailsift.engine.judge.samples import note_load, sample_view
-from tailsift.engine.layout import FIRST_CAMPAIGN, HOURS, VIEWS, Client, Pause, Scratch, State
-from tailsift.engine.terms.layout import PathKind, Policy
+from tailsift.engine.layout import FIRST_CAMPAIGN, HOURS, Pause, Scratch, State
+from tailsift.engine.terms.slots import Client, PathKind, Policy
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, keep, open_tally
 from tailsift.kernels.compiler import inlined_step
 from tailsift.kernels.text import Record
@@ -27,7 +27,7 @@ def count(
     verdict: Record,
     progress: Record,
 ) -> bool:
-    """True if a sample took the view, and so needs its texts."""
+    """True if the view was sampled, in which case the texts of its terms must be kept."""
     site, view, at = state.sites[index], scratch.page[0], scratch.context[0]
     view.status, view.bytes, view.duration_ms = facts.status, facts.bytes, facts.duration_ms
     view.action, view.requests, view.marks, view.vote, view.campaign_serial = verdict.action, 1, 0, 0, 0
@@ -60,7 +60,7 @@ def _count_in_campaign(
         count_cost(campaign, verdict.action, 1, view.bytes, view.duration_ms)
     if view.membership:
         if at.campaign < FIRST_CAMPAIGN:
-            take_halves(scratch)
+            take_short_keys(scratch)
         if view.is_counted:
             count_sender(campaign, view)
         if count_member(campaign, site, view.membership, verdict.action > 0):
@@ -78,19 +78,19 @@ def _count_view(
     _note_verdict(state, index, scratch, verdict)
     if view.client == Client.SAME_URL_AGAIN and view.is_read:
         return False
-    # A request that a server refused on our word says nothing new, but its sender is still at it.
+    # If the server enforced our verdict, the response is no evidence. It only shows that the sender goes on.
     is_refused = verdict.action and (view.status == 403 or view.status == 429)
     known = client.marks | campaigns[max(at.campaign, 0)].marks
     view.marks = view.risks & known & HARMS if is_refused else marks_of(view, at)
     if view.marks >> knocks & 1 and (at.is_sent_back or (client.was_read and not view.is_read)):
-        amend_views(state, index, scratch, 1 << knocks, 0)  # the request before was part of it
+        amend_views(state, index, scratch, 1 << knocks, 0)  # the previous request was part of the attempt
 
     if view.client == Client.BROWSING and client.is_example and view.rank > 0:
         learn_habits(site, view)
     address = table.rows[_open(state, scratch, site, ADDRESS)]
     earlier = address.counts[HOURS, VIEWS]
     is_explained = at.model >= 0 and view.is_counted and not campaigns[at.campaign].is_crowd
-    # Requests are not independent trials, so each further view from an address has less of a say.
+    # Requests are not independent trials, so each further view from an address counts for less.
     view.vote = 0 if at.is_trusted or (is_explained and verdict.action) or is_refused else 1 / (1 + earlier)
     view.weight = _STRIDE if earlier >= _BUSY_ADDRESS and not (view.from_proxy and at.is_trusted) else 1
     view.vote *= view.weight

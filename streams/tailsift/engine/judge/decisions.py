@@ -1,13 +1,13 @@
 """Decides a request: by the operator's settings, its address, the weights or a conviction. It only reads."""
 
-from tailsift.engine.judge.behaviours import risks_of
+from tailsift.engine.judge.behaviours import COUNTERS, risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
 from tailsift.engine.judge.convictions import FEW_HARMS, action_for
 from tailsift.engine.judge.odds import belief, weigh_view
-from tailsift.engine.layout import CEILING, COUNTERS, ROBOT_POLICY, Action, Client, Scratch, State
-from tailsift.engine.terms.layout import JUDGED_SLOTS, SLOTS, PathKind, Policy, Sender
-from tailsift.engine.windows.table import half_of
-from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, name_segments
+from tailsift.engine.layout import CEILING, ROBOT_POLICY, Action, Scratch, State
+from tailsift.engine.terms.slots import JUDGED_SLOTS, SLOTS, Client, PathKind, Policy, Sender
+from tailsift.engine.windows.table import short_key
+from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, set_segment_keys
 from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
@@ -31,7 +31,7 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
             verdict.action, verdict.score = client.action, client.score
     else:
         _judge_view(state, index, scratch, verdict)
-        # A client stays stopped until it shows life, though only some of its requests give it away.
+        # A client stays stopped until it acts like a person, though only some of its requests look guilty.
         # One that has done little harm is let go when its incident closes, and so cannot open it again.
         is_free = (
             view.from_proxy
@@ -66,9 +66,9 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
 def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> None:
     site, campaigns = state.sites[index], state.campaigns[index]
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
-    take_halves(scratch)
+    take_short_keys(scratch)
     view.risks = risks_of(view, at)
-    name_segments(view, not at.is_browser, site.salt, scratch.segments)
+    set_segment_keys(view, not at.is_browser, site.salt, scratch.segments)
     action = action_for(state.tallies, scratch, site, campaigns, ADDRESS)
     is_regular = view.client == Client.SAME_URL_AGAIN and (
         client.harmless >= _REGULAR or (view.is_read and not client.harms and not at.is_form)
@@ -92,10 +92,10 @@ def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> 
 
 
 @step
-def take_halves(scratch: Scratch) -> None:
+def take_short_keys(scratch: Scratch) -> None:
     view = scratch.page[0]
     for slot in range(JUDGED_SLOTS):
-        view.keys[slot] = half_of(scratch.keys[slot])
+        view.keys[slot] = short_key(scratch.keys[slot])
 
 
 @step

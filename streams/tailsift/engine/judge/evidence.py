@@ -1,4 +1,4 @@
-"""The one test. tf-idf proposes a segment, and the binomial tail asks whether people could have made it.
+"""tf-idf proposes a segment, and the binomial tail tests whether people could have made it.
 
 Each behaviour's score is the tail of its count among the segment's views, at its rate among people. The
 scores add up. A segment is guilty when they show both automation and harm, and are high enough in all.
@@ -9,25 +9,20 @@ import math
 from tailsift.engine.judge.behaviours import (
     AUTOMATION,
     CLEARED_BY_ASSETS,
+    COUNTERS,
+    FIRST_BEHAVIOUR,
     HARMS,
     IMPLIED,
     LEAST_RATES,
     PRIORS,
+    PROVED,
     SLOW,
+    VIEWS,
     floods,
     no_assets,
     rare_pages,
 )
-from tailsift.engine.layout import (
-    BURST,
-    COUNTERS,
-    DAYS,
-    FIRST_BEHAVIOUR,
-    HORIZONS,
-    HOURS,
-    PROVED,
-    VIEWS,
-)
+from tailsift.engine.layout import BURST, DAYS, HORIZONS, HOURS
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.engine.windows.scores import PRIOR_MULTIPLE, tail_of, tfidf_of
 from tailsift.engine.windows.tallies import ADDRESS
@@ -35,10 +30,10 @@ from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
 LEAST_TFIDF = 0.5
-LEAST_SIDE, LEAST_EVIDENCE = 1.5, 6.0  # for automation and for harm; and in all
-LEAST_SURGE, ALARM_EVIDENCE = 3.0, 8.0  # for a rise in the views; and with that rise
+LEAST_SIDE, LEAST_EVIDENCE = 1.5, 6.0  # the least for automation and for harm each, and the least total
+LEAST_SURGE, ALARM_EVIDENCE = 3.0, 8.0  # the least for a rise in views, and the total with it
 SWARM = 3  # times the rate of people's visits
-ONE_SOURCE = PROVED  # the place among a finding's scores of the one that no behaviour has
+ONE_SOURCE = PROVED  # this sign is not a behaviour, so its score borrows an unused counter
 _MOST_TRIALS = 100  # people's rates are rough, so a small excess must not become certain by sheer numbers
 _PRIOR_VIEWS = 10
 _RATE_MULTIPLE = 1.5  # of the odds that people show a behaviour
@@ -60,7 +55,7 @@ def proposal(tally: Record, whole: Record, window_tfidf: float) -> float:
 
 @step
 def visit_rate(site: Record) -> float:
-    """Of people, a second."""
+    """People's visits per second."""
     seen = max(site.asset_share, _SEEN_SHARE)
     return max((site.arrivals[HOURS] + 0.3) / (site.seconds[IN_FULL, HOURS] + 1) / seen, _QUIETEST)
 
@@ -78,7 +73,7 @@ def peoples_rate(site: Record, counter: int, of_later_views: bool) -> float:
 
 @step
 def surge(tally: Record, site: Record, of_others: bool, horizon: int) -> float:
-    """The tail of the views that fall within this horizon, among those of a longer one."""
+    """The tail score of the views within this horizon, out of those within a longer one."""
     score, seconds = 0.0, site.seconds[int(of_others)]
     for longer in range(horizon + 1, DAYS + 1):
         p = _at_odds(min((seconds[horizon] + 1) / (seconds[longer] + 1), 1.0), PRIOR_MULTIPLE)
@@ -88,9 +83,11 @@ def surge(tally: Record, site: Record, of_others: bool, horizon: int) -> float:
 
 @step
 def swarms(tally: Record, site: Record, of_others: bool, horizon: int) -> bool:
-    """Whether its views, which count each address little more than once, dwarf people's visits."""
+    """Whether the segment's views far outnumber people's visits. Each address counts little over once."""
     expected = SWARM * visit_rate(site) * site.seconds[int(of_others), horizon] + site.mid_visits
-    is_known = site.seconds[IN_FULL, DAYS] >= 3 * HORIZONS[BURST]  # the rate of visits, that is
+    is_known = (
+        site.seconds[IN_FULL, DAYS] >= 3 * HORIZONS[BURST]
+    )  # long enough to estimate the rate of visits
     return bool(
         is_known and tally.counts[horizon, VIEWS] >= expected + 3 * math.sqrt(expected) + _PRIOR_VIEWS / 2
     )
@@ -102,7 +99,7 @@ def weigh(
 ) -> None:
     """Score every behaviour of the segment's views at one horizon.
 
-    Whether dead ends are a flood depends on their volume and source, so the caller gives that score.
+    Whether views that lead nowhere are a flood depends on their volume, so the caller gives that score.
     """
     finding.segment, finding.horizon, finding.marks, finding.evidence = segment, horizon, 0, 0.0
     for counter in range(COUNTERS):
@@ -112,7 +109,7 @@ def weigh(
         for counter in range(FIRST_BEHAVIOUR, COUNTERS):
             if (wanted & ~IMPLIED[segment]) >> counter & 1 and counter != floods:
                 rate = peoples_rate(site, counter, segment == ADDRESS)
-                if has_risen and counter == rare_pages:  # so many more are a burden, whatever people read
+                if has_risen and counter == rare_pages:  # in a surge they are a burden, whatever people read
                     rate = min(rate, _RARE_IN_A_SURGE)
                 add_score(finding, counter, score_of(tally, horizon, counter, rate))
         if _side(finding, HARMS) < LEAST_SIDE:
@@ -122,7 +119,7 @@ def weigh(
 
 @step
 def one_source(tally: Record, whole: Record, horizon: int, counter: int) -> float:
-    """The tail of its part in the site's views of one kind, at its part in the earlier people's visits."""
+    """The tail score of the segment's share of a behaviour, given its share of people's earlier visits."""
     longer = tally.counts[DAYS, PROVED] - tally.counts[horizon, PROVED]
     visits = whole.counts[DAYS, PROVED] - whole.counts[horizon, PROVED]
     p = _at_odds(min((max(longer, 0) + 1) / (max(visits, 0) + 1), 1.0), 2 * PRIOR_MULTIPLE)
@@ -130,8 +127,8 @@ def one_source(tally: Record, whole: Record, horizon: int, counter: int) -> floa
 
 
 @step
-def one_name(tally: Record, page: Record, horizon: int, is_known: bool) -> float:
-    """The tail of one user agent's part in a page's dead ends. Half of a real crowd never has the same."""
+def one_user_agent(tally: Record, page: Record, horizon: int, is_known: bool) -> float:
+    """The tail score of one user agent's share of a flood at one page. A real crowd has many."""
     pending, rate = (tally.unsettled, 0.15) if is_known else (tally.counts[BURST, VIEWS], 0.5)
     return tail_of(rate, page.counts[horizon, VIEWS] - pending + 0.5, tally.counts[horizon, floods] - pending)
 

@@ -8,14 +8,14 @@ import math
 
 from tailsift.engine.judge.behaviours import LONG_VISIT
 from tailsift.engine.judge.campaigns import load_of
-from tailsift.engine.layout import MODELS, PEOPLE, USUAL, Action, Arrival, Client, Records, Scratch
-from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS
+from tailsift.engine.layout import MODELS, PEOPLE, USUAL, Action, Records, Scratch
+from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, Arrival, Client
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
 _NATS = math.log(10) / 10  # in a deciban
 _LEAST_LOAD = 0.2  # so that a campaign which has paused is still known when it resumes
-_UNUSUAL, _MOST_UNUSUAL = 1.0, 300.0  # the odds against usual traffic that a challenge and a block then need
+_UNUSUAL, _MOST_UNUSUAL = 1.0, 300.0  # the odds against usual traffic for a challenge and a block
 
 
 @step
@@ -23,9 +23,11 @@ def weigh_view(scratch: Scratch, site: Record, campaigns: Records, models: Recor
     """Fill in the verdict, the view's membership, and the campaign that fits it best."""
     view, at, best_rank = scratch.page[0], scratch.context[0], 0.0
     is_long = view.client == Client.MANY_PAGES_NO_ASSETS
-    # A visitor who has the assets already is in no sample of people.
+    # A visitor with a warm cache loads no assets, and so is missing from the sample of people.
     may_be_cached = view.arrival == Arrival.FETCHED and view.rank < LONG_VISIT
-    # In a log without assets, neither is one who reads a single page. Such readers are in the usual traffic.
+    # So is a tab that was left open, whose page was fetched in an earlier visit. It asks for usual URLs.
+    may_be_cached |= view.arrival == Arrival.NEVER_FETCHED and view.is_read and not at.is_fresh
+    # In a log without assets, so is someone who reads one page. Such readers are in the usual traffic.
     may_be_a_reader = not at.has_assets and view.is_read and not is_long
     for number in range(MODELS):
         if not site.models >> number & 1:

@@ -1,41 +1,43 @@
-"""Goes back over a client's views once it acts like a person, and learns from those who do."""
+"""Corrects the counts of a client's earlier views once it acts like a person, and learns from people."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.judge.behaviours import CLEARED_BY_ASSETS, CLEARED_BY_GOING_ON, hurried
-from tailsift.engine.judge.campaigns import is_current
-from tailsift.engine.judge.decisions import take_halves
-from tailsift.engine.judge.samples import draws, held_view, offer
-from tailsift.engine.judge.visits import FULL_TRUST, PROXY_VISITS, count_life, goes_on, renders
-from tailsift.engine.layout import (
+from tailsift.engine.judge.behaviours import (
+    CLEARED_BY_ASSETS,
+    CLEARED_BY_GOING_ON,
     COUNTERS,
+    PROVED,
+    VIEWS,
+    hurried,
+)
+from tailsift.engine.judge.campaigns import is_current
+from tailsift.engine.judge.decisions import take_short_keys
+from tailsift.engine.judge.samples import index_in_sample, is_drawn, offer
+from tailsift.engine.judge.visits import FULL_TRUST, PROXY_VISITS, count_human_visit, goes_on, renders
+from tailsift.engine.layout import (
     DAYS,
     DISCARDED,
     HORIZONS,
     HOURS,
     MODELS,
-    PROVED,
     SAMPLE_SIZE,
-    VIEWS,
     WINDOW,
     Action,
-    Arrival,
-    Client,
     Sample,
     Scratch,
     State,
 )
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.terms.slots import Arrival, Client, Slot
 from tailsift.engine.windows.clock import IN_FULL
-from tailsift.engine.windows.table import find, find_half, half_of
-from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, address_key, fade, name_segments
+from tailsift.engine.windows.table import find, find_short, short_key
+from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, address_key, fade, set_segment_keys
 from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, step
 from tailsift.kernels.text import Record
 
 COUNTED_VIEWS = 10  # of one visit, towards what people read
 _WALK = 3  # rare pages in a row
-_INTAKE, _LEAST_INTAKE = 2, 10  # times the usual number of examples in a window; and at least
+_INTAKE, _LEAST_INTAKE = 2, 10  # examples in a window: a multiple of the usual number, and a floor
 _MOST_FROM_AN_ADDRESS = 4  # examples in the last hours
 _HABIT_VIEWS = 500  # over which people's rates are taken
 _VISITOR_SLOTS = np.array([Slot.IP, Slot.USER_AGENT, Slot.VERSION, Slot.PATH, Slot.URL])
@@ -52,14 +54,13 @@ def follow_client(state: State, index: int, scratch: Scratch, facts: Record) -> 
     if is_shown and facts.referer_path ^ site.salt == client.path:
         _note_document(state, scratch)
     if client.breadth == _WALK and view.client != Client.LOADING_A_PAGE:
-        held = held_view(site, Sample.RECENT.value, client.first_view)
-        if (
-            held >= 0 and at.is_browser and not view.from_proxy
-        ):  # the visit will speak against the way it began
+        held = index_in_sample(site, Sample.RECENT.value, client.first_view)
+        # A visit's first view has the largest vote, so the crawl is counted against that view too.
+        if held >= 0 and at.is_browser and not view.from_proxy:
             amend_view(
                 state, scratch, site, state.samples[index, Sample.RECENT.value, held], False, 1 << hurried, 0
             )
-            name_segments(view, False, site.salt, scratch.segments)
+            set_segment_keys(view, False, site.salt, scratch.segments)
     if client.is_person and client.has_shown_life:
         if view.client == Client.BROWSING and client.is_example and client.views < COUNTED_VIEWS:
             scratch.rows[Slot.PATH.value].people += 1
@@ -75,7 +76,7 @@ def follow_client(state: State, index: int, scratch: Scratch, facts: Record) -> 
         and not client.action
         and (has_rendered or not (client.assets or (client.breadth and at.has_assets)))
     ):
-        count_life(site, has_rendered)
+        count_human_visit(site, has_rendered)
     client.has_shown_life |= has_rendered or follows_a_link
     if has_rendered or (follows_a_link and not at.has_assets):
         _admit(state, index, scratch)
@@ -108,7 +109,7 @@ def _admit(state: State, index: int, scratch: Scratch) -> None:
         _count_cleared(state, index, client)
     was_trusted = client.trust > 0
     client.is_person, client.trust, client.action, client.harms = True, FULL_TRUST, Action.ALLOW.value, 0
-    take_halves(scratch)
+    take_short_keys(scratch)
     place = find(state.tallies.keys, address_key(scratch.page[0], site.salt))
     is_shared = place >= 0 and state.tallies.rows[place].counts[HOURS, PROVED] >= _MOST_FROM_AN_ADDRESS
     # A sender can fake visits, so neither one address nor one burst may fill the sample.
@@ -116,19 +117,19 @@ def _admit(state: State, index: int, scratch: Scratch) -> None:
     client.is_example = (
         client.views <= COUNTED_VIEWS
         and not (is_shared and not scratch.page[0].from_proxy)
-        and draws(site, Sample.ARRIVALS.value, intake / (site.arrivals[WINDOW] + 1))
+        and is_drawn(site, Sample.ARRIVALS.value, intake / (site.arrivals[WINDOW] + 1))
     )
     for horizon in range(len(HORIZONS)):
         site.arrivals[horizon] += 1
     for place in (client.first_view, client.last_view if client.last_view != client.first_view else 0):
-        held = held_view(site, Sample.RECENT.value, place)
+        held = index_in_sample(site, Sample.RECENT.value, place)
         if held < 0 or was_trusted:
             continue
         view = state.samples[index, Sample.RECENT.value, held]
         if client.is_example and not view.followed:
             _learn_from(state, index, scratch, view, place == client.first_view)
         view.followed = True
-        held = held_view(site, Sample.PAST.value, view.past_place)
+        held = index_in_sample(site, Sample.PAST.value, view.past_place)
         if held >= 0:
             state.samples[index, Sample.PAST.value, held].followed = True
     amend_views(state, index, scratch, 1 << PROVED, CLEARED_BY_ASSETS)
@@ -136,16 +137,16 @@ def _admit(state: State, index: int, scratch: Scratch) -> None:
 
 @step
 def amend_views(state: State, index: int, scratch: Scratch, gained: int, lost: int) -> None:
-    """Change what was counted of the client's last view and, if that loses anything, of those before."""
+    """Add the `gained` counters to the client's last view, and take the `lost` ones from its last few."""
     site, client, at = state.sites[index], scratch.client[0], scratch.context[0]
-    take_halves(scratch)
+    take_short_keys(scratch)
     age = int(site.clock - client.viewed_at)
     _amend(state, address_key(scratch.page[0], site.salt), site, client.marks, gained, lost, 1.0, age)
     client.marks = client.marks & ~lost | gained
     sample = Sample.RECENT.value + (not at.is_browser)
     place, address = client.last_view, address_key(scratch.page[0], site.salt)
     for step_back in range(COUNTED_VIEWS if lost else 1):
-        held = held_view(site, sample, place)
+        held = index_in_sample(site, sample, place)
         if held < 0:
             break
         view = state.samples[index, sample, held]
@@ -155,7 +156,7 @@ def amend_views(state: State, index: int, scratch: Scratch, gained: int, lost: i
         is_entrance = step_back == 0 or view.rank == 0
         amend_view(state, scratch, site, view, not at.is_browser, gained if is_entrance else 0, lost)
         place = place - view.previous if view.previous else 0
-    name_segments(scratch.page[0], not at.is_browser, site.salt, scratch.segments)
+    set_segment_keys(scratch.page[0], not at.is_browser, site.salt, scratch.segments)
 
 
 @step
@@ -163,7 +164,7 @@ def amend_view(
     state: State, scratch: Scratch, site: Record, view: Record, of_others: bool, gained: int, lost: int
 ) -> None:
     if view.vote and (view.marks & lost or gained & ~view.marks):
-        name_segments(view, of_others, site.salt, scratch.segments)
+        set_segment_keys(view, of_others, site.salt, scratch.segments)
         for segment in range(ADDRESS + 1, WHOLE_SITE + 1):
             age = int(site.clock - view.time)
             _amend(
@@ -209,11 +210,11 @@ def _learn_from(state: State, index: int, scratch: Scratch, view: Record, is_fir
 
 
 @step
-def _row_of(state: State, scratch: Scratch, slot: int, half: np.uint32) -> Record:
-    """An earlier view's term. The request in hand has copies of its own rows, and will write them back."""
-    if half_of(scratch.keys[slot]) == half:
+def _row_of(state: State, scratch: Scratch, slot: int, short: np.uint32) -> Record:
+    """The row of an earlier view's term. If the current request has that term too, it is the copy."""
+    if short_key(scratch.keys[slot]) == short:
         return scratch.rows[slot]
-    place = find_half(state.terms.keys, half)
+    place = find_short(state.terms.keys, short)
     if place < 0:
         return scratch.rows[DISCARDED]
     state.terms.worth[place] += 4.0 * len(state.terms.keys)
@@ -245,10 +246,10 @@ def _note_split_visit(state: State, index: int, scratch: Scratch, facts: Record)
     taken = site.sampled[Sample.RECENT.value]
     for place in range(taken - 1, max(taken - 1 - 2 * PROXY_VISITS, -1), -1):
         view = ring[place % SAMPLE_SIZE]
-        is_its_page = view.keys[Slot.PATH.value] == half_of(facts.referer_path ^ site.salt)
+        is_its_page = view.keys[Slot.PATH.value] == short_key(facts.referer_path ^ site.salt)
         if (
             is_its_page
-            and view.keys[Slot.USER_AGENT.value] == half_of(scratch.keys[Slot.USER_AGENT.value])
+            and view.keys[Slot.USER_AGENT.value] == short_key(scratch.keys[Slot.USER_AGENT.value])
             and site.clock - view.time < 10
         ):
             network.split_visits = min(network.split_visits + 1, PROXY_VISITS)

@@ -1,9 +1,10 @@
 """Picks the terms that weighed most against a request, and reads their counts for the verdict."""
 
+from tailsift.engine.judge.behaviours import COUNTERS
 from tailsift.engine.judge.decisions import over_ceiling
 from tailsift.engine.judge.odds import deciding_slot
-from tailsift.engine.layout import CEILING, COUNTERS, PEOPLE, REASONS, ROBOT_POLICY, Output, Records, Scratch
-from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS, SLOTS, Slot
+from tailsift.engine.layout import CEILING, PEOPLE, REASONS, ROBOT_POLICY, Output, Records, Scratch
+from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, SLOTS, Slot
 from tailsift.engine.windows.scores import read_term
 from tailsift.engine.windows.tallies import ADDRESS, PARTS
 from tailsift.kernels.compiler import step

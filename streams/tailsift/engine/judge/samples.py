@@ -1,6 +1,6 @@
 """Keeps samples of page views, from which the review learns what people and campaigns look like.
 
-Each is a ring. It takes every view while they are few, and an even share of them when they would
+Each is a ring buffer. It takes every view while they are few, and an even share of them when they would
 otherwise push out the span of time that it is meant to cover.
 """
 
@@ -8,18 +8,18 @@ import math
 
 import numpy as np
 
-from tailsift.engine.judge.decisions import take_halves
+from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.traits import trait_key
 from tailsift.engine.judge.visits import FEW_PAGES
-from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Client, Records, Sample, Scratch
-from tailsift.engine.terms.layout import Slot
-from tailsift.engine.windows.table import half_of
+from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch
+from tailsift.engine.terms.slots import Client, Slot
+from tailsift.engine.windows.table import short_key
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.memory import copy_record
+from tailsift.kernels.intrinsics import copy_record
 from tailsift.kernels.text import Record
 
-# Half of the seconds that each covers.
+# Half of the time that each sample is meant to cover, in seconds.
 _SPANS = np.array([40.0 if sample <= Sample.RECENT_OTHERS else HORIZONS[HOURS] for sample in Sample])
 _CLIENT_KIND = Slot.CLIENT.kind
 _SAMPLED_VIEWS = 30  # of a person's visit
@@ -43,7 +43,7 @@ def sample_view(scratch: Scratch, site: Record, samples: Records, is_explained: 
                 if view.rank > FEW_PAGES
                 else Client.FEW_PAGES_NO_ASSETS.value
             )
-            view.keys[Slot.CLIENT.value] = half_of(trait_key(site, _CLIENT_KIND, unproven))
+            view.keys[Slot.CLIENT.value] = short_key(trait_key(site, _CLIENT_KIND, unproven))
             return offer(site, samples, Sample.BROWSING.value, view) > 0
         if client.harms < _SAMPLED_CALLS:
             return False
@@ -62,7 +62,7 @@ def note_load(scratch: Scratch, site: Record, samples: Records) -> bool:
     """Add the load to the cost of its visit's last sampled view. True if it was sampled itself."""
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
     sample = Sample.RECENT.value + (not at.is_browser)
-    held = held_view(site, sample, client.last_view)
+    held = index_in_sample(site, sample, client.last_view)
     if held >= 0:
         page = samples[sample, held]
         page.requests = min(page.requests + 1, 2**16 - 1)
@@ -71,14 +71,14 @@ def note_load(scratch: Scratch, site: Record, samples: Records) -> bool:
     is_early = client.views <= _SAMPLED_CALLS and client.loads - client.assets < _SAMPLED_CALLS
     if at.is_asset or not (client.is_example and is_early):
         return False
-    take_halves(scratch)
+    take_short_keys(scratch)
     view.time, view.visit, view.followed, view.weight = site.clock, client.visit, True, 1
     return offer(site, samples, Sample.BROWSING.value, view) > 0
 
 
 @step
-def held_view(site: Record, sample: int, place: int) -> int:
-    """Where in its ring the view with that place is, or -1 if it is there no longer."""
+def index_in_sample(site: Record, sample: int, place: int) -> int:
+    """The index of the view with this serial number, or -1 if it has been overwritten."""
     return (place - 1) % SAMPLE_SIZE if place > max(0, site.sampled[sample] - SAMPLE_SIZE) else -1
 
 
@@ -90,20 +90,20 @@ def thinning_of(site: Record, sample: int) -> float:
 
 
 @step
-def draws(site: Record, purpose: int, chance: float) -> bool:
-    """A coin that falls the same way in every run."""
+def is_drawn(site: Record, purpose: int, chance: float) -> bool:
+    """A pseudo-random draw that gives the same result in every run."""
     return bool(combine(site.salt + np.uint64(purpose), np.uint64(site.requests)) < chance * 2.0**64)
 
 
 @step
 def offer(site: Record, samples: Records, sample: int, view: Record) -> int:
-    """The view's place in the sample, counting from 1 for ever, or 0 if it was passed over."""
+    """Offer a view to a sample. Return its serial number there, from 1, or 0 if it was passed over."""
     if site.sampled_at[sample] != site.clock:
         site.sample_load[sample] *= math.exp((site.sampled_at[sample] - site.clock) / _SPANS[sample])
         site.sampled_at[sample] = site.clock
     site.sample_load[sample] += 1
     thinning = max(1.0, site.sample_load[sample] / (SAMPLE_SIZE / 2))
-    if not draws(site, len(_SPANS) + sample, 1 / thinning):
+    if not is_drawn(site, len(_SPANS) + sample, 1 / thinning):
         return 0
     place = site.sampled[sample] % SAMPLE_SIZE
     copy_record(samples[sample, place], view)

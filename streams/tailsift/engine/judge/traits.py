@@ -7,8 +7,8 @@ import functools
 
 import numpy as np
 
-from tailsift.engine.layout import Arrival, Client, Rarity, Scratch
-from tailsift.engine.terms.layout import PathKind, Slot
+from tailsift.engine.layout import Scratch
+from tailsift.engine.terms.slots import Arrival, Client, PathKind, Rarity, Slot
 from tailsift.kernels.compiler import step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.text import Record
@@ -27,8 +27,8 @@ _COMMON_SHARE, _RARE_SHARE = 0.01, 0.02
 
 
 @step
-def name_traits(scratch: Scratch, site: Record, facts: Record, listed: int) -> int:
-    """Add the traits after the `listed` terms, and return their number."""
+def add_traits(scratch: Scratch, site: Record, facts: Record, listed: int) -> int:
+    """Work out the request's traits, append them to its `listed` terms, and return their number."""
     view, at, rows, traits = scratch.page[0], scratch.context[0], scratch.rows, scratch.traits
     view.agent = _rarity(rows[Slot.USER_AGENT.value], site.visits)
     if view.agent >= Rarity.COLD and rows[Slot.VERSION.value].people < 0.5:

@@ -7,10 +7,10 @@ has no assets, by following a link. It spends that trust on pages that it takes 
 import numpy as np
 
 from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, SMALLEST_PAGE, knocks, rare_pages
-from tailsift.engine.layout import DAYS, Arrival, Client, Scratch
-from tailsift.engine.terms.layout import PathKind, Sender, Slot
+from tailsift.engine.layout import DAYS, Scratch
+from tailsift.engine.terms.slots import Arrival, Client, PathKind, Sender, Slot
 from tailsift.engine.windows.clock import IN_FULL
-from tailsift.engine.windows.table import half_of
+from tailsift.engine.windows.table import short_key
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
@@ -27,7 +27,7 @@ PROXY_VISITS = 6  # that are split between addresses, before their network is ta
 _OPENING = 12  # seconds that a page may take to pull in all that it needs
 _HUMAN_PACE = 2  # seconds between pages
 _OWN_SHARE = 0.02
-_KNOWN_VERSION = 1.5  # people
+_KNOWN_VERSION = 1.5  # people who must have used a browser version
 _HOT_SHARE = 0.05
 _FRESH = 4  # requests, in this window and the past ones
 _FAILURE, _MANY_FAILURES = 4, 16  # a failure weighs as much as so many successes, or rare pages
@@ -57,7 +57,7 @@ def classify(scratch: Scratch, site: Record, facts: Record) -> None:
     if _is_load(scratch, site, facts, idle):
         view.client = Client.LOADING_A_PAGE.value
     elif (
-        half_of(_page(scratch, facts)) == client.url
+        short_key(_page(scratch, facts)) == client.url
         and facts.is_read == client.was_read
         and (idle >= _HUMAN_PACE or not at.is_browser)
     ):
@@ -96,7 +96,7 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
     at.is_app = view.arrival == Arrival.NONE and section.app_use > 0 and not section.is_document
     at.is_call |= at.is_app
     has_posted = client.views > 0 and not client.was_read and client.was_redirected and facts.is_read
-    at.is_sent_back = has_posted and half_of(scratch.keys[Slot.PATH.value]) == client.read_path
+    at.is_sent_back = has_posted and short_key(scratch.keys[Slot.PATH.value]) == client.read_path
     at.has_knocked = client.views > 0 and client.marks >> knocks & 1
     at.is_wandering = client.breadth >= _LONG_WALK
     at.is_fresh, at.is_hot = (
@@ -123,7 +123,7 @@ def _is_load(scratch: Scratch, site: Record, facts: Record, idle: float) -> bool
     is_at_a_form = at.path_kind == PathKind.ACCOUNT or (at.is_form and not facts.is_read)
     named = facts.referer_path ^ site.salt
     # Only a page can be a referer, so whatever a client names as one was no call.
-    walks = view.arrival != Arrival.NONE and half_of(named) == client.last_path and named != client.path
+    walks = view.arrival != Arrival.NONE and short_key(named) == client.last_path and named != client.path
     if not at.is_browser or walks or is_at_a_form or at.is_probe or (at.names_itself and not at.is_trusted):
         return False
     is_own_call = view.arrival == Arrival.FETCHED and scratch.rows[Slot.TEMPLATE.value].is_loaded
@@ -133,7 +133,7 @@ def _is_load(scratch: Scratch, site: Record, facts: Record, idle: float) -> bool
     may_call &= facts.is_read or view.arrival != Arrival.NONE
     if not at.is_document and (is_own_call or (may_call and not is_click)):
         return True
-    is_same_page = named == client.path or half_of(scratch.keys[Slot.REFERER.value]) == client.referer
+    is_same_page = named == client.path or short_key(scratch.keys[Slot.REFERER.value]) == client.referer
     in_burst = view.arrival == Arrival.FETCHED and is_same_page and idle <= LOAD_GAP
     return bool(
         in_burst and client.loads < MOST_LOADS and facts.is_read and (client.trust > 0 or not at.is_document)
@@ -188,9 +188,8 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
     path, is_load = scratch.keys[Slot.PATH.value], view.client == Client.LOADING_A_PAGE
     is_link = not facts.referer_is_bare and _has_fetched(client, facts.referer_path ^ site.salt)
     if view.arrival != Arrival.NONE and client.views == 1 and client.loads == 0 and (at.is_asset or is_link):
-        rows[
-            Slot.REFERER_HOST.value
-        ].own += 1  # the site's own host is the one that its assets and links name
+        # The site's own host is the one that its assets and links name.
+        rows[Slot.REFERER_HOST.value].own += 1
         site.own += 1
     succeeds = facts.status < 300 or facts.status == 304
     rows[Slot.PATH.value].is_served |= (
@@ -200,9 +199,9 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
     site.has_user_agents |= scratch.keys[Slot.BROWSER.value] != 0
     is_hurried = site.clock - client.seen_at < _HUMAN_PACE and client.loads > client.assets
     is_again = _has_fetched(client, path)
-    client.seen_at, client.referer = site.clock, half_of(scratch.keys[Slot.REFERER.value])
+    client.seen_at, client.referer = site.clock, short_key(scratch.keys[Slot.REFERER.value])
     if not at.is_asset:
-        client.last_path = half_of(path)
+        client.last_path = short_key(path)
         for half in range(2):
             client.fetched[half] |= _bit(path, half)
     if is_load:
@@ -221,13 +220,13 @@ def remember(scratch: Scratch, site: Record, facts: Record) -> None:
         client.harmless = 0 if is_grave else client.harmless
     elif not view.action:
         client.harms, client.harmless = max(client.harms - at.is_trusted, 0), min(client.harmless + 1, 255)
-    client.url, client.path = half_of(_page(scratch, facts)), path
+    client.url, client.path = short_key(_page(scratch, facts)), path
     client.viewed_at, client.marks = site.clock, view.marks
     client.was_read, client.was_redirected = facts.is_read, 300 <= facts.status < 400 and not succeeds
-    client.template = half_of(scratch.keys[Slot.TEMPLATE.value])
-    client.section = half_of(scratch.keys[Slot.SECTION.value])
+    client.template = short_key(scratch.keys[Slot.TEMPLATE.value])
+    client.section = short_key(scratch.keys[Slot.SECTION.value])
     client.is_on_a_usual_page = at.is_document and not at.is_rare and succeeds
-    client.read_path = half_of(path) if facts.is_read else client.read_path
+    client.read_path = short_key(path) if facts.is_read else client.read_path
     client.got_a_page = facts.is_read and facts.bytes >= SMALLEST_PAGE
     client.loads, client.assets, client.has_code = 0, 0, False
 
@@ -265,7 +264,7 @@ def _remember_load(scratch: Scratch, site: Record, facts: Record, is_hurried: bo
 def _spend_trust(scratch: Scratch, facts: Record, succeeds: bool, is_again: bool) -> None:
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
     section = scratch.rows[Slot.SECTION.value]
-    if not at.is_browser:  # what it earns by finding what it asks for, it spends on failures
+    if not at.is_browser:  # a program gains trust by its successes, and loses it by its failures
         client.trust = min(max(client.trust + (2 if succeeds else -1) * (client.views > 1), 0), FULL_TRUST)
         return
     if at.is_document and view.arrival == Arrival.NONE and at.is_hurried:
@@ -273,7 +272,7 @@ def _spend_trust(scratch: Scratch, facts: Record, succeeds: bool, is_again: bool
         client.trust *= client.is_person or client.app_calls != _APP
         client.app_calls = _APP + 1
     if not at.is_document and not section.is_document and succeeds and at.path_kind != PathKind.ACCOUNT:
-        # An app under a browser's name opens with calls that all its users make, and then asks for records.
+        # An app with a browser's user agent starts with calls that all its users make, then asks for records.
         is_record = scratch.rows[Slot.TEMPLATE.value].tf > scratch.rows[Slot.PATH.value].tf
         section.app_use = max(section.app_use - (view.rank == 0), 0)
         is_shared = scratch.rows[Slot.PATH.value].tf > 0 and not (is_again or scratch.keys[Slot.URL.value])
@@ -288,8 +287,8 @@ def _spend_trust(scratch: Scratch, facts: Record, succeeds: bool, is_again: bool
 
 
 @step
-def count_life(site: Record, by_asset: bool) -> None:
-    """Follow whether the log has assets, from the way in which each visit first shows life."""
+def count_human_visit(site: Record, by_asset: bool) -> None:
+    """Track whether the log has assets, from how each visit first acts like a person: an asset or a link."""
     waited, memory = site.clock - site.loaded_at, min(site.own + 1, 64.0)
     if by_asset:
         site.load_gap += (waited - site.load_gap) / min(memory, 16) if site.loaded_at else VISIT_GAP

@@ -1,7 +1,7 @@
 """The conditions that a rule can be made of, each with the sampled views that it holds for.
 
-A list of values is judged as the weights are: each view against the list that would have been drawn up
-without it.
+Lists of values are cross-validated as the weights are: each view is matched against the list that would
+have been made without it.
 """
 
 import re
@@ -12,24 +12,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.engine.judge.texts import texts_of
-from tailsift.engine.layout import Rarity, Records, State
+from tailsift.engine.judge.term_texts import texts_of
+from tailsift.engine.layout import Records, State
 from tailsift.engine.review.views import Floats, Keys, Mask, column, share
 from tailsift.engine.review.weights import Codes, Vocabulary
 from tailsift.engine.terms.known_robots import ROBOT_HINTS
-from tailsift.engine.terms.layout import LABELS, Slot, slots_of
+from tailsift.engine.terms.slots import LABELS, Rarity, Slot, slots_of
 from tailsift.engine.terms.urls import TRACKING_KEYS
 from tailsift.engine.terms.user_agents import BROWSERS
 from tailsift.records import Condition
 
 _LEAST_COVERAGE = 0.1
 _FAVOURED = 3  # times its share among people
-_CHILDLESS = [BROWSERS.index(word) for word in ("MSIE ", "Firefox/")]
+_NAMED_BY_NO_OTHER = [BROWSERS.index(word) for word in ("MSIE ", "Firefox/")]
 _COMMON_PATHS = 150
 _LONGEST_VALUE = 400  # a longer one may have been cut
 
 
-class Test(NamedTuple):
+class Candidate(NamedTuple):
+    """A condition that a rule might use, and which of the members and the people it matches."""
+
     members: Mask
     people: Mask
     slot: int
@@ -47,10 +49,10 @@ def _family(version: str) -> int:
 
 
 def _of_one_family(versions: list[str | None], counts: Floats) -> Mask:
-    """Browsers name their ancestors too, so a list that mixed the two would match more than it meant."""
+    """Edge's user agent also says Chrome, and so on, so a list of mixed browsers would match too much."""
     families = np.array([_family(version) if version else -1 for version in versions], np.intp)
     largest = np.bincount(families + 1, counts, len(BROWSERS) + 1)[1:].argmax()
-    return (families == largest) | (np.isin(families, _CHILDLESS) & (families < largest))  # type: ignore[no-any-return]
+    return (families == largest) | (np.isin(families, _NAMED_BY_NO_OTHER) & (families < largest))  # type: ignore[no-any-return]
 
 
 def _versions(values: list[str]) -> list[Condition]:
@@ -85,7 +87,7 @@ _UNTRACKED = [Condition("query", "regex", _any_of("(^|&)", TRACKING_KEYS, ""), n
 
 
 def is_network(text: str) -> bool:
-    """Of a term of an address, which may be any text where the log has no address."""
+    """Whether an address term is an address or a network. If the log has no address, it may be any text."""
     try:
         socket.inet_pton(socket.AF_INET6 if ":" in text else socket.AF_INET, text.partition("/")[0])
     except OSError:
@@ -106,29 +108,33 @@ def one_of(state: State, slot: Slot, keys: Keys) -> list[Condition]:
 
 
 def listing(slot: Slot, texts: list[str | None]) -> list[Condition]:
-    """None if no value's text is known."""
+    """The conditions for "one of these values". There are none if no value's text is known."""
     values = sorted(filter(None, texts))
     if not values:
         return []
     return _LISTS[slot](values) if slot in _LISTS else [Condition(LABELS[slot], "in", values)]
 
 
-def tests_for(state: State, members: Records, people: Records) -> list[Test]:
+def candidates_for(state: State, members: Records, people: Records) -> list[Candidate]:
     """`people` must be in order of visit."""
-    tests = [*_plain_tests(members, people), *_list_tests(state, members, people)]
-    return [test for test in tests if share(test.members) >= max(_LEAST_COVERAGE, 1.1 * share(test.people))]
+    candidates = [*_plain_candidates(members, people), *_list_candidates(state, members, people)]
+    return [
+        candidate
+        for candidate in candidates
+        if share(candidate.members) >= max(_LEAST_COVERAGE, 1.1 * share(candidate.people))
+    ]
 
 
-def _plain_tests(members: Records, people: Records) -> Iterator[Test]:
-    def test(holds: Callable[[Records], Mask], slot: Slot, conditions: list[Condition]) -> Test:
-        return Test(holds(members), holds(people), slot, False, lambda: conditions)
+def _plain_candidates(members: Records, people: Records) -> Iterator[Candidate]:
+    def candidate(holds: Callable[[Records], Mask], slot: Slot, conditions: list[Condition]) -> Candidate:
+        return Candidate(holds(members), holds(people), slot, False, lambda: conditions)
 
-    yield test(lambda views: column(views, Slot.REFERER) == 0, Slot.REFERER, NO_REFERER)
-    yield test(lambda views: column(views, Slot.URL) != 0, Slot.URL, _ANY_QUERY)
-    yield test(lambda views: views["query"] < Rarity.NONE.value, Slot.URL, _ANY_QUERY + _UNTRACKED)
+    yield candidate(lambda views: column(views, Slot.REFERER) == 0, Slot.REFERER, NO_REFERER)
+    yield candidate(lambda views: column(views, Slot.URL) != 0, Slot.URL, _ANY_QUERY)
+    yield candidate(lambda views: views["query"] < Rarity.NONE.value, Slot.URL, _ANY_QUERY + _UNTRACKED)
 
 
-def _list_tests(state: State, members: Records, people: Records) -> Iterator[Test]:
+def _list_candidates(state: State, members: Records, people: Records) -> Iterator[Candidate]:
     vocabulary = Vocabulary(members, people)
     (ours, _), (theirs, peoples) = vocabulary.samples
     counts, favoured = vocabulary.count(ours), _FAVOURED * len(members) / (len(people) + 1)
@@ -150,7 +156,7 @@ def _list_tests(state: State, members: Records, people: Records) -> Iterator[Tes
             fitting = count[fits]
             least = np.sort(fitting)[-most - 1] + 1 if len(fitting) > most else 1
             if fitting[fitting > least].sum() >= _LEAST_COVERAGE * len(members) - 1:
-                yield Test(
+                yield Candidate(
                     holding(ours[slot.value], codes[fits & (count > least)]),
                     holding(theirs[slot.value], codes[(count >= least) & (among_people - 1 <= ceiling)]),
                     slot,
@@ -165,7 +171,7 @@ def _list_tests(state: State, members: Records, people: Records) -> Iterator[Tes
                 spared = common[[text is not None for text in texts]]
                 # A path at the list's end would have dropped off it without the view's own count.
                 least = peoples[common[-1]]
-                yield Test(
+                yield Candidate(
                     ~holding(ours[slot.value], spared),
                     ~holding(theirs[slot.value], spared[peoples[spared] > least]),
                     Slot.PATH_RARITY,

@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from tailsift.engine.layout import Action, Rarity, Records, Sample
+from tailsift.engine.layout import Action, Records, Sample
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.case import Case
 from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, exact_texts, listing
+from tailsift.engine.review.context import Review
 from tailsift.engine.review.rules import (
     MOST_RULES,
     NO_ASSETS,
@@ -18,25 +18,29 @@ from tailsift.engine.review.rules import (
 )
 from tailsift.engine.review.views import Keys, among, column, distinct, pick, share
 from tailsift.engine.senders import spared_conditions
-from tailsift.engine.terms.layout import ORIGIN_SLOTS, Sender, Slot
+from tailsift.engine.terms.slots import ORIGIN_SLOTS, Rarity, Sender, Slot
 from tailsift.engine.windows.tallies import ADDRESS, PARTS
 from tailsift.records import Condition
 
 MEMBERS_FOR_A_RULE = 12  # before one names anything but addresses
-_MOST_NAMES = 8  # user agents or methods that narrow a rule
+_MOST_LISTED = 8  # user agents or methods that narrow a rule
 _LISTED = [[Slot(slot) for slot in parts if slot >= 0 and Slot(slot).listed] for parts in PARTS.tolist()]
 
 
-def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
-    """One for each kind of segment, if it meets none of the sampled people."""
-    record, otherwise, rules = case.record(campaign), NO_CONDITION, {rule.id: rule for rule in campaign.rules}
+def conviction_rules(review: Review, campaign: Campaign, members: Records) -> None:
+    """Make one rule for each kind of convicted segment, unless it would match a sampled person."""
+    record, otherwise, rules = (
+        review.record(campaign),
+        NO_CONDITION,
+        {rule.id: rule for rule in campaign.rules},
+    )
     segments = set(members["convicted"].tolist()) - {-1}
     for segment in sorted(segments if record["members"] >= MEMBERS_FOR_A_RULE else segments & {ADDRESS}):
         views, number = pick(members, members["convicted"] == segment), MOST_RULES + segment
         is_hidden = segment == ADDRESS and views["from_proxy"].any()
         rules.pop(rule_id(campaign, number), None)
-        if not is_hidden and (match := _match(case, views, segment, bool(record["of_others"]))):
-            rule = new_rule(case, campaign, number, match, _coverage(members, views, segment), 0.0)
+        if not is_hidden and (match := _match(review, views, segment, bool(record["of_others"]))):
+            rule = new_rule(review, campaign, number, match, _coverage(members, views, segment), 0.0)
             is_blocked = (
                 segment == ADDRESS and len(match[0].values) == 1 and views["action"][-1] == Action.BLOCK
             )
@@ -45,7 +49,7 @@ def conviction_rules(case: Case, campaign: Campaign, members: Records) -> None:
             otherwise = (
                 "its address is a proxy's" if is_hidden else "people share its address and its user agent"
             )
-    adopt(case, campaign, list(rules.values()), otherwise)
+    adopt(review, campaign, list(rules.values()), otherwise)
 
 
 def _coverage(members: Records, views: Records, segment: int) -> float:
@@ -56,21 +60,21 @@ def _coverage(members: Records, views: Records, segment: int) -> float:
     return share(inside)
 
 
-def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Condition]:
+def _match(review: Review, views: Records, segment: int, of_others: bool) -> list[Condition]:
     """A server does not know whom the judge trusts, so the rule names all that the views have in common."""
     own = _LISTED[segment] or [Slot.PATH] * bool((views["page"] == Rarity.PROBE.value).all())
     is_bare = segment != ADDRESS and not column(views, Slot.REFERER).any()
-    # People would meet a rule on a browser's name alone, or on a page that they reach by a link.
+    # A rule on a browser's user agent alone would match people. So would one on a page that has links to it.
     is_by_sender = bool(own) and (own[0] in ORIGIN_SLOTS or own == [Slot.USER_AGENT, Slot.PATH])
     if not (is_by_sender or (own and of_others) or (is_bare and Slot.PATH in own)):
         return []
     match, lists = list[Condition](), dict[Slot, Keys]()
     for slot in dict.fromkeys([*own, Slot.USER_AGENT, Slot.METHOD]):
         latest = list(dict.fromkeys(column(views, slot)[::-1].tolist()))
-        if slot not in own and len(latest) > _MOST_NAMES:
+        if slot not in own and len(latest) > _MOST_LISTED:
             continue
         keys = np.array(sorted(latest[: slot.listed]), np.uint32)
-        texts = exact_texts(case.state, keys)
+        texts = exact_texts(review.state, keys)
         # Every visitor sends GETs, so to list them spares nobody, and would let the sender's posts through.
         if slot in own or (all(texts) and not (slot == Slot.METHOD and "GET" in texts)):
             if not (conditions := listing(slot, texts)):
@@ -80,17 +84,17 @@ def _match(case: Case, views: Records, segment: int, of_others: bool) -> list[Co
         if of_others:
             return []
         match += BROWSERS_ONLY
-    if not of_others and _meets_people(case, views, lists, is_bare):
+    if not of_others and _meets_people(review, views, lists, is_bare):
         return []
     if segment != ADDRESS and not of_others:
         match += [NO_ASSETS] * (Slot.PATH not in own) + [NO_PREFETCH] * (own[0] != Slot.NETWORK)
     is_impostor = segment != ADDRESS and bool((views["sender"] == Sender.UNVERIFIED.value).any())
-    return match + NO_REFERER * is_bare + spared_conditions(case.settings, search_engines=is_impostor)
+    return match + NO_REFERER * is_bare + spared_conditions(review.settings, search_engines=is_impostor)
 
 
-def _meets_people(case: Case, views: Records, lists: dict[Slot, Keys], is_bare: bool) -> bool:
+def _meets_people(review: Review, views: Records, lists: dict[Slot, Keys], is_bare: bool) -> bool:
     for sample in (Sample.ARRIVALS, Sample.BROWSING):
-        people = case.site.unordered(sample)
+        people = review.site.unordered(sample)
         for slot, keys in lists.items():
             people = pick(people, among(column(people, slot), keys)) if len(people) else people
         if len(people):  # a sender that loads assets may itself have passed for a person

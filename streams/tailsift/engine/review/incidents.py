@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from tailsift.engine.judge.behaviours import BEHAVIOURS, HARMS, SIGN_NAMES, Shows, knocks
+from tailsift.engine.judge.behaviours import BEHAVIOURS, FIRST_BEHAVIOUR, HARMS, SIGN_NAMES, Shows, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE
-from tailsift.engine.layout import CEILING, FIRST_BEHAVIOUR, FIRST_CAMPAIGN, SKETCH_SIZE, Action
+from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, SKETCH_SIZE, Action
 from tailsift.engine.review.campaign import Campaign
 from tailsift.kernels.text import Bytes, Record
 from tailsift.records import Incident
@@ -23,7 +23,7 @@ _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
 def moment(seconds: float) -> datetime:
-    """Lines may carry any date, and a rule outlasts them."""
+    """The time, clamped to what can be written: a line may have any date, and a rule ends after it."""
     return datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.strata import is_overhit, strata
+from tailsift.engine.review.populations import Population, is_overhit, strata
 from tailsift.engine.review.views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
@@ -20,18 +20,11 @@ _MARGIN = 3  # in decibans, above every person in the sample
 _LEAST_MEMBER_ODDS = 0.5
 _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
-_LEAST_TO_BLOCK, _LEAST_APART = 50, 0.5  # members; and their share that outweighs every person
+_LEAST_TO_BLOCK, _LEAST_APART = 50, 0.5  # the members needed, and the share of them heavier than every person
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
 
 
-class Population(NamedTuple):
-    """Views, and how many such come in a second."""
-
-    views: Records
-    rate: float
-
-
-class Stakes(NamedTuple):
+class HarmBudget(NamedTuple):
     allowance: float  # the share of people's visits that a campaign may have challenged
     limit: float  # and that all campaigns together may
     strength: float  # from 0 to 1: how much of the site's traffic is at stake
@@ -39,7 +32,7 @@ class Stakes(NamedTuple):
 
 class Model(NamedTuple):
     vocabulary: Vocabulary
-    weights: tuple[Weights, Weights]  # against people and against the usual
+    weights: tuple[Weights, Weights]  # against people, and against the usual traffic
     membership: Floats
     rate: float
     people: Population
@@ -74,8 +67,10 @@ def fit(
     return Model(vocabulary, weights, membership, rate, people, usual)
 
 
-def install(model: Model, campaign: Campaign, record: Record, terms: Table, stakes: Stakes | None) -> None:
-    """With no stakes, the campaign is followed but not acted on."""
+def install(
+    model: Model, campaign: Campaign, record: Record, terms: Table, budget: HarmBudget | None
+) -> None:
+    """With no budget, the campaign is followed but not acted on."""
     uninstall(campaign, terms)
     weighted = np.flatnonzero(model.weights[PEOPLE].by_code | model.weights[USUAL].by_code)
     by_code = np.stack([weights.by_code[weighted] for weights in model.weights], axis=1)
@@ -89,19 +84,19 @@ def install(model: Model, campaign: Campaign, record: Record, terms: Table, stak
     in_order = np.maximum.reduceat(model.weights[PEOPLE].of_reference, starts)  # each visit's heaviest view
     visits = -np.sort(-in_order)
     record["challenge_weight"] = record["block_weight"] = math.inf
-    if stakes is None or len(visits) == 0:
+    if budget is None or len(visits) == 0:
         return
-    record["challenge_odds"] = np.interp(stakes.strength**0.5, (0, 1), _CHALLENGE_ODDS)
-    record["block_odds"] = np.interp(stakes.strength**0.5, (0, 1), _BLOCK_ODDS)
+    record["challenge_odds"] = np.interp(budget.strength**0.5, (0, 1), _CHALLENGE_ODDS)
+    record["block_odds"] = np.interp(budget.strength**0.5, (0, 1), _BLOCK_ODDS)
     # A new visit outweighs the k-th heaviest of n with chance k / (n + 1).
-    allowed = (math.ceil if stakes.strength == 1 else math.floor)(stakes.allowance * (len(visits) + 1))
+    allowed = (math.ceil if budget.strength == 1 else math.floor)(budget.allowance * (len(visits) + 1))
     lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     for part in strata(pick(model.people.views, starts)):
-        if is_overhit(in_order >= worthwhile, part, stakes.limit):  # the rest of the sample may be fakes
+        if is_overhit(in_order >= worthwhile, part, budget.limit):  # the rest of the sample may be fakes
             heaviest = -np.sort(-in_order[part])
-            worthwhile = heaviest[int(stakes.limit * len(heaviest) / 2)] + 1
-    # The members may be only its boldest part, so whatever is far from every person is challenged too.
+            worthwhile = heaviest[int(budget.limit * len(heaviest) / 2)] + 1
+    # The members may be only its most obvious part, so anything far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
     record["challenge_weight"] = min(worthwhile, beyond_people)
     # Where nearly all of it lies among the people, the few members beyond them may well be people too.

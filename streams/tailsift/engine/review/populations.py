@@ -1,24 +1,36 @@
 """What a campaign is weighed against: the site's people, and its usual traffic."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from tailsift.engine.judge.behaviours import HARMS
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
-from tailsift.engine.layout import SAMPLE_SIZE, Client, Records, Sample
+from tailsift.engine.layout import SAMPLE_SIZE, Records, Sample
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.model import Population
-from tailsift.engine.review.views import SiteViews, among, join, pick
+from tailsift.engine.review.views import Mask, SiteViews, among, column, distinct, join, pick, share
+from tailsift.engine.terms.slots import Client, Slot
 
 _ONSET_DOUBT = 30  # seconds
 _LEAST_USUAL, _MOST_USUAL = 100, 1024  # views
 _EARLIEST = 40  # of the people, for whom every page and browser was still rare
 _WARM_CACHES = 4  # one visit in so many
+_PERIODS = 8
+_LEAST_PART = 30  # visits
+_DEVIATIONS = 2.5
+_SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
+
+
+class Population(NamedTuple):
+    """A sample of views, and the rate of such views per second."""
+
+    views: Records
+    rate: float
 
 
 def usual_traffic(site: SiteViews, campaign: Campaign) -> Population:
-    """The views from before it. Once those are gone, it is all that no campaign explains."""
+    """The sampled views from before the campaign. Once those are gone, all that no campaign explains."""
     ring, places = site.rings[Sample.PAST], site.places(Sample.PAST)
     seconds, before = site.seconds_since(Sample.PAST, -math.inf), campaign.onset - _ONSET_DOUBT
     count = len(places) - len(site.places(Sample.PAST, before))
@@ -31,7 +43,10 @@ def usual_traffic(site: SiteViews, campaign: Campaign) -> Population:
 def people_until(
     site: SiteViews, until: float, visit_rate: float, recent: Records, walks: bool
 ) -> Population:
-    """With `walks`, for a campaign that goes from page to page, as people with warm caches do."""
+    """The sample of people up to a time.
+
+    If the campaign `walks` from page to page, later views are added, to stand for people with warm caches.
+    """
     views = site.before(Sample.ARRIVALS, until)
     views = views if len(views) >= ENOUGH_PEOPLE else site.sample(Sample.ARRIVALS)
     if site.record["sampled"][Sample.ARRIVALS] <= SAMPLE_SIZE:
@@ -47,3 +62,29 @@ def people_until(
         views = join(views, *more)
         views = pick(views, np.argsort(views["visit"], kind="stable"))
     return Population(views, visit_rate * len(views) / max(int((views["rank"] == 0).sum()), 1))
+
+
+def strata(firsts: Records) -> list[Mask]:
+    """Divide visits, given their first views, into parts in each of which the limit on harm must hold.
+
+    A sender can fill the sample with fake visits, which would hide the harm done to real ones. But fakes
+    come at some time or have something in common. So each period is a part, and so are all the visits that
+    lack the commonest value of a term, and one of these is nearly free of fakes.
+    """
+    if len(firsts) <= _LEAST_PART:
+        return []
+    times = firsts["time"] - firsts["time"].min()
+    periods = (times * (_PERIODS / (times.max() + 1))).astype(np.intp)
+    # The first is left out: pages and browsers were still rare when its visits came, so it always looks odd.
+    parts = [periods == period for period in range(1, _PERIODS)]
+    for slot in _SHARED:
+        values = column(firsts, slot)
+        keys, counts = distinct(values)
+        parts.append(values != keys[counts.argmax()])
+    return [part for part in parts if np.count_nonzero(part) >= _LEAST_PART]
+
+
+def is_overhit(hit: Mask, part: Mask, limit: float) -> bool:
+    """Whether more of its visits are hit than chance explains, at the sample's rate or half the limit."""
+    usual = max(limit / 2, share(hit)) * int(part.sum())
+    return int((hit & part).sum()) > usual + _DEVIATIONS * math.sqrt(usual)

@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.evidence import visit_rate
 from tailsift.engine.judge.visits import has_assets
-from tailsift.engine.layout import DAYS, SAMPLE_SIZE, VIEW, Rarity, Records, State
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.layout import DAYS, SAMPLE_SIZE, VIEW, Records, State
+from tailsift.engine.terms.slots import Rarity, Slot
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.kernels.text import Record
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Keys = NDArray[np.uint32]
-Segment = list[tuple[int, int]]  # slots, and the upper halves of the keys in them
+Segment = list[tuple[int, int]]  # slots, and the short keys of the terms in them
 
 COLD = -1  # in a segment: any value of a trait that no person has
-_PLACES = np.arange(2 * SAMPLE_SIZE) % SAMPLE_SIZE  # twice round a ring
+_PLACES = (
+    np.arange(2 * SAMPLE_SIZE) % SAMPLE_SIZE
+)  # two turns of a ring buffer, so that any run of it is a slice
 _OPAQUE_VIEW = np.dtype((np.void, VIEW.itemsize))
 
 
@@ -43,26 +45,26 @@ def pages(views: Records) -> Keys:
 
 
 def segment_of(record: Record) -> Segment:
-    """`record` is a campaign or a finding."""
+    """The segment of a campaign or of a finding."""
     return [
         pair for pair in zip(record["slots"].tolist(), record["halves"].tolist(), strict=True) if pair[0] >= 0
     ]
 
 
-def lasting(segment: Segment, view: Records) -> Segment:
-    """What is unseen today is cold tomorrow, so a campaign that began with one may go on with the other."""
+def widened(segment: Segment, view: Records) -> Segment:
+    """Widen a segment's rarity traits to `COLD`, because a value that is unseen today is cold tomorrow."""
     traits = (Slot.AGENT_RARITY, Slot.PAGE_RARITY)
     return [
-        (slot, COLD if slot in traits and in_segment(view, [(slot, COLD)]).all() else half)
-        for slot, half in segment
+        (slot, COLD if slot in traits and in_segment(view, [(slot, COLD)]).all() else short)
+        for slot, short in segment
     ]
 
 
 def in_segment(views: Records, segment: Segment) -> Mask:
     inside = np.ones(len(views), np.bool_)
-    for slot, half in segment:
-        if half != COLD:
-            inside &= column(views, slot) == half
+    for slot, short in segment:
+        if short != COLD:
+            inside &= column(views, slot) == short
         else:
             values = views["agent" if slot == Slot.AGENT_RARITY else "page"]
             inside &= (values >= Rarity.COLD.value) & (values <= Rarity.UNSEEN_VERSION.value)
@@ -120,7 +122,7 @@ class SiteViews:
         return self._unrolled[sample]
 
     def unordered(self, sample: int) -> Records:
-        """The same with no copying."""
+        """A sample in its stored order, without copying it."""
         return self.rings[int(sample), : int(self.record["sampled"][int(sample)])]  # type: ignore[no-any-return]
 
     def before(self, sample: int, time: float) -> Records:
@@ -128,7 +130,7 @@ class SiteViews:
         return views if time >= self.clock else pick(views, views["time"] < time)
 
     def places(self, sample: int, since: float = -np.inf) -> NDArray[np.intp]:
-        """`since` is not for the arrivals, which are not quite in order of time."""
+        """The indexes of a sample's views, oldest first. `since` does not work on the unordered arrivals."""
         taken = int(self.record["sampled"][int(sample)])
         places = _PLACES[taken % SAMPLE_SIZE : taken % SAMPLE_SIZE + SAMPLE_SIZE][
             max(SAMPLE_SIZE - taken, 0) :
@@ -145,7 +147,7 @@ class SiteViews:
         )
 
     def seconds_since(self, sample: int, time: float) -> float:
-        """That a sample covers. Time in which the site was not watched does not count."""
+        """The seconds since `time` that a sample covers. Gaps in the log do not count."""
         watched = float(self.record["seconds"][IN_FULL, DAYS])
         return min(self.clock - max(time, self.start_of(sample)), watched) + 1
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tailsift.engine.layout import Records
 from tailsift.engine.review.views import Floats
-from tailsift.engine.terms.layout import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
+from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
 from tailsift.kernels.compiler import kernel, of_fixed_types, signed
 from tailsift.kernels.text import Bytes
 

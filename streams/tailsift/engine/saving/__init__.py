@@ -1,7 +1,7 @@
 """State to and from bytes.
 
 packing    a shard as compressed blocks of rows, with a description of their layout
-layouts    that description, and the copying of one layout into another by name
+schema     that description, and the copying of one layout into another by name
 version_1  the first format, which had no description and another judge
 """
 

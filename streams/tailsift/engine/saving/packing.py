@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from tailsift.engine.layout import Table
-from tailsift.engine.review.campaign import Casebook
+from tailsift.engine.review.campaign import SiteCampaigns
 from tailsift.engine.saving import version_1
-from tailsift.engine.saving.layouts import Arrays, Layout, arrays_of, copy_by_name, layout_of, places
+from tailsift.engine.saving.schema import Arrays, Layout, arrays_of, copy_by_name, layout_of, places
 from tailsift.engine.shard import Shard
 from tailsift.errors import TailsiftError
 from tailsift.kernels.hashing import seed_of
@@ -36,7 +36,7 @@ class _Saved(_Versioned):
     settings: dict[str, int | str]
     layout: Layout | str  # in version 1, only its hash
     number: int
-    books: bytes
+    books: bytes  # each site's campaigns
     blocks: list[tuple[memoryview, memoryview]]  # which rows are in use, and those rows
 
 
@@ -68,7 +68,8 @@ def snapshot(number: int, shard: Shard, settings: Settings) -> Snapshot:
         used = block.view(f"u{math.gcd(block.shape[1], 8)}").any(axis=1)
         copies.append((np.packbits(used), block.compress(used, axis=0)))
     return Snapshot(
-        _Saved(FORMAT_VERSION, _shaping(settings), layout_of(shard.state), number, books, []), copies
+        _Saved(FORMAT_VERSION, _defining_settings(settings), layout_of(shard.state), number, books, []),
+        copies,
     )
 
 
@@ -91,7 +92,7 @@ def unpack(packed: bytes | bytearray, settings: Settings) -> tuple[int, Shard]:
         if saved.version == 1:
             shard.books = version_1.migrate(arrays, saved.books, shard.state)
         else:
-            shard.books = msgspec.msgpack.decode(saved.books, type=dict[int, Casebook])
+            shard.books = msgspec.msgpack.decode(saved.books, type=dict[int, SiteCampaigns])
             _renumber_slots(shard, places(layout, current, "slots"))
     except (msgspec.DecodeError, cramjam.DecompressionError, ValueError, TypeError, KeyError) as error:
         raise TailsiftError(f"the saved state is damaged: {error}") from None
@@ -130,7 +131,7 @@ def _renumber_slots(shard: Shard, slots: dict[int, int]) -> None:
         campaigns["slots"][(was == old) & (campaigns["serial"] > 0)[..., None]] = new
     for book in shard.books.values():
         for campaign in book.campaigns.values():
-            campaign.segment = [(slots[slot], half) for slot, half in campaign.segment if slot in slots]
+            campaign.segment = [(slots[slot], short) for slot, short in campaign.segment if slot in slots]
 
 
 def _blocks(arrays: Arrays) -> Iterator[Bytes]:
@@ -153,17 +154,17 @@ def _plain_number(value: object) -> object:
     """Only those that count the same once they are Python's own, which a 32-bit float does not."""
     if isinstance(value, np.float64 | np.int64 | np.bool_):
         return value.item()
-    raise NotImplementedError(f"a casebook holds a {type(value).__name__}, which cannot be saved")
+    raise NotImplementedError(f"a campaign holds a {type(value).__name__}, which cannot be saved")
 
 
-def _shaping(settings: Settings) -> dict[str, int | str]:
+def _defining_settings(settings: Settings) -> dict[str, int | str]:
     """The settings that give the saved numbers their meaning."""
-    shaping = {
+    defining = {
         f"{section}.{key}": value
         for section in ("windows", "state")
         for key, value in msgspec.structs.asdict(getattr(settings, section)).items()
     }
-    return shaping | {"state.hash_key": f"{seed_of('fingerprint of ' + settings.state.hash_key):x}"}
+    return defining | {"state.hash_key": f"{seed_of('fingerprint of ' + settings.state.hash_key):x}"}
 
 
 def _checked(packed: bytes | bytearray, settings: Settings) -> _Saved:
@@ -172,7 +173,7 @@ def _checked(packed: bytes | bytearray, settings: Settings) -> _Saved:
             f"the saved state has format {version}, and this version of tailsift reads up to {FORMAT_VERSION}"
         )
     saved = msgspec.msgpack.decode(packed, type=_Saved)
-    for key, value in _shaping(settings).items():
+    for key, value in _defining_settings(settings).items():
         if saved.settings.get(key, value) != value:
             change = "another value" if key == "state.hash_key" else f"{saved.settings[key]}, not {value}"
             raise TailsiftError(

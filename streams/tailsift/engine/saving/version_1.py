@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tailsift.engine.judge.behaviours import floods, knocks, rare_pages
+from tailsift.engine.judge.behaviours import PROVED, VIEWS, floods, knocks, rare_pages
 from tailsift.engine.judge.convictions import MANY_HARMS
 from tailsift.engine.judge.traits import trait_key
 from tailsift.engine.judge.visits import FULL_TRUST, PROXY_VISITS
@@ -20,20 +20,17 @@ from tailsift.engine.layout import (
     HORIZONS,
     HOURS,
     MODELS,
-    PROVED,
     SAMPLE_SIZE,
-    VIEWS,
-    Rarity,
     Records,
     Sample,
     State,
 )
-from tailsift.engine.review.campaign import Campaign, Casebook
-from tailsift.engine.review.case import PATIENCE
+from tailsift.engine.review.campaign import Campaign, SiteCampaigns
+from tailsift.engine.review.context import PATIENCE
 from tailsift.engine.review.incidents import moment
 from tailsift.engine.review.views import column
-from tailsift.engine.saving.layouts import Array, Arrays, Layout
-from tailsift.engine.terms.layout import Sender, Slot
+from tailsift.engine.saving.schema import Array, Arrays, Layout
+from tailsift.engine.terms.slots import Rarity, Sender, Slot
 from tailsift.engine.windows.table import places_of
 from tailsift.engine.windows.tallies import (
     ADDRESS,
@@ -41,8 +38,8 @@ from tailsift.engine.windows.tallies import (
     add,
     address_key,
     keep,
-    name_segments,
     open_tally,
+    set_segment_keys,
 )
 from tailsift.kernels.compiler import kernel
 from tailsift.kernels.text import Record
@@ -106,7 +103,7 @@ def layout_of(settings: Settings) -> Layout:
     return Layout(arrays, {name: names.split() for name, names in _AXES.items()})
 
 
-def migrate(old: Arrays, books: bytes, state: State) -> dict[int, Casebook]:
+def migrate(old: Arrays, books: bytes, state: State) -> dict[int, SiteCampaigns]:
     """Fill in what copying by name has left out."""
     _terms_and_clients(old, state)
     state.campaigns[:, _PLACES] = state.campaigns.copy()
@@ -117,7 +114,7 @@ def migrate(old: Arrays, books: bytes, state: State) -> dict[int, Casebook]:
         site["opened"], site["models"], site["due_at"] = book["opened"], 0, 0
         _samples(old["samples"][index], state, index)
         campaigns = [_campaign(each, old, state, index) for each in book["campaigns"]]
-        found[index] = Casebook(book["name"], {campaign.place: campaign for campaign in campaigns})
+        found[index] = SiteCampaigns(book["name"], {campaign.place: campaign for campaign in campaigns})
     return found
 
 
@@ -168,7 +165,7 @@ def _count_samples(state: State, index: int, segments: np.ndarray) -> None:
             view.keys[Slot.PAGE_RARITY.value] = trait_key(site, _PAGE_KIND, view.page) >> np.uint64(32)
             if sample != Sample.PAST and (sample != Sample.RECENT_OTHERS or view.is_counted):
                 continue
-            name_segments(view, view.sender != Sender.BROWSER, site.salt, segments)
+            set_segment_keys(view, view.sender != Sender.BROWSER, site.salt, segments)
             for key in segments:
                 if key:
                     held = open_tally(state.tallies, key, site.second)

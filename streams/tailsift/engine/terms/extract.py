@@ -7,15 +7,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.columns import times_of
-from tailsift.engine.terms.layout import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
 from tailsift.engine.terms.paths import kind_of_path
+from tailsift.engine.terms.slots import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
 from tailsift.engine.terms.urls import Spans, find, is_among, mark, split_path, split_query
 from tailsift.engine.terms.user_agents import Vocabulary, split_agent, vocabulary
+from tailsift.kernels.address_text import LONGEST_NETWORK, write_network
 from tailsift.kernels.addresses import read_address
 from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, signed, step
 from tailsift.kernels.hashing import hash_bytes
-from tailsift.kernels.memory import copy_bytes
-from tailsift.kernels.spelling import LONGEST_NETWORK, write_network
+from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.text import Bytes, Record, Text
 
 _SITE = SLOTS  # a slot beyond the terms, while they are being found
@@ -116,7 +116,7 @@ def _extract(
             facts.robot, (start, end) = -1, _span(spans, Slot.USER_AGENT.value)
             split_agent(text, start, end, known, spans, facts)
             _hash(text, spans, keys, _OF_AGENT, seed)
-            # Having no name is a term too.
+            # An empty user agent is a term too.
             keys[Slot.USER_AGENT.value] = _key(seed, Slot.USER_AGENT.value, text, start, end)
 
         _hash(text, spans, keys, _OF_THE_REST, seed)

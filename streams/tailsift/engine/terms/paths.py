@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailsift.engine.terms.layout import PathKind
+from tailsift.engine.terms.slots import PathKind
 from tailsift.engine.terms.urls import is_among, packed
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.text import Bytes

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.terms.layout import Slot
+from tailsift.engine.terms.slots import Slot
 from tailsift.kernels.compiler import step
-from tailsift.kernels.memory import copy_bytes
+from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.text import Bytes
 
 Spans = NDArray[np.int32]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.terms.known_robots import ROBOT_HINTS, known_robots
-from tailsift.engine.terms.layout import Sender, Slot
+from tailsift.engine.terms.slots import Sender, Slot
 from tailsift.engine.terms.urls import Spans, mark
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Bytes, Record

@@ -9,7 +9,7 @@ from tailsift.engine.layout import DAY, HORIZONS, WINDOW
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
 
-# A step is small within these bounds if it spans no more than this many of the site's mean gaps.
+# A step forwards is believed up to 30 seconds, and on a quiet site up to 16 mean gaps, or 20 minutes at most.
 TRUSTED_STEP, LONGEST_STEP, TRUSTED_GAPS = 30, 1200, 16
 LINES_TO_LEAP = 4
 # Time has gone back, as when an older file follows a newer one, if this many lines in a row say so.

@@ -1,4 +1,4 @@
-"""The two scores, and a request's own. Those count the request itself, and write nothing."""
+"""The tf-idf and binomial-tail scores. A request's scores include the request itself, and write nothing."""
 
 import math
 
@@ -37,7 +37,7 @@ def score_request(
         row, bound = scratch.rows[slot], 0.0
         tfidf += _tfidf(row, past)
         p = scale * (row.baseline + 1.0)
-        if row.tf + 1.0 > p * trials and not (most and _is_outdone(row, scratch.rows[likeliest])):
+        if row.tf + 1.0 > p * trials and not (most and _is_dominated(row, scratch.rows[likeliest])):
             bound = _tail_bound(p, trials, row.tf + 1.0)
             if bound > most:
                 likeliest, most = slot, bound
@@ -45,7 +45,7 @@ def score_request(
     # The exact tail is costly, and most terms cannot beat the one with the largest bound.
     tail = _tail(scratch.rows[likeliest], site) if most else 0.0
     for slot in slots:
-        if scratch.bounds[slot] > tail and not _is_outdone(scratch.rows[slot], scratch.rows[likeliest]):
+        if scratch.bounds[slot] > tail and not _is_dominated(scratch.rows[slot], scratch.rows[likeliest]):
             tail = max(tail, _tail(scratch.rows[slot], site))
     verdict.tail, verdict.tfidf = tail, tfidf
 
@@ -76,7 +76,7 @@ def _tail(row: Record, site: Record) -> float:
 
 
 @step
-def _is_outdone(row: Record, other: Record) -> bool:
+def _is_dominated(row: Record, other: Record) -> bool:
     """A term that has come no more often, and was no rarer, cannot have the larger tail."""
     return bool(row.tf <= other.tf and row.baseline >= other.baseline)
 

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.kernels.compiler import kernel, of_fixed_types, signed, step
-from tailsift.kernels.scanning import among_eight
+from tailsift.kernels.simd import among_eight
 
 WAYS = 8
 _HALF = np.uint64(32)
 
 
 @step
-def half_of(key: np.uint64) -> np.uint32:
-    """The upper half, which is all that samples keep."""
+def short_key(key: np.uint64) -> np.uint32:
+    """A key's upper 32 bits, which are all that samples keep of it."""
     return np.uint32(key >> _HALF)
 
 
@@ -36,7 +36,7 @@ def find(keys: NDArray[np.uint64], key: np.uint64) -> int:
 
 @step
 def claim(keys: NDArray[np.uint64], worth: NDArray[np.float64], key: np.uint64, found_at: int) -> int:
-    """A place for a key. The one where it was found may have gone to another key of the same request."""
+    """Return a place for the key, evicting a row if need be. Another key may have taken `found_at`."""
     if found_at >= 0 and keys[np.uint64(found_at)] == key:
         return found_at
     start = least = signed(bucket(keys, key))
@@ -54,23 +54,25 @@ def worth_of(requests: int, uses: float, capacity: int) -> float:
 
 
 @step
-def find_half(keys: NDArray[np.uint64], half: np.uint32) -> int:
-    """`find`, by the upper half of a key."""
-    start = signed(bucket(keys, np.uint64(half) << _HALF))
+def find_short(keys: NDArray[np.uint64], short: np.uint32) -> int:
+    """Like `find`, for a short key."""
+    start = signed(bucket(keys, np.uint64(short) << _HALF))
     for place in range(start, start + WAYS):
-        if keys[place] >> _HALF == half:
+        if keys[place] >> _HALF == short:
             return place
     return -1
 
 
-def places_of(keys: NDArray[np.uint64], halves: NDArray[np.uint32]) -> NDArray[np.int64]:
-    places = np.empty(len(halves), np.int64)
-    _find_halves(keys, np.array(halves), places)
+def places_of(keys: NDArray[np.uint64], short_keys: NDArray[np.uint32]) -> NDArray[np.int64]:
+    places = np.empty(len(short_keys), np.int64)
+    _find_short_keys(keys, np.array(short_keys), places)
     return places
 
 
 @of_fixed_types
 @kernel
-def _find_halves(keys: NDArray[np.uint64], halves: NDArray[np.uint32], places: NDArray[np.int64]) -> None:
-    for number in range(len(halves)):
-        places[number] = find_half(keys, halves[number])
+def _find_short_keys(
+    keys: NDArray[np.uint64], short_keys: NDArray[np.uint32], places: NDArray[np.int64]
+) -> None:
+    for number in range(len(short_keys)):
+        places[number] = find_short(keys, short_keys[number])

@@ -9,12 +9,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.layout import COUNTERS, DAYS, HORIZONS, VIEWS, Table
-from tailsift.engine.terms.layout import SEGMENTS, Reach, Slot
+from tailsift.engine.judge.behaviours import COUNTERS, VIEWS
+from tailsift.engine.layout import DAYS, HORIZONS, Table
+from tailsift.engine.terms.slots import SEGMENTS, Reach, Slot
 from tailsift.engine.windows.table import claim, find, worth_of
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.memory import clear_record
+from tailsift.kernels.intrinsics import clear_record
 from tailsift.kernels.text import Record
 
 SETTLING = 2  # seconds that a browser is given to load a page's assets
@@ -31,8 +32,8 @@ assert SEGMENTS[ADDRESS] == (Reach.ONE, Slot.IP)
 
 
 @step
-def name_segments(view: Record, of_others: bool, salt: np.uint64, keys: NDArray[np.uint64]) -> None:
-    """Browsers and other senders are tallied apart, except at an address."""
+def set_segment_keys(view: Record, of_others: bool, salt: np.uint64, keys: NDArray[np.uint64]) -> None:
+    """Fill in the keys of the view's segments. Browsers and others are tallied apart, except by address."""
     keys[ADDRESS] = address_key(view, salt)
     for segment in range(ADDRESS + 1, len(PARTS)):
         # A proxy's networks are not the sender's.
@@ -40,8 +41,8 @@ def name_segments(view: Record, of_others: bool, salt: np.uint64, keys: NDArray[
         key = np.uint64(0) if is_hidden else salt + np.uint64(_NUMBERS[segment] + of_others)
         for part in range(3):
             if PARTS[segment, part] >= 0 and key:
-                half = view.keys[PARTS[segment, part]]
-                key = combine(key, np.uint64(half)) | np.uint64(1) if half else np.uint64(0)
+                short = view.keys[PARTS[segment, part]]
+                key = combine(key, np.uint64(short)) | np.uint64(1) if short else np.uint64(0)
         keys[segment] = key
     keys[WHOLE_SITE] = combine(salt, np.uint64(of_others) << np.uint64(32)) | np.uint64(1)
 
@@ -49,8 +50,8 @@ def name_segments(view: Record, of_others: bool, salt: np.uint64, keys: NDArray[
 @step
 def address_key(view: Record, salt: np.uint64) -> np.uint64:
     """Behind a proxy, only the user agent is left to go by."""
-    half = view.keys[Slot.USER_AGENT.value if view.from_proxy else Slot.IP.value]
-    return combine(salt, np.uint64(half)) | np.uint64(1)
+    short = view.keys[Slot.USER_AGENT.value if view.from_proxy else Slot.IP.value]
+    return combine(salt, np.uint64(short)) | np.uint64(1)
 
 
 @step

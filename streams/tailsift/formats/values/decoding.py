@@ -24,7 +24,7 @@ from tailsift.formats.byte_ops import (
 from tailsift.formats.spans import Integers, Spans, read_only
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.json import literal
-from tailsift.kernels.scanning import is_plain
+from tailsift.kernels.simd import is_plain
 from tailsift.kernels.text import Bytes, Text
 
 _X, _U = b"xu"

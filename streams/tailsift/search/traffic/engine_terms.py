@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.layout import LABELS, Slot, slots_of
+from tailsift.engine.terms.slots import LABELS, Slot, slots_of
 from tailsift.kernels.text import Text
 from tailsift.search.encoded_columns import Column, to_arrow
 from tailsift.search.vectors import Block

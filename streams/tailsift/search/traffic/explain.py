@@ -9,7 +9,7 @@ import numpy as np
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.senders import Senders
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.layout import Policy, Sender
+from tailsift.engine.terms.slots import Policy, Sender
 from tailsift.errors import TailsiftError
 from tailsift.records import Incident, TermScore, Verdict
 from tailsift.search.encoded_columns import Selection

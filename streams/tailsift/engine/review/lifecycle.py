@@ -1,4 +1,4 @@
-"""Looks at campaigns as they open, grow and stop."""
+"""Follows campaigns as they open, grow and stop, and schedules each one's next review."""
 
 import math
 
@@ -6,13 +6,13 @@ from tailsift.engine.judge.alarms import CROWD
 from tailsift.engine.judge.behaviours import fails, knocks, probes
 from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.case import Case
+from tailsift.engine.review.context import Review
 from tailsift.engine.review.conviction_rules import MEMBERS_FOR_A_RULE, conviction_rules
+from tailsift.engine.review.descriptions import describe
 from tailsift.engine.review.fitting import is_stale, refit
-from tailsift.engine.review.portrait import portray
 from tailsift.engine.review.views import in_segment, segment_of
 
-ATTACK, LASTING_ATTACK = 300, 500  # requests: in one run, and in all. Mere scanning needs twice the second
+ATTACK, LASTING_ATTACK = 300, 500  # requests in one run, and in all; a scanner needs twice the second
 _GROWTH = 4  # in members, between looks at a campaign without weights
 _COST = 1500  # of such a look, in requests
 _LONGEST_CROWD = 6 * 3600  # after that it is the site's new normal
@@ -20,38 +20,44 @@ _NEWS_SECONDS = 10
 _LATEST = 256  # members that such a look reads
 
 
-def on_due(case: Case) -> None:
-    records = case.records
+def on_due(review: Review) -> None:
+    records = review.records
     for place in (
-        (records["is_due"] | (records["due_at"] <= case.site.clock) & case.are_watched).nonzero()[0].tolist()
+        (records["is_due"] | (records["due_at"] <= review.site.clock) & review.are_watched)
+        .nonzero()[0]
+        .tolist()
     ):
         record = records[place]
         if record["is_due"] and not record["has_model"]:
-            _look_at_convictions(case, place)
+            _look_at_convictions(review, place)
             continue
-        campaign = case.book.campaigns[place]
-        if not record["is_due"] and _winds_down(case, campaign):
+        campaign = review.known.campaigns[place]
+        if not record["is_due"] and _winds_down(review, campaign):
             continue
-        if record["has_model"] and is_stale(case, campaign) and not refit(case, campaign):
+        if record["has_model"] and is_stale(review, campaign) and not refit(review, campaign):
             continue
         record["has_news"] &= ~record["has_model"]
-        _grade_and_schedule(case, campaign)
+        _grade_and_schedule(review, campaign)
 
 
-def _look_at_convictions(case: Case, place: int) -> None:
-    site, record = case.site, case.records[place]
-    campaign = _begin(case, place)
+def _look_at_convictions(review: Review, place: int) -> None:
+    site, record = review.site, review.records[place]
+    campaign = _begin(review, place)
     has_grown = record["members"] >= record["due_members"]
     if place < FIRST_CAMPAIGN:
         campaign.no_rule = "it follows from a setting"
-    elif len(members := case.members(campaign, _LATEST)):
-        if not campaign.samples or (has_grown and not case.is_in_debt) or _is_newly_large(case, campaign):
-            portray(case, campaign, members, site.unordered(Sample.ARRIVALS))
-        conviction_rules(case, campaign, members)
-    case.spend(_COST)
+    elif len(members := review.members(campaign, _LATEST)):
+        if (
+            not campaign.samples
+            or (has_grown and not review.is_over_budget)
+            or _is_newly_large(review, campaign)
+        ):
+            describe(review, campaign, members, site.unordered(Sample.ARRIVALS))
+        conviction_rules(review, campaign, members)
+    review.spend(_COST)
     # A new conviction gets its rule at once, unless they come so fast that it would be most of the work.
     record["has_news"] = False
-    record["news_at"] = site.clock + (max(campaign.patience, DAY) if case.is_in_debt else _NEWS_SECONDS)
+    record["news_at"] = site.clock + (max(campaign.patience, DAY) if review.is_over_budget else _NEWS_SECONDS)
     if has_grown:
         in_run = int(record["requests"].sum()) - campaign.earlier
         steps = [
@@ -59,27 +65,27 @@ def _look_at_convictions(case: Case, place: int) -> None:
             for size in (ATTACK, LASTING_ATTACK, 2 * LASTING_ATTACK)
             if size > in_run and not campaign.is_attack
         ]
-        growth = _GROWTH ** (1 + (case.is_in_debt and not campaign.is_attack))
+        growth = _GROWTH ** (1 + (review.is_over_budget and not campaign.is_attack))
         step = min([max((growth - 1) * record["members"], MEMBERS_FOR_A_RULE), *steps])
         record["due_members"] = record["members"] + step
-    _grade_and_schedule(case, campaign)
+    _grade_and_schedule(review, campaign)
 
 
-def _begin(case: Case, place: int) -> Campaign:
+def _begin(review: Review, place: int) -> Campaign:
     """A new campaign takes in the sampled views that led to its conviction."""
-    site, record, known = case.site, case.records[place], case.book.campaigns.get(place)
+    site, record, known = review.site, review.records[place], review.known.campaigns.get(place)
     if place < FIRST_CAMPAIGN or (known and known.serial == record["serial"]):
-        return case.begin(place, site.clock)
+        return review.begin(place, site.clock)
     sample = Sample.RECENT + bool(record["of_others"])
     ring, places = site.rings[sample], site.places(sample, site.clock - float(HORIZONS[record["horizon"]]))
     places = places[(in_segment(ring, segment_of(record)) & ~ring["is_counted"])[places]]
-    campaign = case.begin(place, float(ring["time"][places[0]]) if len(places) else site.clock)
-    case.enlist(campaign, places)
+    campaign = review.begin(place, float(ring["time"][places[0]]) if len(places) else site.clock)
+    review.enlist(campaign, places)
     return campaign
 
 
-def _is_newly_large(case: Case, campaign: Campaign) -> bool:
-    record = case.record(campaign)
+def _is_newly_large(review: Review, campaign: Campaign) -> bool:
+    record = review.record(campaign)
     requests = sum(record["requests"].tolist())
     only_scans = record["marks"] & (1 << probes | 1 << fails) and not record["marks"] >> knocks & 1
     is_large = requests >= LASTING_ATTACK * (1 + bool(only_scans))
@@ -88,24 +94,26 @@ def _is_newly_large(case: Case, campaign: Campaign) -> bool:
     return not campaign.is_attack and (is_large or (campaign.model >= 0 and requests >= CROWD))
 
 
-def _grade_and_schedule(case: Case, campaign: Campaign) -> None:
-    """An attack is what someone would want to be told of, and so it is reported at once."""
-    is_news = not campaign.is_attack and (campaign.place < FIRST_CAMPAIGN or _is_newly_large(case, campaign))
+def _grade_and_schedule(review: Review, campaign: Campaign) -> None:
+    """Promote a scan to an attack if it has grown enough, and report that at once."""
+    is_news = not campaign.is_attack and (
+        campaign.place < FIRST_CAMPAIGN or _is_newly_large(review, campaign)
+    )
     campaign.is_attack |= is_news
-    case.schedule(campaign, must_report=is_news)
+    review.schedule(campaign, must_report=is_news)
 
 
-def _winds_down(case: Case, campaign: Campaign) -> bool:
+def _winds_down(review: Review, campaign: Campaign) -> bool:
     """True if it has not run since the last look. Its rules then end, and after a while it closes."""
-    record, clock = case.record(campaign), case.site.clock
+    record, clock = review.record(campaign), review.site.clock
     silence = clock - float(record["running_at"])
     if silence >= campaign.patience or (record["is_crowd"] and clock - campaign.onset > _LONGEST_CROWD):
-        case.close(campaign)
+        review.close(campaign)
         return True
     if silence < (max(2 * float(record["memory"]), 60) if campaign.model >= 0 else campaign.patience / 2):
         return False
     if campaign.model >= 0:
-        case.withdraw_rules(campaign)
+        review.withdraw_rules(campaign)
     record["due_at"] = math.ceil(float(record["running_at"]) + campaign.patience)
     record["has_news"], record["news_at"] = True, 0  # so that its rules are renewed if it comes back
     return True

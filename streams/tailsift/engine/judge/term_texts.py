@@ -1,13 +1,13 @@
-"""The way back from a term's key to its text: a ring of bytes, to which term rows point."""
+"""Keeps the texts of sampled terms in a ring buffer, so that a term's hash can be turned back into text."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.layout import Scratch, State
-from tailsift.engine.terms.layout import JUDGED_SLOTS
+from tailsift.engine.terms.slots import JUDGED_SLOTS
 from tailsift.engine.windows.table import places_of
 from tailsift.kernels.compiler import step
-from tailsift.kernels.memory import copy_bytes
+from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.text import Bytes, Record
 
 LONGEST_TEXT = 511  # a longer one is kept as its prefix
@@ -28,9 +28,9 @@ def keep_texts(scratch: Scratch, spans: NDArray[np.int32], text: Bytes, shard: R
             shard.text_end += length + 2
 
 
-def texts_of(state: State, halves: NDArray[np.uint32]) -> list[str | None]:
+def texts_of(state: State, short_keys: NDArray[np.uint32]) -> list[str | None]:
     """None where the text is no longer known."""
-    places = places_of(state.terms.keys, halves)
+    places = places_of(state.terms.keys, short_keys)
     size, end = len(state.texts) - _MARGIN, int(state.shard["text_end"][0])
     ring, texts = state.texts.data, list[str | None]()
     for place, position in zip(places.tolist(), state.terms.rows["text_at"][places].tolist(), strict=True):

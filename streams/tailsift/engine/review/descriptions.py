@@ -1,18 +1,18 @@
-"""What an operator is shown of a campaign: its telling terms, its target and some of its requests."""
+"""What an operator is shown of a campaign: its distinctive terms, its target and some of its requests."""
 
 from bisect import bisect_right
 
 import numpy as np
 
-from tailsift.engine.judge.behaviours import HARMS, floods, rare_pages
-from tailsift.engine.judge.texts import texts_of
+from tailsift.engine.judge.behaviours import COUNTERS, HARMS, floods, rare_pages
+from tailsift.engine.judge.term_texts import texts_of
 from tailsift.engine.judge.traits import TRAITS, trait_texts
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
-from tailsift.engine.layout import COUNTERS, Records
+from tailsift.engine.layout import Records
 from tailsift.engine.review.campaign import Campaign
-from tailsift.engine.review.case import Case
+from tailsift.engine.review.context import Review
 from tailsift.engine.review.views import column, distinct, pages, pick
-from tailsift.engine.terms.layout import GROUP_STARTS, LABELS, Slot
+from tailsift.engine.terms.slots import GROUP_STARTS, LABELS, Slot
 from tailsift.records import IncidentTerm, SampleRequest
 
 _HARMS = np.array([counter for counter in range(COUNTERS) if (HARMS & ~(1 << floods)) >> counter & 1])
@@ -23,7 +23,7 @@ _MOST_TERMS, _SAMPLES = 6, 3
 _LEAST_SHARE, _TARGET_SHARE = 0.2, 0.6
 
 
-def portray(case: Case, campaign: Campaign, members: Records, people: Records) -> None:
+def describe(review: Review, campaign: Campaign, members: Records, people: Records) -> None:
     members = members[-_MOST_MEMBERS:]
     earlier = (people["time"] < campaign.onset).nonzero()[0]  # a crowd is itself among the later ones
     people = (
@@ -35,14 +35,14 @@ def portray(case: Case, campaign: Campaign, members: Records, people: Records) -
     keys, ours = keys[frequent], counts[frequent] / len(members)
     examples, slots = np.divmod((all_keys == keys[:, None]).argmax(axis=1), _SLOTS)
     theirs = (people["keys"].T[slots] == keys[:, None]).sum(axis=1) / max(len(people), 1)
-    texts = texts_of(case.state, keys)
+    texts = texts_of(review.state, keys)
 
-    # The most telling term of each group, and the most specific of equals.
-    telling = ours * np.log(ours / (theirs + 1 / (len(people) + 2)))
+    # Take the most distinctive term of each group, and of equals the most specific.
+    distinctive = ours * np.log(ours / (theirs + 1 / (len(people) + 2)))
     terms: dict[int, IncidentTerm] = {}
-    for term in np.lexsort((slots, -telling)).tolist():
+    for term in np.lexsort((slots, -distinctive)).tolist():
         slot = Slot(slots[term])
-        if telling[term] <= 0.1:
+        if distinctive[term] <= 0.1:
             break
         if slot in TRAITS:
             text = trait_texts()[slot][members[TRAITS[slot][0]][examples[term]]]
@@ -64,22 +64,22 @@ def portray(case: Case, campaign: Campaign, members: Records, people: Records) -
     campaign.path, campaign.shown = target_of(members), _common_harms(members)
     if campaign.shown == 1 << rare_pages and len(distinct(pages(members))[0]) == 1:
         campaign.target = ""
-    campaign.samples = _samples(case, members[-_SAMPLES:])
+    campaign.samples = _samples(review, members[-_SAMPLES:])
 
 
 def target_of(members: Records) -> int:
-    """The upper half of the key of the path that most of them ask for, or 0."""
+    """The short key of the path that most members ask for, or 0."""
     paths, counts = distinct(column(members, Slot.PATH))
     return int(paths[counts.argmax()]) if counts.max() > _TARGET_SHARE * len(members) else 0
 
 
 def _common_harms(members: Records) -> int:
-    """Its senders change, and so may what they do."""
+    """The harms that many of the members do now, as bits. They may differ from those first found."""
     counts = (members["marks"][:, None] >> _HARMS & 1).sum(axis=0)
     return int((1 << _HARMS[counts > 2 * _LEAST_SHARE * len(members)]).sum())
 
 
-def _samples(case: Case, views: Records) -> list[SampleRequest]:
+def _samples(review: Review, views: Records) -> list[SampleRequest]:
     fields = [
         column(views, Slot.IP),
         column(views, Slot.METHOD),
@@ -87,8 +87,8 @@ def _samples(case: Case, views: Records) -> list[SampleRequest]:
         column(views, Slot.REFERER),
         column(views, Slot.USER_AGENT),
     ]
-    texts = [text or "" for text in texts_of(case.state, np.stack(fields, axis=1).ravel())]
+    texts = [text or "" for text in texts_of(review.state, np.stack(fields, axis=1).ravel())]
     return [
-        SampleRequest(case.real_time(time), *texts[len(fields) * number : len(fields) * (number + 1)])
+        SampleRequest(review.real_time(time), *texts[len(fields) * number : len(fields) * (number + 1)])
         for number, time in enumerate(views["time"].tolist())
     ]

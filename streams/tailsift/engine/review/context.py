@@ -1,4 +1,4 @@
-"""One pause of the scan at one site: its samples and campaigns, and what gets published."""
+"""The context of one review of one site: its samples and campaigns, and the records to publish."""
 
 import math
 from datetime import datetime
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.alarms import GRANT
 from tailsift.engine.judge.campaigns import count_views
 from tailsift.engine.layout import DAY, Records, Sample, State
-from tailsift.engine.review.campaign import Campaign, Casebook
+from tailsift.engine.review.campaign import Campaign, SiteCampaigns
 from tailsift.engine.review.incidents import Stage, moment, report
 from tailsift.engine.review.model import uninstall
 from tailsift.engine.review.views import Mask, SiteViews, pick
@@ -24,9 +24,9 @@ _BUSY_CHECK = 120  # seconds between checks that a campaign with weights still r
 _REPORT_GROWTH = 1.5
 
 
-class Case:
-    def __init__(self, state: State, index: int, book: Casebook, settings: Settings) -> None:
-        self.state, self.index, self.book, self.settings = state, index, book, settings
+class Review:
+    def __init__(self, state: State, index: int, known: SiteCampaigns, settings: Settings) -> None:
+        self.state, self.index, self.known, self.settings = state, index, known, settings
         self.site, self.records = SiteViews(state, index), state.campaigns[index]
         self.published: list[Incident | Rule] = []
 
@@ -40,28 +40,28 @@ class Case:
         return moment(clock - float(self.site.record["shift"]))
 
     def open_campaigns(self) -> list[Campaign]:
-        return [self.book.campaigns[place] for place in self.are_watched.nonzero()[0].tolist()]
+        return [self.known.campaigns[place] for place in self.are_watched.nonzero()[0].tolist()]
 
     @property
     def are_watched(self) -> Mask:
         return self.records["is_open"] | self.records["has_model"]  # type: ignore[no-any-return]
 
     def spend(self, requests: float) -> None:
-        """Charge work to the site, as so many requests' worth."""
+        """Charge work to the site's budget for reviews, which is measured in requests."""
         site = self.site.record
         site["reviewed"] = max(site["reviewed"], site["requests"]) + requests
 
     @property
-    def is_in_debt(self) -> bool:
+    def is_over_budget(self) -> bool:
         return bool(self.site.record["reviewed"] > self.site.record["requests"] + GRANT)
 
     def begin(self, place: int, onset: float) -> Campaign:
         """Start a run of the campaign at a place: its first, or one after it has closed."""
-        record, campaign = self.records[place], self.book.campaigns.get(place)
+        record, campaign = self.records[place], self.known.campaigns.get(place)
         if onset == self.site.record["left_at"]:  # the first lines after a long gap get the time before it
             onset = min(float(self.site.record["agreed_time"]), self.site.clock)
         if campaign is None or campaign.serial != record["serial"]:
-            campaign = self.book.campaigns[place] = Campaign(
+            campaign = self.known.campaigns[place] = Campaign(
                 id=f"{record['incident']:016x}",
                 place=place,
                 serial=int(record["serial"]),
@@ -79,13 +79,13 @@ class Case:
         return campaign
 
     def enlist(self, campaign: Campaign, places: NDArray[np.intp]) -> None:
-        """Count in the recent views at these places, which came before it was recognised."""
+        """Add to a campaign the recent views at these indexes, which came before it was recognised."""
         record = self.record(campaign)
         ring = self.site.rings[Sample.RECENT + bool(record["of_others"])]
         count_views(self.records, campaign.place, ring, np.ascontiguousarray(places))
 
     def members(self, campaign: Campaign, most: int) -> Records:
-        """Its latest views, oldest first."""
+        """The campaign's latest sampled views, oldest first."""
         sample = Sample.RECENT + bool(self.record(campaign)["of_others"])
         ring, places = self.site.rings[sample], self.site.places(sample, self.site.clock - DAY)
         is_ours = (ring["campaign_serial"] == campaign.serial) & ring["is_counted"]
@@ -120,7 +120,7 @@ class Case:
             self._publish(msgspec.structs.replace(old, since=now, until=now))
 
     def withdraw_rules(self, campaign: Campaign) -> None:
-        """They stay in its incident, as ended."""
+        """End the campaign's rules now. Its incident still lists them."""
         now = self.real_time(self.site.clock)
         for number, rule in enumerate(campaign.rules):
             if rule.until > now:
@@ -144,7 +144,7 @@ class Case:
     def report(self, campaign: Campaign, closing: bool = False) -> None:
         record, now = self.record(campaign), self.real_time(self.site.clock)
         state: Stage = "close" if closing else "update" if record["is_open"] else "open"
-        incident = report(self.book.name, campaign, record, now, state)
+        incident = report(self.known.name, campaign, record, now, state)
         self.published.append(incident)
         campaign.reported, record["is_open"] = incident.requests, not closing
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.layout import Sample, State
-from tailsift.engine.terms.layout import GROUP_STARTS, Slot
+from tailsift.engine.terms.slots import GROUP_STARTS, Slot
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -115,10 +115,48 @@ def slots_of(field: str) -> list[Slot]:
     return [slot for slot in Slot if slot.field == field]
 
 
+class Client(IntEnum):
+    """The values of the `client:` trait: where the client stands in its visit."""
+
+    FIRST_REQUEST = 0
+    FEW_PAGES_NO_ASSETS = auto()
+    MANY_PAGES_NO_ASSETS = auto()
+    SAME_URL_AGAIN = auto()
+    HUNDREDS_OF_PAGES = auto()
+    BROWSING = auto()
+    LOADING_A_PAGE = auto()
+
+
+class Arrival(IntEnum):
+    """The values of the `referer:` trait. The last two are for a page of the site itself."""
+
+    NONE = 0
+    EXTERNAL = auto()
+    NEVER_FETCHED = auto()
+    FETCHED = auto()
+
+
+class Rarity(IntEnum):
+    """The values of the traits that say how much people use a user agent, a path or a query."""
+
+    COMMON = 0
+    UNCOMMON = auto()
+    RARE = auto()
+    COLD = auto()  # only others than people have used it
+    UNSEEN = auto()
+    COLD_VERSION = auto()  # of user agents: no person has used even this version
+    UNSEEN_VERSION = auto()  # both of those
+    ASSET = auto()  # of paths
+    NONE = auto()  # of queries
+    NEW_TAG = auto()  # a query of tracking parameters alone
+    REUSED_TAG = auto()
+    PROBE = auto()  # of pages: a private or account path that the site has never served
+
+
 class Sender(IntEnum):
     """What a request's user agent claims, and whether its address bears that out."""
 
-    BROWSER = 0  # or no name at all
+    BROWSER = 0  # or no user agent at all
     APP = auto()  # an HTTP library, or neither a browser nor a known robot
     ROBOT = auto()
     SEARCH_ENGINE = auto()  # whose addresses are not published

@@ -5,12 +5,12 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.visits import is_a_proxy
 from tailsift.engine.layout import BLANK, Scratch, State, Table
-from tailsift.engine.terms.layout import SLOTS, Slot, Terms
+from tailsift.engine.terms.slots import SLOTS, Slot, Terms
 from tailsift.engine.windows.counts import Mark, bring_up, count_request, count_term, day_of
 from tailsift.engine.windows.table import bucket, claim, find, worth_of
 from tailsift.kernels.compiler import inlined_step, signed, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.memory import copy_record, prefetch
+from tailsift.kernels.intrinsics import copy_record, prefetch
 from tailsift.kernels.text import Record
 
 AHEAD = 4  # requests

@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tailsift.kernels.compiler import step
-from tailsift.kernels.memory import pointer_to
+from tailsift.kernels.intrinsics import pointer_to
 from tailsift.kernels.text import Bytes
 
 _WIDTH = 32
