@@ -25,7 +25,6 @@ from tailsift.formats.parsing import Parsed
 from tailsift.settings import Settings
 
 _POLL_SECONDS = 0.25
-
 _SETTLED_SECONDS = 5  # After this long, a rotated file's last line is read even without a newline.
 
 
@@ -52,12 +51,8 @@ def follow_logs(
                 rotations = stack.enter_context(closing(Rotations(path)))
                 store = stack.enter_context(open_state(state_folder, destination, path))
                 if store.state.history is None:
-                    _begin(
-                        rotations,
-                        store,
-                        settings,
-                        with_history=any(is_rotation(each, path) for each in paths),
-                    )
+                    names_rotations = any(is_rotation(each, path) for each in paths)
+                    _begin(rotations, store, settings, with_history=names_rotations)
                 logs.append((rotations, store))
         while True:
             started = time.monotonic()
@@ -83,6 +78,7 @@ def follow_logs(
 
 
 def _begin(rotations: Rotations, store: StateFile, settings: Settings, *, with_history: bool) -> None:
+    """On the first run, note the existing rotations, which are skipped unless `with_history`."""
     heads = {}
     if not rotations.is_folder:
         first_time(str(rotations.path), settings)  # refuses an unknown format

@@ -59,12 +59,16 @@ def to_columns(
         for name in LIMITS
         if name in fields
     }
-    columns = {"time": pa.array(times, _TYPES["time"]), "from_proxy": pa.array(clients.from_proxy)}
+    # The arrays are made from buffers, because `pa.array` and `pa.repeat` slow a small batch by a tenth.
+    columns = {
+        "time": pa.Array.from_buffers(_TYPES["time"], len(times), [None, pa.py_buffer(times)]),
+        "from_proxy": pa.Array.from_buffers(pa.bool_(), len(times), [None, _bits(clients.from_proxy)]),
+    }
     for name, text in texts.items():
         columns[name] = _strings(text, nullable=name not in _NEVER_NULL)
     for name, numbers in numbers_of.items():
         decimals = _NUMBERS[name][0]
-        columns[name] = pa.array(numbers / 10**decimals if decimals else numbers, _TYPES[name], numbers < 0)
+        columns[name] = _numbers(numbers / 10**decimals if decimals else numbers, _TYPES[name])
     own_ids = columns.get("id")
     if own_ids is None or own_ids.null_count:
         made = make_ids(texts.values(), numbers_of.values(), times, source, positions)
@@ -107,12 +111,23 @@ def _read_numbers(fields: Fields, style: Style) -> tuple[dict[str, Integers], Fa
     return numbers_of, faults
 
 
+def _bits(flags: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _numbers(numbers: np.ndarray, kind: pa.DataType) -> pa.Array:
+    values = numbers.astype(np.int32) if kind == pa.int32() else numbers
+    return pa.Array.from_buffers(kind, len(numbers), [_bits(numbers >= 0), pa.py_buffer(values)])
+
+
 def _strings(text: Text, *, nullable: bool) -> pa.Array:
     """Wrap the text without copying it. If `nullable`, empty strings become null."""
-    valid = pa.py_buffer(np.packbits(~text.are_empty(), bitorder="little")) if nullable else None
+    valid = _bits(text.offsets[1:] > text.offsets[:-1]) if nullable else None
     buffers = [valid, pa.py_buffer(text.offsets), pa.py_buffer(text.data)]
     return pa.Array.from_buffers(pa.large_string(), len(text.offsets) - 1, buffers)
 
 
 def _unknown(name: str, rows: int) -> pa.Array:
-    return pa.repeat(pa.scalar("" if name in _NEVER_NULL else None, _TYPES[name]), rows)
+    if name in _NEVER_NULL:
+        return _strings(Text(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64)), nullable=False)
+    return pa.nulls(rows, _TYPES[name])
