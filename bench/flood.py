@@ -25,7 +25,7 @@ def measure_all(deployment, requests, sites, is_keyed):
     from tailsift.engine import Engine
     from tailsift.formats import read_logs
     from tests.bus.deployment import until
-    from tests.bus.pacing import Pacer, numbered, prepare, read_all
+    from tests.bus.pacing import PacedProducer, numbered, prepare, read_all
 
     deployment.flags["kafka.compression"] = "lz4"
     settings, log = deployment.settings, deployment.folder / "day.log"
@@ -34,7 +34,7 @@ def measure_all(deployment, requests, sites, is_keyed):
     day = day.with_columns(site=pl.lit(SITE)).with_row_index("row")
     steps, ids, sent = requests // STEP, [], 0
 
-    def moments(turns):
+    def ticks(turns):
         nonlocal sent
         for turn in turns:
             real = day[len(day) * turn // steps : len(day) * (turn + 1) // steps]
@@ -47,7 +47,7 @@ def measure_all(deployment, requests, sites, is_keyed):
 
     peaks = []
     for turns in (range(steps * 9 // 10), range(steps * 9 // 10, steps)):
-        Pacer(settings, moments(turns), 0).finish()
+        PacedProducer(settings, ticks(turns), 0).finish()
         worker = deployment.worker()
         until(lambda: deployment.count("verdicts") >= sent or worker.poll(), "the verdicts", patience=3600)  # noqa: B023
         assert worker.poll() is None, worker.said

@@ -30,7 +30,7 @@ CALM, CALM_SECONDS = 20_000, 45
 
 
 def endless(log, settings, rate, is_keyed):
-    """Yields moments of requests, numbered from 0. They are written five at a time."""
+    """Yields each tick's requests, numbered from 0. They are written five at a time."""
     import polars as pl
 
     from tailsift.engine import shard_of
@@ -39,7 +39,7 @@ def endless(log, settings, rate, is_keyed):
 
     day = pl.concat(batch.requests.drop("file", "line") for batch in read_logs([log], settings))
     day, partitions = day.with_columns(site=pl.lit(SITE)), settings.kafka.partitions
-    home = int(shard_of(day["site"][:1], settings.state.shards)[0]) % partitions
+    partition = int(shard_of(day["site"][:1], settings.state.shards)[0]) % partitions
     span, sent = day["time"].max() - day["time"].min(), 0
     for turn in itertools.count():
         start = 0
@@ -47,11 +47,11 @@ def endless(log, settings, rate, is_keyed):
             some = day.slice(start, count).with_columns(pl.col("time") + turn * span)
             lines, size = request_lines(numbered(some, sent)).splitlines(keepends=True), int(rate() * STEP)
             start, sent = start + count, sent + count
-            for moment in (lines[first : first + size] for first in range(0, count, size)):
+            for tick in (lines[first : first + size] for first in range(0, count, size)):
                 if is_keyed:
-                    yield [(home, b"".join(moment), some["site"][:size])]
+                    yield [(partition, b"".join(tick), some["site"][:size])]
                 else:
-                    yield [(each, b"".join(moment[each::partitions]), None) for each in range(partitions)]
+                    yield [(each, b"".join(tick[each::partitions]), None) for each in range(partitions)]
 
 
 def logged_at(worker, words, after):
@@ -64,56 +64,59 @@ def measure_all(deployment, log, is_keyed):
     import polars as pl
 
     from tests.bus.deployment import until
-    from tests.bus.pacing import Pacer, fingerprints, read_all
+    from tests.bus.pacing import PacedProducer, fingerprints, read_all
 
     if not is_keyed:
         deployment.flags["kafka.partitions"] = 6
     settings, rate = deployment.settings, BUSY
     deployment.create("verdicts", settings.kafka.partitions, {"message.timestamp.type": "LogAppendTime"})
-    moments = endless(log, settings, lambda: rate, is_keyed)
-    first, workers = next(moments), [deployment.worker(), deployment.worker()]
+    ticks = endless(log, settings, lambda: rate, is_keyed)
+    first, workers = next(ticks), [deployment.worker(), deployment.worker()]
     until(
         lambda: all(len(worker.partitions) == settings.kafka.partitions // 2 for worker in workers),
         "the workers",
         patience=120,
     )
     steps = int((BUSY_SECONDS + 10 + AFTER_KILL_SECONDS) / STEP)
-    pacer = Pacer(settings, itertools.chain([first], itertools.islice(moments, steps - 1)), STEP)
+    sender = PacedProducer(settings, itertools.chain([first], itertools.islice(ticks, steps - 1)), STEP)
     time.sleep(BUSY_SECONDS)
     saves = [(each, line) for each in workers for line in each.said.splitlines() if ": saved " in line]
     saves = [(each, line) for each, line in saves if ": saved 0 " not in line]
     victim, last_save = saves[-1][0], logged_at(saves[-1][0], ": saved ", 0)[-1]
     saved = sum(int(line.partition(": saved ")[2].split()[0]) for _, line in saves)
     saved += sum(len(record.key) + len(record.value or b"") for record in deployment.records("changelog"))
-    share = saved / (pacer.bytes * (last_save - pacer.due[0]) / (time.time() - pacer.due[0]))
+    share = saved / (sender.bytes * (last_save - sender.due[0]) / (time.time() - sender.due[0]))
 
     time.sleep(max(last_save + settings.kafka.checkpoint_seconds - 1 - time.time(), 0))
     victim.kill()
-    killed, (heir,) = time.time(), set(workers) - {victim}
-    pacer.finish()
+    killed, (successor,) = time.time(), set(workers) - {victim}
+    sender.finish()
     until(lambda: deployment.count("verdicts") >= steps * BUSY * STEP, "the backlog", patience=300)
     time.sleep(2)
-    busy_due, rate, cpu = pacer.due, CALM, cpu_seconds(heir)
-    pacer = Pacer(settings, itertools.islice(moments, int(CALM_SECONDS / STEP)), STEP)
-    pacer.finish()
-    cpu = cpu_seconds(heir) - cpu
+    busy_due, rate, cpu = sender.due, CALM, cpu_seconds(successor)
+    sender = PacedProducer(settings, itertools.islice(ticks, int(CALM_SECONDS / STEP)), STEP)
+    sender.finish()
+    cpu = cpu_seconds(successor) - cpu
     time.sleep(2)
 
     def stamps(part):
-        return fingerprints(part.values).select("id", at=pl.Series(part.stamps))
+        return fingerprints(part.values).select("id", at=pl.Series(part.timestamps))
 
     answered = (
         read_all(deployment, "verdicts", stamps).group_by("id").min().sort("id")["at"].to_numpy() / 1000
     )
     due = pl.Series(busy_due).to_numpy().repeat(int(BUSY * STEP))
-    calm_due = pl.Series(pacer.due).to_numpy().repeat(int(CALM * STEP))
+    calm_due = pl.Series(sender.due).to_numpy().repeat(int(CALM * STEP))
     if len(answered) != len(due) + len(calm_due):
         raise SystemExit(f"{len(answered):,} of {len(due) + len(calm_due):,} requests got a verdict.")
     latency = pl.Series(1000 * (answered[len(due) :] - calm_due))
     answered = answered[: len(due)]
     prompt = (due > killed) & (answered - due < 1)
     caught_up = answered[prompt].min() - killed if prompt.any() else float("inf")
-    assigned, restored = logged_at(heir, "assigned", killed)[0], logged_at(heir, "restored", killed)[-1]
+    assigned, restored = (
+        logged_at(successor, "assigned", killed)[0],
+        logged_at(successor, "restored", killed)[-1],
+    )
     print(f"{len(saves)} checkpoints, {saved / len(saves) / 1e6:.1f} MB each.")
     print(f"Kafka gave the partitions to the other worker {assigned - killed:.1f} s after the kill.")
     print(f"Latency: median {latency.median():.0f} ms, most {latency.max():.0f} ms.")

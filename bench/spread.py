@@ -21,7 +21,7 @@ def compare(deployment, log, out, run, is_split):
     from tailsift.engine import Engine
     from tailsift.formats import read_logs, request_lines
     from tests.bus.deployment import until
-    from tests.bus.pacing import Pacer, read_all
+    from tests.bus.pacing import PacedProducer, read_all
 
     deployment.flags |= {"kafka.partitions": PARTITIONS, "state.shards": 2 * PARTITIONS}
     if is_split:
@@ -31,14 +31,14 @@ def compare(deployment, log, out, run, is_split):
     requests = requests.with_columns(id=pl.col("line").cast(pl.String), site=pl.lit(SITE))
     turns = pl.int_range(pl.len()) // run % PARTITIONS
     # A producer sends what it has gathered for all partitions at once.
-    moments = (
+    ticks = (
         [
             (number, request_lines(some), None)
             for (number,), some in batch.group_by(turns, maintain_order=True)
         ]
         for batch in requests.iter_slices(max(500, run) * PARTITIONS)
     )
-    Pacer(settings, moments, 0).finish()
+    PacedProducer(settings, ticks, 0).finish()
     worker = deployment.worker()
     until(lambda: deployment.count("verdicts") >= len(requests), "the verdicts", patience=600)
     cpu = cpu_seconds(worker)

@@ -11,7 +11,7 @@ import polars as pl
 from tailsift.engine import Engine
 from tailsift.formats import read_logs
 from tests.bus.deployment import until
-from tests.bus.pacing import Pacer, fingerprints, numbered, prepare, read_all
+from tests.bus.pacing import PacedProducer, fingerprints, numbered, prepare, read_all
 
 FAULTS = ["kill -9", "SIGTERM", "join", "leave", "pause", "broker restart"]
 _SECONDS_PER_FAULT = 5
@@ -31,17 +31,17 @@ def run_chaos(deployment, broker, log, *, sites, faults, seed, is_keyed=True, sa
     """Each site has a quarter of the log's clients."""
     deployment.flags |= {"kafka.partitions": 8, "kafka.checkpoint_seconds": 0.4}
     deployment.flags |= {"kafka.session_seconds": _SESSION_SECONDS}
-    moments, verdicts, records = _calm_run(log, sites, deployment.settings, is_keyed, faults)
-    crew = _Crew(deployment, broker, random.Random(seed))
-    pacer = Pacer(deployment.settings, moments, _SECONDS_PER_FAULT * (faults + 1) / len(moments))
+    ticks, verdicts, records = _calm_run(log, sites, deployment.settings, is_keyed, faults)
+    workers = _Workers(deployment, broker, random.Random(seed))
+    sender = PacedProducer(deployment.settings, ticks, _SECONDS_PER_FAULT * (faults + 1) / len(ticks))
     start, in_traffic = time.monotonic(), 0
-    for number, fault in enumerate(_schedule(faults, crew.chance), 1):
-        time.sleep(max(start + _SECONDS_PER_FAULT * number - crew.chance.uniform(0, 2) - time.monotonic(), 0))
+    for number, fault in enumerate(_schedule(faults, workers.rng), 1):
+        time.sleep(max(start + _SECONDS_PER_FAULT * number - workers.rng.uniform(0, 2) - time.monotonic(), 0))
         say(f"{time.monotonic() - start:4.0f} s  {fault}")
-        in_traffic += pacer.is_alive()
-        crew.suffer(fault)
-    pacer.finish()
-    crew.finish(len(verdicts))
+        in_traffic += sender.is_alive()
+        workers.inject(fault)
+    sender.finish()
+    workers.finish(len(verdicts))
 
     found = read_all(deployment, "verdicts", lambda part: fingerprints(part.values))
     distinct = found.unique()
@@ -49,14 +49,14 @@ def run_chaos(deployment, broker, log, *, sites, faults, seed, is_keyed=True, sa
     flaws = {
         "missing verdicts": len(verdicts.join(distinct, "id", "anti")),
         "conflicting verdicts": len(distinct) - distinct["id"].n_unique(),
-        "workers that failed": len(crew.failures),
+        "workers that failed": len(workers.failures),
     }
     if is_keyed:  # else the order is the merger's, which no other run shares
         flaws["verdicts unlike a calm run's"] = len(distinct.join(verdicts, ["id", "hash"], "anti"))
         for kind, expected in records.items():
             flaws[f"{kind} missing, or unlike a calm run's"] = len(set(expected) ^ set(published[kind]))
             flaws[f"{kind} with a stale last record"] = len(_latest(expected) - _latest(published[kind]))
-    for said in crew.failures:
+    for said in workers.failures:
         say(said[-2000:])
     incidents, rules = (len(set(values)) for values in published.values())
     return Tally(len(verdicts), len(found) - len(distinct), incidents, rules, in_traffic, flaws)
@@ -64,7 +64,7 @@ def run_chaos(deployment, broker, log, *, sites, faults, seed, is_keyed=True, sa
 
 def _calm_run(log, sites, settings, is_keyed, faults):
     """The records to send, and what one engine makes of them."""
-    engine, moments, verdicts, records, count = Engine(settings), [], [], {"incidents": [], "rules": []}, 0
+    engine, ticks, verdicts, records, count = Engine(settings), [], [], {"incidents": [], "rules": []}, 0
     whole = pl.concat(batch.requests.drop("file", "line") for batch in read_logs([log], settings))
     for batch in whole.iter_slices(len(whole) // (20 * faults) + 1):
         batch, quarters = batch.with_row_index("row"), batch["ip"].hash() % 4
@@ -74,7 +74,7 @@ def _calm_run(log, sites, settings, is_keyed, faults):
         ]
         requests = numbered(pl.concat(shares).sort("row", maintain_order=True), count)
         count += len(requests)
-        moments.append(prepare(requests, settings, is_keyed=is_keyed))
+        ticks.append(prepare(requests, settings, is_keyed=is_keyed))
         if not is_keyed:
             verdicts.append(requests.select(pl.col("id").cast(pl.Int64)))
             continue
@@ -82,32 +82,32 @@ def _calm_run(log, sites, settings, is_keyed, faults):
         verdicts.append(fingerprints(outcome.lines.splitlines()))
         for kind, found in records.items():
             found += map(msgspec.json.encode, getattr(outcome, kind))
-    return moments, pl.concat(verdicts), records
+    return ticks, pl.concat(verdicts), records
 
 
-def _schedule(faults, chance):
+def _schedule(faults, rng):
     """Rounds of every kind. A broker takes long to restart, so every other round has a kill in its place."""
     rounds = [
         [*FAULTS[:-1], FAULTS[0] if number % 2 else FAULTS[-1]] for number in range(faults // len(FAULTS) + 1)
     ]
-    return [fault for kinds in rounds for fault in chance.sample(kinds, len(kinds))][:faults]
+    return [fault for kinds in rounds for fault in rng.sample(kinds, len(kinds))][:faults]
 
 
 def _latest(values):
     return set({msgspec.json.decode(value)["id"]: value for value in values}.values())
 
 
-class _Crew:
-    def __init__(self, deployment, broker, chance):
-        self._deployment, self._broker, self.chance, self.failures = deployment, broker, chance, []
+class _Workers:
+    def __init__(self, deployment, broker, rng):
+        self._deployment, self._broker, self.rng, self.failures = deployment, broker, rng, []
         self._workers = [deployment.worker() for _ in range(3)]
         for worker in self._workers:
             worker.until(lambda worker=worker: "starting at" in worker.said, "its start")
 
-    def suffer(self, fault):
+    def inject(self, fault):
         self._replace_the_failed()
         # One that is still loading its code has nothing to lose.
-        victim = self.chance.choice(until(self._members, "a worker that has joined"))
+        victim = self.rng.choice(until(self._members, "a worker that has joined"))
         if fault == "broker restart":
             until(lambda: len(self._members()) == len(self._workers), "all workers to connect")
             self._broker.restart()

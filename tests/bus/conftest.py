@@ -6,20 +6,20 @@ import pytest
 
 from tests.broker import NoBrokerError, running_broker
 from tests.bus.deployment import Deployment
-from tests.bus.locks import Locks
+from tests.bus.secure_listeners import SecureListeners
 from tests.bus.traffic import Traffic
 
 
 @pytest.fixture(scope="session")
-def locks(tmp_path_factory):
-    return Locks(tmp_path_factory.mktemp("certificates"))
+def listeners(tmp_path_factory):
+    return SecureListeners(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="session")
-def broker(locks):
+def broker(listeners):
     with contextlib.ExitStack() as stack:
         try:
-            started = stack.enter_context(running_broker(amend=locks.fit))
+            started = stack.enter_context(running_broker(amend=listeners.configure))
         except NoBrokerError as error:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
         yield started

@@ -20,7 +20,7 @@ from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tailsift.bus import shipping
-from tailsift.bus.publisher import open_publisher
+from tailsift.bus.producer import open_producer
 from tailsift.bus.topics import ensure_topics
 from tailsift.formats import read_logs
 from tailsift.settings import load_settings
@@ -57,10 +57,10 @@ def metric(text, name, **labels):
 
 
 class Worker(subprocess.Popen):
-    def __init__(self, command, log):
+    def __init__(self, command, log, env=None):
         self._log = log
         with log.open("wb") as output:
-            super().__init__(command, stdout=output, stderr=output, cwd=log.parent)
+            super().__init__(command, stdout=output, stderr=output, cwd=log.parent, env=env)
 
     @property
     def said(self):
@@ -130,21 +130,20 @@ class Deployment:
         assert done.returncode == status, done.stdout
         return done.stdout
 
-    def feed(self, log):
+    def send_log(self, log):
         """As `ship`, without the time that a process takes to start."""
         shipping.ship(read_logs([log], self.settings), self.settings)
 
-    def scatter(self, lines):
+    def send_unkeyed(self, lines):
         """As a log shipper sends them: with no key, and to each partition in turn."""
 
         async def send():
-            async with open_publisher(kafka) as publisher:
+            async with open_producer(kafka, {topic.name: topic}) as producer:
                 for start in range(0, len(lines), step := 500 * topic.partitions):
                     for number in range(topic.partitions):
-                        await publisher.send(
-                            topic, number, lines[start + number : start + step : topic.partitions]
-                        )
-                    await publisher.flush()
+                        values = lines[start + number : start + step : topic.partitions]
+                        await producer.send(topic.name, number, values)
+                    await producer.flush()
 
         kafka = self.settings.kafka
         (topic,) = ensure_topics(kafka, [kafka.requests_topic]).values()

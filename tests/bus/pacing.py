@@ -1,4 +1,4 @@
-"""Feeds the requests topic at a steady rate, and reads results back, without a Python turn for each."""
+"""Produces requests at a steady rate, and reads the results back, a batch at a time."""
 
 import asyncio
 import threading
@@ -7,9 +7,9 @@ import time
 import polars as pl
 from aiokafka import TopicPartition
 
-from tailsift.bus.merge.homes import by_home
-from tailsift.bus.polling import open_poller
-from tailsift.bus.publisher import open_publisher
+from tailsift.bus.consumers import open_poller
+from tailsift.bus.partitioning import by_partition
+from tailsift.bus.producer import open_producer
 from tailsift.bus.topics import ensure_topics
 from tailsift.formats import request_lines
 
@@ -19,22 +19,23 @@ def numbered(requests, first):
 
 
 def prepare(requests, settings, *, is_keyed=True):
-    """Requests as the records of one moment: for some partitions, the lines and their keys."""
+    """Requests as the records of one tick: for some partitions, the lines and their keys."""
     partitions = settings.kafka.partitions
     if is_keyed:
-        homes = by_home(requests, settings, partitions)
-        return [(home, request_lines(some), some["site"]) for home, some in homes]
+        groups = by_partition(requests, settings, partitions)
+        return [(partition, request_lines(some), some["site"]) for partition, some in groups]
     turns = [requests.gather_every(partitions, number) for number in range(partitions)]
     return [(number, request_lines(some), None) for number, some in enumerate(turns) if len(some)]
 
 
-class Pacer(threading.Thread):
-    """Sends each of `moments` when it is due, `seconds` apart. It outlasts a broker's restart."""
+class PacedProducer(threading.Thread):
+    """Sends each of `ticks` when it is due, `seconds` apart. It outlasts a broker's restart."""
 
-    def __init__(self, settings, moments, seconds):
+    def __init__(self, settings, ticks, seconds):
         super().__init__(daemon=True)
-        self._kafka, self._moments, self._seconds = settings.kafka, moments, seconds
-        (self._topic,) = ensure_topics(self._kafka, [self._kafka.requests_topic]).values()
+        self._kafka, self._ticks, self._seconds = settings.kafka, ticks, seconds
+        self._topic = self._kafka.requests_topic
+        self._topics = ensure_topics(self._kafka, [self._topic])
         self.due, self.bytes, self.is_done = [], 0, False
         self.start()
 
@@ -46,18 +47,18 @@ class Pacer(threading.Thread):
         assert self.is_done, "the requests were not all sent"
 
     async def _send(self):
-        async with open_publisher(self._kafka) as publisher:
+        async with open_producer(self._kafka, self._topics) as producer:
             start = time.time()
-            for number, moment in enumerate(self._moments):
+            for number, tick in enumerate(self._ticks):
                 await asyncio.sleep((due := start + number * self._seconds) - time.time())
                 self.due.append(due)
-                for partition, lines, sites in moment:
+                for partition, lines, sites in tick:
                     self.bytes += len(lines)
                     if sites is None:
-                        await publisher.send(self._topic, partition, lines.splitlines())
+                        await producer.send(self._topic, partition, lines.splitlines())
                     else:
-                        await publisher.send_by_site(self._topic, partition, lines, sites)
-            await publisher.flush()
+                        await producer.send_by_site(self._topic, partition, lines, sites)
+            await producer.flush()
         self.is_done = True
 
 
@@ -68,16 +69,16 @@ def fingerprints(lines):
 
 
 def read_all(deployment, kind, summarise):
-    """The frames that `summarise` makes of each part of a topic, as one."""
+    """The frames that `summarise` makes of each slice of a topic, as one."""
 
     async def read():
         frames = []
         async with open_poller(deployment.settings.kafka, deployment.topic(kind), range(len(ends))) as poller:
-            offsets = {TopicPartition(*place): 0 for place in ends}
-            while offsets := {place: at for place, at in offsets.items() if at < ends[place]}:
+            offsets = {TopicPartition(*tp): 0 for tp in ends}
+            while offsets := {tp: at for tp, at in offsets.items() if at < ends[tp]}:
                 for fetch in await poller.poll(offsets, 1):
                     offsets[TopicPartition(fetch.topic, fetch.partition)] = fetch.end
-                    frames += map(summarise, fetch.parts())
+                    frames += map(summarise, fetch.slices())
         return pl.concat(frames)
 
     ends = deployment.ends(kind)

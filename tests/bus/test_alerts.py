@@ -95,7 +95,7 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
             "alerts.webhook": f"{url}/open-sesame",
             "alerts.alertmanager": f"http://{HOST}:{port}",
         }
-        deployment.feed(traffic.part(0, traffic.mid_attack))
+        deployment.send_log(traffic.part(0, traffic.mid_attack))
         worker = deployment.worker()
         worker.until(
             lambda: deployment.committed() == traffic.mid_attack and told() == due(), "the first alerts"
@@ -109,7 +109,7 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
 
         # A restart, a repeat of every record so far, and the rest of the day.
         deployment.produce("incidents", [record.value for record in deployment.records("incidents")])
-        deployment.feed(traffic.part(traffic.mid_attack))
+        deployment.send_log(traffic.part(traffic.mid_attack))
         worker = deployment.worker()
         worker.until(lambda: deployment.committed() == len(traffic.lines), "the rest")
         worker.until(lambda: told().keys() == due().keys(), "the other alerts")
@@ -122,7 +122,7 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
 
 def test_crowds_and_repeats_are_no_news(traffic):
     attacks, model = Attacks(), msgspec.convert(traffic.incidents[0], Incident)
-    story = [
+    scenario = [
         ("a", "crowd", "open", False),
         ("a", "attack", "update", True),
         ("a", "attack", "update", False),
@@ -131,7 +131,7 @@ def test_crowds_and_repeats_are_no_news(traffic):
         ("a", "attack", "open", False),
         ("a", "attack", "close", False),
     ]
-    for name, kind, state, is_news in story:
+    for name, kind, state, is_news in scenario:
         assert attacks.note(msgspec.structs.replace(model, id=name, kind=kind, state=state)) == is_news
     assert not attacks.firing
 
@@ -151,7 +151,7 @@ def test_prometheus_scrapes_a_worker_fires_a_rule_and_answers_the_dashboard(depl
             return json.loads(get(port, f"/api/v1/query?{urlencode({'query': query})}")[1])["data"]["result"]
 
         worker.until(lambda: ask("tailsift_ready == 1"), "a scrape")
-        deployment.feed(traffic.log)
+        deployment.send_log(traffic.log)
         worker.until(lambda: ask('ALERTS{alertname="TailsiftAttackSeen",alertstate="firing"}'), "the alert")
         for panel in json.loads((DEPLOY / "grafana" / "dashboard.json").read_text())["panels"]:
             if "alerts_total" not in str(panel):  # this worker has no receiver

@@ -4,12 +4,12 @@ import dataclasses
 import json
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from tailsift.bus.admin import Admin
-from tailsift.bus.checkpoints import CheckpointStore
-from tailsift.bus.lanes import Position
-from tailsift.bus.publisher import open_publisher
+from tailsift.bus.checkpoints import CheckpointStore, Manifest, Position
+from tailsift.bus.producer import open_producer
 from tailsift.bus.topics import ensure_topics
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
@@ -59,27 +59,37 @@ class Writer:
 
 @pytest.fixture
 def run(deployment, traffic):
-    """Runs a story, which is given a function that makes a writer with the table as it then is."""
+    """Runs a scenario, which is given a function that makes a writer with the table as it then is."""
     deployment.flags |= {"kafka.batch_bytes": 16_384, "state.shards": 2, "state.terms_per_shard": 8192}
     deployment.flags |= {"state.clients_per_shard": 1024, "state.sites_per_shard": 3}
     settings = deployment.settings
     topics = ensure_topics(settings.kafka, [settings.kafka.requests_topic, *settings.kafka.own_topics])
 
-    async def running(story):
-        async with open_publisher(settings.kafka) as publisher:
+    async def running(scenario):
+        async with open_producer(settings.kafka, topics) as producer:
             with contextlib.closing(Admin(settings.kafka)) as admin:
 
                 async def writer():
                     table = table_of(await asyncio.to_thread(deployment.records, "changelog"))
-                    return Writer(CheckpointStore(settings, topics, publisher, admin, table), traffic.lines)
+                    return Writer(CheckpointStore(settings, producer, admin, table), traffic.lines)
 
-                await story(writer)
+                await scenario(writer)
 
-    return lambda story: asyncio.run(running(story))
+    return lambda scenario: asyncio.run(running(scenario))
+
+
+def test_a_manifest_keeps_its_stored_field_names():
+    stored = {"progress": 9, "identity": "a", "offsets": [4], "cut": 3, "merged_identity": "b", "merged": 5}
+    stored = {"format": 1, "key": "0/9/x", "position": stored, "shards": [[7, "ab"]], "first": 1, "end": 2}
+    manifest = msgspec.convert(stored, Manifest)
+    assert manifest.position == Position(
+        progress=9, requests_topic_id="a", offsets=[4], switch_offset=3, merged_topic_id="b", merged_offset=5
+    )
+    assert json.loads(msgspec.json.encode(manifest)) == stored
 
 
 def test_the_latest_finished_checkpoint_counts_and_two_are_kept(deployment, run):
-    async def story(writer):
+    async def scenario(writer):
         first = await writer()
         assert await first.store.load(0) is None
         for steps in (1, 2, 3, 4):
@@ -87,7 +97,7 @@ def test_the_latest_finished_checkpoint_counts_and_two_are_kept(deployment, run)
         await first.begin(5)  # and then it is killed
         assert await (await writer()).load() == 4
 
-    run(story)
+    run(scenario)
     third, fourth = deployment.saved()
     assert fourth["end"] - fourth["first"] > len(fourth["shards"]) == 2, "a shard should need several chunks"
     assert deployment.records("checkpoints")[0].offset == third["first"]
@@ -95,7 +105,7 @@ def test_the_latest_finished_checkpoint_counts_and_two_are_kept(deployment, run)
 
 
 def test_a_writer_that_lost_the_partition_spoils_nothing(deployment, run):
-    async def story(writer):
+    async def scenario(writer):
         old_owner = await writer()
         await old_owner.save(1)
         paused = await old_owner.begin(9)
@@ -105,28 +115,28 @@ def test_a_writer_that_lost_the_partition_spoils_nothing(deployment, run):
         await new_owner.save(2, mixed)
         await new_owner.save(3)
         await old_owner.save(9, paused)  # its chunks are gone by now
-        heir = await writer()
-        assert await heir.load() == 3
+        successor = await writer()
+        assert await successor.load() == 3
         for steps in (10, 11):
-            await heir.save(steps)
+            await successor.save(steps)
 
-    run(story)
+    run(scenario)
     assert [manifest["position"]["progress"] for manifest in deployment.saved()] == [10, 11]
 
 
 def test_two_writers_chunks_may_alternate(run):
-    async def story(writer):
+    async def scenario(writer):
         one, other = await writer(), await writer()
         await asyncio.gather(one.save(3), other.save(2))
         assert one.saved.first < other.saved.end
         assert other.saved.first < one.saved.end
         assert await (await writer()).load() == 3
 
-    run(story)
+    run(scenario)
 
 
 def test_damage_is_noticed_and_never_taken_for_an_empty_state(run):
-    async def story(writer):
+    async def scenario(writer):
         owner = await writer()
         await owner.save(1)
         await owner.save(2)
@@ -143,14 +153,14 @@ def test_damage_is_noticed_and_never_taken_for_an_empty_state(run):
         with pytest.raises(TailsiftError, match="format 2"):
             await owner.load()
 
-    run(story)
+    run(scenario)
 
 
 def test_a_checkpoint_of_version_1_opens_and_its_attack_goes_on_being_stopped(deployment, run):
     deployment.flags |= {f"state.{key}": value for key, value in version_1.STATE.items()}
     deployment.flags |= {"state.sites_per_shard": 5}
 
-    async def story(writer):
+    async def scenario(writer):
         store = dataclasses.replace((await writer()).store, settings=deployment.settings)
         manifest = store.begin(0, Position(version_1.CUT))
         for packed in version_1.saved()["shards"]:
@@ -161,4 +171,4 @@ def test_a_checkpoint_of_version_1_opens_and_its_attack_goes_on_being_stopped(de
         rest = version_1.requests()[manifest.position.progress :][:100]
         assert share_stopped(rest, engine.process(frame(rest)).verdicts["action"], "scraper") > 0.95
 
-    run(story)
+    run(scenario)

@@ -11,7 +11,7 @@ def test_a_worker_answers_for_what_it_has_scored(deployment, traffic):
     (port,) = free_ports(1)
     deployment.flags |= {"kafka.partitions": 2, "console.listen": port}
     start, end = traffic.mid_attack - 8000, traffic.mid_attack
-    deployment.feed(traffic.part(start, end))
+    deployment.send_log(traffic.part(start, end))
     deployment.produce("requests", [b"not a request"], key=b"", partition=1)
     worker = deployment.worker()
     worker.until(

@@ -119,7 +119,7 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
     log = tmp_path / "events.jsonl"
     hosts = ["a.example", "b.example", "c.example", "split.example"]
     log.write_text("".join(events(past(site=site)) for site in hosts))
-    deployment.feed(log)
+    deployment.send_log(log)
     for port in ports:
         deployment.flags["edge.check_listen"] = port
         if workers:

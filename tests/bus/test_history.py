@@ -18,7 +18,7 @@ def lines_of(path):
 def shipped(broker, traffic, tmp_path_factory):
     with Deployment(broker.address, tmp_path_factory.mktemp("history")) as deployment:
         deployment.flags["kafka.partitions"] = 3
-        deployment.feed(traffic.log)
+        deployment.send_log(traffic.log)
         deployment.produce("requests", [b"not a request"], partition=2)
         yield deployment
 
@@ -56,7 +56,7 @@ def test_reading_stops_where_live_traffic_is_past_the_range(deployment):
         score_history(deployment.settings, (None, end), None, lambda some, _: sizes.append(len(some)), list)
         return sum(sizes)
 
-    deployment.scatter([event(3)] * 10 + [event(0)] * 40_000 + [event(3)])
+    deployment.send_unkeyed([event(3)] * 10 + [event(0)] * 40_000 + [event(3)])
     assert count(datetime.now(UTC) - timedelta(hours=2)) == 10
     assert count(datetime.now(UTC) - timedelta(minutes=30)) == 11
 
@@ -77,7 +77,7 @@ def test_a_mistake_is_named(shipped, options, status, message):
 def test_warmed_workers_go_on_as_if_they_had_scored_the_old_logs(deployment, traffic):
     deployment.flags["kafka.partitions"] = 3
     old = traffic.part(0, traffic.mid_attack)
-    deployment.feed(traffic.part(traffic.mid_attack))
+    deployment.send_log(traffic.part(traffic.mid_attack))
     assert f"{traffic.mid_attack:,} requests" in deployment.run("warm", old)
     worker = deployment.worker()
     worker.until(lambda: deployment.committed() == deployment.count("requests"), "the last commit")

@@ -11,7 +11,7 @@ from tailsift.settings import Settings, load_settings
 
 
 def test_the_default_state_fits_the_default_limit():
-    check_memory(Settings(), lanes=16)
+    check_memory(Settings(), partitions=16)
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ def test_the_default_state_fits_the_default_limit():
 )
 def test_state_that_would_not_fit_is_refused(flags):
     with pytest.raises(TailsiftError, match=r"may need \d+ MiB, and worker.memory_mib is"):
-        check_memory(load_settings(None, flags, {}), lanes=16)
+        check_memory(load_settings(None, flags, {}), partitions=16)
 
 
 def test_a_process_starts_again_once_and_keeps_its_id():

@@ -6,17 +6,17 @@ from collections import Counter
 from tests.bus.traffic import SITES, by_id
 
 FORGET_THE_COMMITS = """
-from tailsift.bus import scoring
-orient = scoring.orient
-def forgetful(context, lane, bearings):
-    starts = orient(context, lane, bearings)
-    lane.answered = dict.fromkeys(lane.answered, 0)
-    return starts
-scoring.orient = forgetful
+from tailsift.bus.tasks import StreamTask
+resume = StreamTask.resume
+def forgetful(task, *offsets):
+    is_new = resume(task, *offsets)
+    task.delivered = dict.fromkeys(task.delivered, 0)
+    return is_new
+StreamTask.resume = forgetful
 """
 
 
-def answer(deployment, worker, requests):
+def wait_for_commits(deployment, worker, requests):
     def is_done():
         return deployment.committed() == requests and deployment.committed("merged") == deployment.count(
             "merged"
@@ -45,9 +45,9 @@ def attacks(incidents):
 
 def test_a_backlog_on_six_unkeyed_partitions_gives_a_replays_incidents(deployment, traffic):
     deployment.flags["kafka.partitions"] = 6
-    deployment.scatter([*traffic.lines, b"not a request"])
+    deployment.send_unkeyed([*traffic.lines, b"not a request"])
     worker = deployment.worker()
-    answer(deployment, worker, len(traffic.lines) + 1)
+    wait_for_commits(deployment, worker, len(traffic.lines) + 1)
     worker.stop()
     assert deployment.count("verdicts") == len(traffic.lines)
     assert min(agreement(one_verdict_each(deployment, len(traffic.lines)), traffic.verdicts)) > 0.99
@@ -57,34 +57,36 @@ def test_a_backlog_on_six_unkeyed_partitions_gives_a_replays_incidents(deploymen
 
 def test_a_keyed_topic_turns_unkeyed_and_grows_while_workers_die(deployment, traffic):
     deployment.flags |= {"kafka.partitions": 4, "kafka.checkpoint_seconds": 3600}
-    cuts = [traffic.mid_attack + step for step in (-2000, -1000, 0, 1000)]
-    deployment.feed(traffic.part(0, cuts[0]))
+    bounds = [traffic.mid_attack + step for step in (-2000, -1000, 0, 1000)]
+    deployment.send_log(traffic.part(0, bounds[0]))
     first, second = deployment.worker(), deployment.worker()
-    answer(deployment, first, cuts[0])
+    wait_for_commits(deployment, first, bounds[0])
     assert deployment.count("merged") == 0
-    deployment.scatter(traffic.lines[cuts[0] : cuts[1]])
-    answer(deployment, first, cuts[1])
+    deployment.send_unkeyed(traffic.lines[bounds[0] : bounds[1]])
+    wait_for_commits(deployment, first, bounds[1])
 
-    # Their successor has only the first checkpoints, so it must find the same cuts.
+    # Their successor has only the first checkpoints, so it must find the same switch offsets.
     first.kill()
     second.kill()
     deployment.admin.create_partitions({deployment.topic("requests"): 5})
-    deployment.feed(traffic.part(cuts[1], cuts[2]))
-    deployment.scatter(traffic.lines[cuts[2] : cuts[3]])
+    deployment.send_log(traffic.part(bounds[1], bounds[2]))
+    deployment.send_unkeyed(traffic.lines[bounds[2] : bounds[3]])
     # It is made to send everything again.
     third = deployment.worker(FORGET_THE_COMMITS)
-    third.until(lambda: deployment.count("verdicts") >= cuts[1] + cuts[3], "every verdict, and the repeats")
+    third.until(
+        lambda: deployment.count("verdicts") >= bounds[1] + bounds[3], "every verdict, and the repeats"
+    )
     third.stop()
-    found = one_verdict_each(deployment, cuts[3])
-    assert [found[each["id"]] for each in traffic.verdicts[: cuts[0]]] == traffic.verdicts[: cuts[0]]
-    assert min(agreement(found, traffic.verdicts[: cuts[3]])) > 0.98
+    found = one_verdict_each(deployment, bounds[3])
+    assert [found[each["id"]] for each in traffic.verdicts[: bounds[0]]] == traffic.verdicts[: bounds[0]]
+    assert min(agreement(found, traffic.verdicts[: bounds[3]])) > 0.98
 
 
 def test_a_split_site_is_scored_in_every_partition_with_each_client_in_one(deployment, traffic):
     deployment.flags |= {"kafka.partitions": 2, "kafka.split_sites": SITES[0], "worker.memory_mib": 2048}
-    deployment.feed(traffic.log)
+    deployment.send_log(traffic.log)
     worker = deployment.worker()
-    answer(deployment, worker, len(traffic.lines))
+    wait_for_commits(deployment, worker, len(traffic.lines))
     worker.stop()
     verdicts = [(record.partition, json.loads(record.value)) for record in deployment.records("verdicts")]
     places = {(partition, each["ip"]) for partition, each in verdicts if each["site"] == SITES[0]}

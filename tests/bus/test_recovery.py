@@ -25,7 +25,7 @@ SLOW_AND_THEN_STUCK = """
 import time
 from tailsift.bus.fetches import Fetch
 from tailsift.engine import Engine
-Fetch.parts.__defaults__ = (10, 1 << 20)
+Fetch.slices.__defaults__ = (10, 1 << 20)
 process = Engine.process
 def slow(self, requests):
     time.sleep(600 if "r99" in requests["id"] else 0.5)
@@ -65,29 +65,29 @@ def assert_a_replays_output(deployment, traffic):
 
 def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment, traffic):
     deployment.flags |= {"kafka.partitions": 2, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 2}
-    cuts = [0, traffic.mid_attack - 300, traffic.mid_attack + 300, None]
-    parts = [traffic.part(start, end) for start, end in pairwise(cuts)]
-    deployment.feed(parts[0])
+    bounds = [0, traffic.mid_attack - 300, traffic.mid_attack + 300, None]
+    parts = [traffic.part(start, end) for start, end in pairwise(bounds)]
+    deployment.send_log(parts[0])
     worker = deployment.worker()
-    score(deployment, worker, cuts[1])
+    score(deployment, worker, bounds[1])
     worker.stop()
 
-    deployment.feed(parts[1])
+    deployment.send_log(parts[1])
     worker = deployment.worker(NEVER_COMMIT)
-    score(deployment, worker, cuts[2])
+    score(deployment, worker, bounds[2])
     worker.kill()
     assert "restored" in worker.said
-    assert deployment.count("verdicts") == cuts[2]
+    assert deployment.count("verdicts") == bounds[2]
 
-    # With its checkpoint torn, a partition is scored again from the very start.
+    # With its checkpoint incomplete, a partition is scored again from the very start.
     manifest = max(deployment.saved(), key=lambda each: each["position"]["progress"])
     manifest["first"] += 1
     partition, key = int(manifest["key"].split("/")[0]), manifest["key"].encode()
     deployment.produce("changelog", [json.dumps(manifest).encode()], key=key, partition=partition)
-    deployment.feed(parts[2])
+    deployment.send_log(parts[2])
     finish(deployment, worker := deployment.worker())
-    assert "torn" in worker.said
-    assert deployment.count("verdicts") == len(traffic.lines) + cuts[2] - cuts[1]
+    assert "incomplete or damaged" in worker.said
+    assert deployment.count("verdicts") == len(traffic.lines) + bounds[2] - bounds[1]
     assert_a_replays_output(deployment, traffic)
 
     deployment.flags["windows.past"] = 12
@@ -98,28 +98,28 @@ def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment,
 
     deployment.delete("changelog")
     verdicts = deployment.count("verdicts")
-    deployment.feed(traffic.part(0, 10))
+    deployment.send_log(traffic.part(0, 10))
     finish(deployment, deployment.worker())
     assert deployment.count("verdicts") == verdicts + 10, "starting afresh goes on from the committed offsets"
 
 
 def test_a_worker_that_wakes_after_losing_its_partitions_changes_nothing(deployment, traffic):
     deployment.flags |= {"kafka.partitions": 4, "kafka.session_seconds": 2}
-    cuts = [0, traffic.mid_attack - 300, traffic.mid_attack, None]
-    parts = [traffic.part(start, end) for start, end in pairwise(cuts)]
-    deployment.feed(parts[0])
+    bounds = [0, traffic.mid_attack - 300, traffic.mid_attack, None]
+    parts = [traffic.part(start, end) for start, end in pairwise(bounds)]
+    deployment.send_log(parts[0])
     first, second = deployment.worker(), deployment.worker()
     for worker in (first, second):
         worker.until(lambda worker=worker: len(worker.partitions) == 2, "its share")
     settle(deployment, first)
-    assert deployment.count("verdicts") == cuts[1], "a rebalance should repeat nothing"
+    assert deployment.count("verdicts") == bounds[1], "a rebalance should repeat nothing"
 
     first.send_signal(signal.SIGSTOP)
-    deployment.feed(parts[1])
+    deployment.send_log(parts[1])
     second.until(lambda: len(second.partitions) == 4, "its taking over")
     settle(deployment, second)
     first.send_signal(signal.SIGCONT)
-    deployment.feed(parts[2])
+    deployment.send_log(parts[2])
     second.until(lambda: len(second.partitions) == 2, "the other's return")
     finish(deployment, first)
     assert_a_replays_output(deployment, traffic)
@@ -136,7 +136,7 @@ def test_each_kind_of_fault_at_random_moments(deployment, local_broker, traffic)
 @pytest.mark.parametrize("fault", ["exception", "refusal"])
 def test_a_fault_ends_the_worker_with_nothing_committed_or_saved_past_it(deployment, traffic, fault):
     deployment.flags["kafka.checkpoint_seconds"] = 0.01
-    deployment.feed(traffic.part(0, 2000))
+    deployment.send_log(traffic.part(0, 2000))
     if fault == "exception":
         assert "a bug" in deployment.worker(FAIL_AFTER_SCORING % 1999).failure()
     else:
@@ -147,10 +147,10 @@ def test_a_fault_ends_the_worker_with_nothing_committed_or_saved_past_it(deploym
 
 
 def test_a_topic_made_again_is_read_from_its_start_with_the_old_state(deployment, traffic):
-    deployment.feed(traffic.part(0, 1000))
+    deployment.send_log(traffic.part(0, 1000))
     finish(deployment, deployment.worker())
     deployment.delete("requests")
-    deployment.feed(traffic.part(1000, 3000))
+    deployment.send_log(traffic.part(1000, 3000))
     finish(deployment, deployment.worker())
     assert deployment.values("verdicts") == traffic.verdicts[:3000]
 
@@ -162,7 +162,7 @@ def test_a_consumer_that_is_stuck_fails_its_probes_and_then_ends(deployment, tra
     worker.until(lambda: get("/readyz")[0] == 200, "readiness")
     time.sleep(3.5)
     assert get("/healthz") == get("/readyz") == (200, "ok\n"), "an idle topic is no fault"
-    deployment.feed(traffic.part(0, 100))
+    deployment.send_log(traffic.part(0, 100))
     worker.until(lambda: get("/healthz")[0] == 503, "a failed probe")
     assert metric(get("/metrics")[1], "tailsift_requests_total") == 90, "nor is a long fetch"
     assert get("/readyz")[0] == 503

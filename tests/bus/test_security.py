@@ -1,5 +1,7 @@
 """TLS, SASL and the rights that docs/kafka.md asks for, against the broker's secure listeners."""
 
+import asyncio
+
 import pytest
 from kafka.admin import (
     ACL,
@@ -12,10 +14,13 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from tailsift.bus.agents import faust_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
 from tailsift.settings import load_settings
-from tests.bus.locks import PASSWORD, USER
+from tests.bus.deployment import PATIENCE
+from tests.bus.secure_listeners import PASSWORD, USER
+from tests.edge.samples import written
 
 RIGHTS = {
     ResourceType.TOPIC: ["CREATE", "READ", "WRITE", "DELETE", "DESCRIBE_CONFIGS"],
@@ -24,7 +29,7 @@ RIGHTS = {
 
 
 @pytest.fixture
-def secure(deployment, local_broker, locks):
+def secure(deployment, local_broker, listeners):
     """Grants the user its rights, and gives a function that points the deployment at a listener."""
     for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
         deployment.admin.alter_user_scram_credentials(
@@ -45,19 +50,19 @@ def secure(deployment, local_broker, locks):
         if "SSL" in listener:
             settings = {"ca_file": "broker.pem"} | settings
         settings = {
-            key: str(locks.folder / value) if "_file" in key else value for key, value in settings.items()
+            key: str(listeners.folder / value) if "_file" in key else value for key, value in settings.items()
         }
-        settings |= {"broker": locks.addresses[listener]}
+        settings |= {"broker": listeners.addresses[listener]}
         deployment.flags |= {f"kafka.{key}": value for key, value in settings.items()}
 
     return use
 
 
-def test_a_worker_merges_saves_and_restores_with_scram_over_tls(deployment, secure, locks, traffic):
-    (locks.folder / "password").write_text(f"{PASSWORD}\r\n")
+def test_a_worker_merges_saves_and_restores_with_scram_over_tls(deployment, secure, listeners, traffic):
+    (listeners.folder / "password").write_text(f"{PASSWORD}\r\n")
     secure("SASL_SSL", password="", password_file="password", partitions=2, checkpoint_seconds=0.05)
     for start in (0, 500):
-        deployment.scatter(traffic.lines[start : start + 500])
+        deployment.send_unkeyed(traffic.lines[start : start + 500])
         worker = deployment.worker()
         worker.until(lambda end=start + 500: deployment.count("verdicts") == end, "the verdicts")
         worker.stop()
@@ -76,8 +81,37 @@ def test_a_worker_merges_saves_and_restores_with_scram_over_tls(deployment, secu
 )
 def test_both_clients_connect(deployment, secure, traffic, listener, settings):
     secure(listener, **settings)
-    deployment.feed(traffic.part(0, 10))
+    deployment.send_log(traffic.part(0, 10))
     assert deployment.count("requests") == 10
+
+
+@pytest.mark.parametrize(
+    ("listener", "settings"),
+    [("SSL", {"cert_file": "client.pem", "key_file": "client.key"}), ("SASL_SSL", {})],
+)
+def test_the_app_for_users_agents_connects(deployment, secure, listener, settings, tmp_path):
+    secure(listener, **settings)
+    kafka = deployment.settings.kafka
+    ensure_topics(kafka, [kafka.requests_topic, *kafka.output_topics])
+    deployment.produce("rules", [written(("ip", "cidr", ["192.0.2.1"]), id="own").encode()], key=b"own")
+
+    async def first_rule():
+        app = faust_app(f"{deployment.group}-own", deployment.settings, datadir=tmp_path)
+        found = asyncio.Queue()
+
+        @app.agent(app.rules)
+        async def collect(rules):
+            async for rule in rules:
+                found.put_nowait(rule)
+
+        starting = asyncio.create_task(app.start())
+        try:
+            return await asyncio.wait_for(found.get(), PATIENCE)
+        finally:
+            await app.stop()
+            starting.cancel()
+
+    assert asyncio.run(first_rule()).id == "own"
 
 
 @pytest.mark.parametrize(
@@ -97,9 +131,9 @@ def test_a_refusal_names_its_cause(deployment, secure, listener, settings, cause
         ensure_topics(kafka, [kafka.requests_topic])
 
 
-def test_the_brokers_name_is_checked(deployment, secure, locks):
+def test_the_brokers_name_is_checked(deployment, secure, listeners):
     secure("SASL_SSL", connect_seconds=1)
-    deployment.flags["kafka.broker"] = locks.addresses["SASL_SSL"].replace("127.0.0.1", "localhost")
+    deployment.flags["kafka.broker"] = listeners.addresses["SASL_SSL"].replace("127.0.0.1", "localhost")
     with pytest.raises(TailsiftError, match="mismatch"):
         ensure_topics(deployment.settings.kafka, [deployment.topic("requests")])
 

@@ -41,21 +41,21 @@ def test_a_topic_that_would_lose_state_is_refused(deployment, kind, partitions, 
         ensure_all(deployment)
 
 
-def test_a_question_outlasts_a_missing_leader_but_not_a_refusal(deployment):
+def test_an_admin_request_is_retried_for_a_missing_leader_but_not_for_a_refusal(deployment):
     faults = [
         errors.TopicAuthorizationFailedError(),
         errors.NotCoordinatorError(),
         errors.UnknownBrokerIdError(-1),
     ]
 
-    def question(_):
+    def request(_):
         raise faults.pop()
 
     with (
         closing(Admin(deployment.settings.kafka)) as admin,
         pytest.raises(TailsiftError, match="Authorization"),
     ):
-        asyncio.run(admin.ask(question))
+        asyncio.run(admin.call(request))
 
 
 def test_a_refused_creation_gives_the_brokers_reason(deployment):

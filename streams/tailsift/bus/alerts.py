@@ -1,7 +1,7 @@
-"""Follows the incidents topic, and tells a receiver when an attack opens or resumes, and when it ends.
+"""Follows the incidents topic, and notifies a receiver when an attack opens or resumes, and when it ends.
 
-What has been told is kept as the offsets of a group, `GROUP.RECEIVER`. A worker that takes the job over
-reads the topic up to them in silence, and so knows which attacks are open and which records are repeats.
+The offsets of a group, `GROUP.RECEIVER`, record what has been sent. A worker that takes over reads the topic
+up to them without notifying, to learn which attacks are open and which records are duplicates.
 """
 
 import time
@@ -9,57 +9,53 @@ import time
 import msgspec
 from aiokafka import TopicPartition
 
+from tailsift.bus.admin import Commit, GroupOffsets
+from tailsift.bus.consumers import open_poller
 from tailsift.bus.context import Context
-from tailsift.bus.polling import open_poller
 from tailsift.records import Incident
 from tailsift.service import log
 from tailsift.service.alerts import Attacks, Receiver
 
-_RECENT_SECONDS = 600  # a new receiver is told of attacks that ended within this, and of all that are open
+_RECENT_SECONDS = 600  # A new receiver hears of attacks that ended within this time, and of all open ones.
 
 
 async def notify(context: Context, receiver: Receiver) -> None:
     """Runs until it is cancelled."""
-    kafka, admin, attacks = context.settings.kafka, context.admin, Attacks()
-    topic, group = context.topics[kafka.incidents_topic], f"{kafka.group}.{receiver.name}"
-
-    async def told() -> dict[int, int]:
-        return {number: offset for number, (offset, _) in (await admin.committed(group, topic.name)).items()}
-
-    async def note_told(offsets: dict[int, int]) -> None:
-        await admin.commit(group, topic.name, {number: (offset, "") for number, offset in offsets.items()})
-
-    bounds = await admin.bounds(topic.name, topic.partitions)
-    read = {number: held.start for number, held in enumerate(bounds)}
-    is_new = not (news_from := await told())
-    recent = await admin.since(topic.name, topic.partitions, time.time() - _RECENT_SECONDS)
-    news_from = {number: news_from.get(number, held.start) for number, held in enumerate(recent)}
-    async with open_poller(kafka, topic.name, read, wait_ms=250) as poller:
+    kafka, admin, attacks = context.kafka, context.admin, Attacks()
+    topic = context.topics[kafka.incidents_topic]
+    group = GroupOffsets(admin, f"{kafka.group}.{receiver.name}", topic.name)
+    positions = {number: each.start for number, each in enumerate(await admin.offset_ranges(topic))}
+    is_new = not (commits := await group.read())
+    recent = await admin.offset_ranges(topic, time.time() - _RECENT_SECONDS)
+    notify_from = [commits.get(number, Commit(each.start)).offset for number, each in enumerate(recent)]
+    async with open_poller(kafka, topic.name, positions, wait_ms=250) as poller:
         while True:
-            past = {number: at for number, at in read.items() if at < news_from[number]}
-            if is_new and not past:
+            replaying = {number: at for number, at in positions.items() if at < notify_from[number]}
+            if is_new and not replaying:
                 for attack in attacks.firing.values():
                     await receiver.announce(attack)
                 is_new = False
-            starts = {TopicPartition(topic.name, number): at for number, at in (past or read).items()}
+            starts = {TopicPartition(topic.name, n): at for n, at in (replaying or positions).items()}
             for fetch in await poller.poll(starts, 1):
                 number = fetch.partition
-                read[number] = min(fetch.end, news_from[number]) if past else fetch.end
+                positions[number] = min(fetch.end, notify_from[number]) if replaying else fetch.end
                 for record in fetch.records():
-                    if record.offset >= read[number] or not (incident := _decoded(record.value)):
+                    if record.offset >= positions[number] or not (incident := _decoded(record.value)):
                         continue
-                    # It asks again each time, in case another worker has taken over meanwhile.
-                    if attacks.note(incident) and not past and record.offset >= (await told()).get(number, 0):
+                    if not attacks.note(incident) or replaying:
+                        continue
+                    # The commit is read each time, in case another worker has taken over meanwhile.
+                    if record.offset >= (await group.read()).get(number, Commit(0)).offset:
                         await receiver.announce(incident)
-                        await note_told({number: record.offset + 1})
-            is_current = not past and len(poller.lags) == len(read) and not any(poller.lags.values())
-            if is_current and await receiver.remind(attacks.firing.values()):
-                await note_told(read)
+                        await group.write({number: Commit(record.offset + 1)})
+            has_no_lag = len(poller.lags) == len(positions) and not any(poller.lags.values())
+            if has_no_lag and not replaying and await receiver.remind(attacks.firing.values()):
+                await group.write({number: Commit(offset) for number, offset in positions.items()})
 
 
 def _decoded(value: bytes | None) -> Incident | None:
     try:
         return msgspec.json.decode(value or b"", type=Incident)
     except msgspec.DecodeError as error:
-        log.warning("a record of the incidents topic is no incident: %s", error)
+        log.warning("a record of the incidents topic is not an incident: %s", error)
         return None

@@ -1,16 +1,18 @@
-"""A lane's saved states. The shards go to the checkpoints topic in chunks, and then a manifest that vouches
-for them goes to the Faust table. Recovery reads the small table, and then the chunks of one checkpoint.
+"""Saves and loads a partition's state.
 
-- A checkpoint is written only after the broker has all the output before it. Any whole one is therefore
+The shards go to the checkpoints topic in chunks. A manifest with their checksums then goes to the Faust
+table. Recovery reads the small table, and then the chunks of one checkpoint.
+
+- A checkpoint is written only after the broker has all the output before it. Any complete one is therefore
   safe to resume from, even one from a worker that had lost the partition without knowing.
 - Chunks carry their checkpoint's key, which is never used twice, so two writers cannot spoil each other's.
-- A checkpoint is deleted only when a later one is whole.
+- A checkpoint is deleted only when a later one is complete.
 """
 
 import asyncio
 import hashlib
 import secrets
-from collections.abc import AsyncGenerator, Mapping, MutableMapping
+from collections.abc import AsyncGenerator, MutableMapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -18,19 +20,31 @@ import msgspec
 from aiokafka import TopicPartition
 
 from tailsift.bus.admin import Admin
-from tailsift.bus.lanes import Position
-from tailsift.bus.polling import open_poller
-from tailsift.bus.publisher import Publisher
-from tailsift.bus.topics import Topic
+from tailsift.bus.consumers import open_poller
+from tailsift.bus.producer import Producer
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
 from tailsift.service import log
 from tailsift.settings import Settings
 
 FORMAT = 1
-_MOST_TOMBSTONES = 100  # so that they fit in the manifest's batch
+_MAX_TOMBSTONES = 100  # They must fit in one batch with the manifest.
 
 Table = MutableMapping[bytes, bytes]
+
+
+class Position(msgspec.Struct):
+    """How far a partition's state has read. Each `name` is the one in stored manifests."""
+
+    progress: int = 0  # It counts the offsets read in both topics, and so puts checkpoints in order.
+    requests_topic_id: str = msgspec.field(default="", name="identity")
+    offsets: list[int] = []  # The next offset to take from each partition of the requests topic.
+    switch_offset: int | None = msgspec.field(default=None, name="cut")
+    merged_topic_id: str = msgspec.field(default="", name="merged_identity")
+    merged_offset: int = msgspec.field(default=0, name="merged")
+
+    def copy(self) -> "Position":
+        return msgspec.structs.replace(self, offsets=list(self.offsets))
 
 
 class _Versioned(msgspec.Struct):
@@ -41,7 +55,7 @@ class Manifest(_Versioned):
     key: str  # partition/progress/nonce
     position: Position
     shards: list[tuple[int, str]] = []  # the size and SHA-256 of each
-    first: int = 0  # the offsets between which their chunks lie
+    first: int = 0  # The chunks lie between the offsets `first` and `end`.
     end: int = 0
 
     @property
@@ -52,23 +66,22 @@ class Manifest(_Versioned):
 @dataclass
 class CheckpointStore:
     settings: Settings
-    topics: Mapping[str, Topic]
-    publisher: Publisher
+    producer: Producer
     admin: Admin
     table: Table = field(default_factory=dict)  # as Faust recovered it
 
     def progress(self, partition: int) -> int:
-        """How far the latest checkpoint got, whole or not."""
+        """How far the latest checkpoint got, whether or not it is intact."""
         return max(map(_progress, self._keys(partition)), default=-1)
 
     async def load(self, partition: int) -> tuple[Manifest, Engine] | None:
-        """The latest whole checkpoint, or None if none was ever finished."""
+        """The latest intact checkpoint, or None if none was ever finished."""
         keys = sorted(self._keys(partition), key=_progress, reverse=True)
         for key in keys:
             manifest = self._manifest(key)
             if manifest and (engine := await self._engine(partition, manifest)):
                 return manifest, engine
-            log.warning("the checkpoint %s is torn; trying the one before", key.decode())
+            log.warning("the checkpoint %s is incomplete or damaged; trying the one before", key.decode())
         if keys:
             raise TailsiftError(f"every checkpoint in {self.settings.kafka.checkpoints} is damaged")
         return None
@@ -82,28 +95,28 @@ class CheckpointStore:
         packed = await asyncio.to_thread(snapshot.pack)
         for start in range(0, len(packed), kafka.batch_bytes):
             chunk = packed[start : start + kafka.batch_bytes]
-            offset = await self.publisher.deliver(self.topics[kafka.checkpoints], partition, [chunk], [key])
+            offset = await self.producer.send_and_wait(kafka.checkpoints, partition, [chunk], [key])
             manifest.first, manifest.end = manifest.first if manifest.end else offset, offset + 1
         manifest.shards.append((len(packed), await asyncio.to_thread(_digest, packed)))
 
     async def finish(self, partition: int, manifest: Manifest, previous: Manifest | None) -> None:
-        """Make the checkpoint count, and delete those before `previous`, which is known to be whole."""
+        """Write the manifest, and delete the checkpoints before `previous`, which is known to be intact."""
         kafka, key, value = self.settings.kafka, manifest.key.encode(), msgspec.json.encode(manifest)
         kept_from = previous.position.progress if previous else 0
-        stale = [old for old in self._keys(partition) if _progress(old) < kept_from][:_MOST_TOMBSTONES]
-        await self.publisher.flush()
-        # Faust's recovery waits for the log's last record, so that must not be a tombstone, which goes.
+        stale = [old for old in self._keys(partition) if _progress(old) < kept_from][:_MAX_TOMBSTONES]
+        await self.producer.flush()
+        # Faust's recovery waits for the last record, so that must not be a tombstone, which Kafka removes.
         values = [*(None for _ in stale), value]
-        await self.publisher.deliver(self.topics[kafka.changelog], partition, values, [*stale, key])
+        await self.producer.send_and_wait(kafka.changelog, partition, values, [*stale, key])
         for old in stale:
             self.table.pop(old, None)
         self.table[key] = value
         if previous:
-            await self._trim(kafka.checkpoints, partition, previous.first)
-            if previous.position.merged_identity == self.topics[kafka.merged].identity:
-                await self._trim(kafka.merged, partition, previous.position.merged)
+            await self._purge(kafka.checkpoints, partition, previous.first)
+            if previous.position.merged_topic_id == self.producer.topics[kafka.merged].id:
+                await self._purge(kafka.merged, partition, previous.position.merged_offset)
 
-    async def _trim(self, topic: str, partition: int, offset: int) -> None:
+    async def _purge(self, topic: str, partition: int, offset: int) -> None:
         try:
             if offset:
                 await self.admin.delete_before(topic, partition, offset)
@@ -125,24 +138,24 @@ class CheckpointStore:
             return None
 
     async def _engine(self, partition: int, manifest: Manifest) -> Engine | None:
-        engine, awaited, packed = Engine(self.settings), list(manifest.shards), bytearray()
+        """Returns None if a chunk is missing or a checksum is wrong."""
+        engine, unread, packed = Engine(self.settings), list(manifest.shards), bytearray()
         async with aclosing(self._chunks(partition, manifest)) as chunks:
-            while awaited and (chunk := await anext(chunks, None)):
+            while unread and (chunk := await anext(chunks, None)):
                 packed += chunk
-                if len(packed) >= awaited[0][0]:
-                    if await asyncio.to_thread(_digest, packed) != awaited.pop(0)[1]:
+                if len(packed) >= unread[0][0]:
+                    if await asyncio.to_thread(_digest, packed) != unread.pop(0)[1]:
                         return None
                     engine.shards.update([await asyncio.to_thread(saving.unpack, packed, self.settings)])
                     packed = bytearray()
-        return None if awaited else engine
+        return None if unread else engine
 
     async def _chunks(self, partition: int, manifest: Manifest) -> AsyncGenerator[bytes, None]:
-        topic, key = self.topics[self.settings.kafka.checkpoints], manifest.key.encode()
-        held = (await self.admin.bounds(topic.name, topic.partitions))[partition]
-        if manifest.first < held.start or manifest.end > held.stop:
+        topic, key = self.producer.topics[self.settings.kafka.checkpoints], manifest.key.encode()
+        available, offset = (await self.admin.offset_ranges(topic))[partition], manifest.first
+        if manifest.first < available.start or manifest.end > available.stop:
             return
         async with open_poller(self.settings.kafka, topic.name, [partition]) as poller:
-            offset = manifest.first
             while offset < manifest.end:
                 for fetch in await poller.poll({TopicPartition(topic.name, partition): offset}, 1):
                     offset = fetch.end

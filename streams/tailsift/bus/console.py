@@ -17,8 +17,8 @@ def open_console(context: Context, scorer: Scorer) -> None:
         return asyncio.run_coroutine_threadsafe(context.compute(work), loop).result()
 
     def spare() -> int:
-        return spare_bytes(context.settings, sum(len(lane.engine.shards) for lane in scorer.lanes))
+        return spare_bytes(context.settings, sum(len(task.engine.shards) for task in scorer.tasks))
 
-    host = Host(lambda: [lane.engine for lane in scorer.lanes], between_batches, spare)
+    host = Host(lambda: [task.engine for task in scorer.tasks], between_batches, spare)
     if server := serve_console(context.settings, host):
         scorer.on_scored = server.console.add

@@ -1,4 +1,4 @@
-"""A fetch: one partition's batches as the broker sent them, which are unpacked a part at a time."""
+"""A fetch holds one partition's record batches as the broker sent them, and is unpacked in slices."""
 
 import asyncio
 from collections import deque
@@ -9,50 +9,54 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
+from tailsift.formats import Reject, parse_records
 from tailsift.formats.spans import Integers, Spans
 from tailsift.service import log, metrics
+from tailsift.settings import Settings
 
-_OFFSET, _KEY, _VALUE, _STAMP = map(attrgetter, ("offset", "key", "value", "timestamp"))
-_STEP = 256  # records, which are all dealt with while they are in the processor's cache
+_OFFSET, _KEY, _VALUE, _TIMESTAMP = map(attrgetter, ("offset", "key", "value", "timestamp"))
+_STEP = 256  # This many records fit in the processor's cache.
 
 
-class Part(NamedTuple):
-    """Every record of a partition from offset `start` up to `end`. Transaction markers leave gaps."""
+class Records(NamedTuple):
+    """A partition's records from offset `start` up to `end`, as columns. Transaction markers leave gaps."""
 
     partition: int
     start: int
     end: int
     offsets: Integers
     keys: list[bytes | None]
-    stamps: list[int | None]  # Kafka's, in milliseconds
-    lines: Spans  # the values; one that is null is empty
+    timestamps: list[int | None]  # in milliseconds
+    lines: Spans  # The values. A null value is empty.
 
     @property
     def values(self) -> list[bytes]:
         return list(map(self.lines.text, range(len(self.offsets))))
 
     @property
-    def size(self) -> int:
-        """Of the values."""
+    def value_bytes(self) -> int:
         return int((self.lines.ends - self.lines.starts).sum())
 
-    def split(self, offset: int) -> list["Part"]:
-        if not self.start < offset < self.end:
+    def parse(self, settings: Settings) -> tuple[pl.DataFrame, list[Reject], NDArray[np.intp]]:
+        """The requests, the rejects, and the index of the record that each request came from."""
+        parsed = parse_records(self.lines, settings, partition=self.partition, offsets=self.offsets)
+        rows = np.delete(np.arange(len(self.offsets)), [reject.index or 0 for reject in parsed.rejects])
+        if len(rows) != len(parsed.requests):
+            raise AssertionError("every record must give one request or one reject")
+        return parsed.requests, parsed.rejects, rows
+
+    def split(self, offset: int | None) -> list["Records"]:
+        if offset is None or not self.start < offset < self.end:
             return [self]
         at = int(self.offsets.searchsorted(offset))
-        return [self._some(self.start, offset, slice(at)), self._some(offset, self.end, slice(at, None))]
+        return [self._take(self.start, offset, slice(at)), self._take(offset, self.end, slice(at, None))]
 
-    def _some(self, start: int, end: int, rows: slice) -> "Part":
-        return Part(
-            self.partition,
-            start,
-            end,
-            self.offsets[rows],
-            self.keys[rows],
-            self.stamps[rows],
-            self.lines.take(rows),
-        )
+    def _take(self, start: int, end: int, rows: slice) -> "Records":
+        columns = self.offsets[rows], self.keys[rows], self.timestamps[rows], self.lines.take(rows)
+        return Records(self.partition, start, end, *columns)
 
 
 @dataclass(eq=False, repr=False)
@@ -61,67 +65,59 @@ class Fetch:
     partition: int
     start: int
     end: int
-    lost: int  # offsets at its start that Kafka deleted before they were read
-    is_last: bool  # the broker had nothing more
+    lost: int  # The number of offsets at its start that Kafka deleted before they were read.
+    is_last: bool  # The broker had nothing more.
     batches: deque[Any]
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
     def records(self) -> Iterator[Any]:
-        """aiokafka's. They are unpacked once, and only as they are asked for."""
+        """Unpack aiokafka's records as they are needed. A fetch can be read only once."""
         unread = chain.from_iterable(self.batches.popleft() for _ in range(len(self.batches)))
         # The broker sends whole batches, so the first may begin too early.
         return dropwhile(lambda record: record.offset < self.start, unread)
 
-    def parts(self, most_records: int = 12_000, most_bytes: int = 4 << 20) -> Iterator[Part]:
-        """The records again, as columns."""
+    def slices(self, max_records: int = 12_000, max_bytes: int = 4 << 20) -> Iterator[Records]:
+        """Like `records`, but as columns of a bounded size."""
         unread, start = self.records(), self.start
         upcoming = next(unread, None)
         while start < self.end:
             columns = _Columns()
-            while upcoming is not None and columns.count < most_records and columns.size < most_bytes:
-                # Each step is sized by the records so far.
-                fitting = (most_bytes - columns.size) * columns.count // max(columns.size, 1)
-                step = min(most_records - columns.count - 1, fitting, 8 * columns.count, _STEP)
+            while upcoming is not None and columns.count < max_records and columns.size < max_bytes:
+                # The records so far give an estimate of how many more will fit.
+                fitting = (max_bytes - columns.size) * columns.count // max(columns.size, 1)
+                step = min(max_records - columns.count - 1, fitting, 8 * columns.count, _STEP)
                 columns.add([upcoming, *islice(unread, step)])
                 upcoming = next(unread, None)
             end = self.end if upcoming is None else upcoming.offset
-            yield columns.part(self.partition, start, end)
+            yield columns.build(self.partition, start, end)
             start = end
+
+    def report_lost(self) -> None:
+        if self.lost:
+            metrics.LOST.inc(self.lost)
+            message = "partition %d of %s: Kafka deleted offsets %d to %d unread"
+            log.error(message, self.partition, self.topic, self.start, self.start + self.lost - 1)
 
 
 class _Columns:
     def __init__(self) -> None:
         self.count = self.size = 0
         self._offsets, self._sizes = [np.empty(0, np.int64)], [np.zeros(1, np.int64)]
-        self._keys, self._stamps, self._values = list[bytes | None](), list[int | None](), list[bytes]()
+        self._keys, self._timestamps, self._values = list[bytes | None](), list[int | None](), list[bytes]()
 
     def add(self, records: list[Any]) -> None:
-        count, first, last = len(records), records[0].offset, records[-1].offset
-        is_dense = last - first + 1 == count
-        self._offsets.append(
-            np.arange(first, last + 1) if is_dense else np.array(list(map(_OFFSET, records)))
-        )
+        count, start, end = len(records), records[0].offset, records[-1].offset + 1
+        has_gaps = end - start != count
+        self._offsets.append(np.array(list(map(_OFFSET, records))) if has_gaps else np.arange(start, end))
         keys, values = list(map(_KEY, records)), list(map(_VALUE, records))
         self._keys += keys[:1] * count if keys.count(keys[0]) == count else keys
-        self._stamps += map(_STAMP, records)
+        self._timestamps += map(_TIMESTAMP, records)
         values = values if all(values) else [value or b"" for value in values]
         self._sizes.append(np.fromiter(map(len, values), np.int64, count))
         self._values.append(b"".join(values))
         self.count, self.size = self.count + count, self.size + len(self._values[-1])
 
-    def part(self, partition: int, start: int, end: int) -> Part:
-        edges = np.concatenate(self._sizes).cumsum()
+    def build(self, partition: int, start: int, end: int) -> Records:
+        offsets, edges = np.concatenate(self._offsets), np.concatenate(self._sizes).cumsum()
         lines = Spans(np.frombuffer(b"".join(self._values) or b"\0", np.uint8), edges[:-1], edges[1:])
-        return Part(partition, start, end, np.concatenate(self._offsets), self._keys, self._stamps, lines)
-
-
-def note_losses(fetch: Fetch) -> None:
-    if fetch.lost:
-        metrics.LOST.inc(fetch.lost)
-        offsets = fetch.start, fetch.start + fetch.lost - 1
-        log.error(
-            "partition %d of %s: Kafka deleted offsets %d to %d unread",
-            fetch.partition,
-            fetch.topic,
-            *offsets,
-        )
+        return Records(partition, start, end, offsets, self._keys, self._timestamps, lines)

@@ -1,21 +1,21 @@
 """Scores a past time range of the requests topic. It joins no group, commits nothing and saves no state."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, closing
+from contextlib import closing, nullcontext
 from datetime import datetime
 
 import msgspec
 import polars as pl
 
-from tailsift.bus.admin import Admin, connect_admin
-from tailsift.bus.merge.feed import Feed, Round
-from tailsift.bus.merge.homes import by_home
-from tailsift.bus.merge.sources import PARTITION
-from tailsift.bus.polling import open_poller
-from tailsift.bus.publisher import open_publisher
-from tailsift.bus.results import Results
-from tailsift.bus.topics import Topic, ensure_topics, find_topic
+from tailsift.bus.admin import Admin
+from tailsift.bus.consumers import open_poller
+from tailsift.bus.merge.blocks import PARTITION
+from tailsift.bus.merge.reader import OrderedReader, PartitionCursor
+from tailsift.bus.partitioning import by_partition
+from tailsift.bus.producer import open_producer
+from tailsift.bus.topics import Topic, ensure_topics, require_topic
 from tailsift.engine import Engine, Outcome
 from tailsift.errors import TailsiftError
 from tailsift.formats import Reject
@@ -23,94 +23,86 @@ from tailsift.records import Incident
 from tailsift.settings import Settings
 from tailsift.settings.kafka import KafkaSettings
 
-Moment = datetime | None
-_MARGIN_SECONDS = 3600  # by which a line's time and Kafka's stamp on it may differ in live traffic
+Period = tuple[datetime | None, datetime | None]
+Batch = tuple[pl.DataFrame, list[Reject]]
+_MARGIN_SECONDS = 3600  # In live traffic, a line's time and its Kafka timestamp differ by less than this.
 _LINES_TO_AGREE = 8
 
 
 def score_history(
     settings: Settings,
-    period: tuple[Moment, Moment],
+    period: Period,
     prefix: str | None,
     on_scored: Callable[[pl.DataFrame, Outcome], None],
     on_rejects: Callable[[list[Reject]], None],
 ) -> list[Incident]:
-    """Hand each batch to the caller and, with a `prefix`, send it to topics named so.
+    """Hand each batch to the caller and, with a `prefix`, send it to topics whose names start with that.
 
     Returns the closing records of the incidents that were still open at the end.
     """
-    kafka = settings.kafka
-    with closing(connect_admin(kafka)) as admin:
-        if (topic := find_topic(admin, kafka.requests_topic)) is None:
-            raise TailsiftError(f"there is no topic {kafka.requests_topic} at {kafka.broker}")
-    outputs = _renamed(kafka, prefix) if prefix is not None else None
+    topic = require_topic(settings.kafka, settings.kafka.requests_topic)
+    outputs = _with_prefix(settings.kafka, prefix) if prefix is not None else None
     topics = ensure_topics(outputs, [topic.name, *outputs.output_topics]) if outputs else {}
+    engines = defaultdict[int, Engine](lambda: Engine(settings))
 
     async def score() -> list[Incident]:
-        engines: dict[int, Engine] = {}
-        async with AsyncExitStack() as stack:
-            results = None
-            if outputs:
-                results = Results(outputs, topics, await stack.enter_async_context(open_publisher(outputs)))
-            async for requests, rejects in _rounds(settings, topic, period):
+        async with open_producer(outputs, topics) if outputs else nullcontext() as producer:
+            async for requests, rejects in _read(settings, topic, period):
                 on_rejects(rejects)
-                for home, some in by_home(requests, settings, topic.partitions) if len(requests) else ():
-                    engine = engines[home] = engines.get(home) or Engine(settings)
-                    outcome = await asyncio.to_thread(engine.process, some)
-                    on_scored(some, outcome)
-                    if results:
-                        await results.send(home, outcome)
-                if results:
-                    await results.send_rejects(0, rejects)
-            closed = {home: engine.finish() for home, engine in sorted(engines.items())}
-            if results:
-                for home, incidents in closed.items():
-                    await results.send_by_id(results.kafka.incidents_topic, home, incidents)
-                await results.publisher.flush()
+                for partition, group in by_partition(requests, settings, topic.partitions):
+                    outcome = await asyncio.to_thread(engines[partition].process, group)
+                    on_scored(group, outcome)
+                    if producer:
+                        await producer.send_outcome(partition, outcome)
+                if producer:
+                    await producer.send_rejects(0, rejects)
+            closed = {partition: engine.finish() for partition, engine in sorted(engines.items())}
+            if outputs and producer:
+                for partition, incidents in closed.items():
+                    await producer.send_by_id(outputs.incidents_topic, partition, incidents)
+                await producer.flush()
         return [incident for incidents in closed.values() for incident in incidents]
 
     return asyncio.run(score())
 
 
-async def _rounds(settings: Settings, topic: Topic, period: tuple[Moment, Moment]) -> AsyncIterator[Round]:
-    """The period's requests, of those that the topic holds now."""
+async def _read(settings: Settings, topic: Topic, period: Period) -> AsyncIterator[Batch]:
+    """The period's requests, out of those that the topic holds now."""
     (start, end), loop = period, asyncio.get_running_loop()
     try:
-        async with asyncio.timeout(settings.worker.stuck_seconds) as patience:
+        async with asyncio.timeout(settings.worker.stuck_seconds) as timeout:
             with closing(Admin(settings.kafka)) as admin:
                 since = start.timestamp() - _MARGIN_SECONDS if start else 0
-                held = await admin.since(topic.name, topic.partitions, since)
+                ranges = await admin.offset_ranges(topic, since)
+            cursors = [PartitionCursor(each.start, each.start, each.stop) for each in ranges]
             async with open_poller(settings.kafka, topic.name, range(topic.partitions)) as poller:
-                feed = Feed(poller, settings, {number: some.start for number, some in enumerate(held)})
-                for number, offsets in enumerate(held):
-                    feed.sources[number].end = offsets.stop
-                while not feed.has_ended:
-                    await feed.fetch()
-                    requests, rejects = await asyncio.to_thread(feed.take)
+                reader = OrderedReader(poller, settings, cursors)
+                while not reader.has_ended:
+                    await reader.fetch()
+                    requests, rejects = await asyncio.to_thread(reader.take)
                     if len(requests) and end:
-                        _stop_where_past(feed, requests, end.timestamp())
+                        _stop_where_past(cursors, requests, end.timestamp())
                         requests = requests.filter(requests["time"] < end)
                     if len(requests) and start:
                         requests = requests.filter(requests["time"] >= start)
-                    if len(requests) or rejects or poller.is_heard:
-                        patience.reschedule(None)  # the caller may take its time
-                        yield Round(requests, rejects)
-                        patience.reschedule(loop.time() + settings.worker.stuck_seconds)
+                    if len(requests) or rejects or poller.is_connected:
+                        timeout.reschedule(None)  # The caller's time does not count.
+                        yield requests, rejects
+                        timeout.reschedule(loop.time() + settings.worker.stuck_seconds)
     except TimeoutError:
         raise TailsiftError(f"the broker at {settings.kafka.broker} has stopped answering") from None
 
 
-def _stop_where_past(feed: Feed, requests: pl.DataFrame, end: float) -> None:
-    """End the partitions where live traffic has left the period behind. Old logs may come in any order."""
-    middles = requests.group_by(PARTITION).agg(pl.col("time").dt.epoch("s").median(), pl.len())
-    for number, time, count in middles.iter_rows():
-        source = feed.sources[number]
-        is_live = abs(source.stamp / 1000 - time) < _MARGIN_SECONDS
+def _stop_where_past(cursors: list[PartitionCursor], requests: pl.DataFrame, end: float) -> None:
+    """Stop reading partitions whose live traffic is past the period. Old logs may come in any order."""
+    medians = requests.group_by(PARTITION).agg(pl.col("time").dt.epoch("s").median(), pl.len())
+    for number, time, count in medians.iter_rows():
+        is_live = abs(cursors[number].timestamp / 1000 - time) < _MARGIN_SECONDS
         if is_live and time > end + _MARGIN_SECONDS and count >= _LINES_TO_AGREE:
-            source.end = source.parsed
+            cursors[number].end = cursors[number].parsed
 
 
-def _renamed(kafka: KafkaSettings, prefix: str) -> KafkaSettings:
+def _with_prefix(kafka: KafkaSettings, prefix: str) -> KafkaSettings:
     names = {f"{kind}_topic": f"{prefix}.{kind}" for kind in ("verdicts", "incidents", "rules", "rejects")}
     if live := sorted(set(names.values()) & {*kafka.topics, *KafkaSettings().topics}):
         raise TailsiftError(f"{live[0]} is a topic of the live workers; choose another prefix")

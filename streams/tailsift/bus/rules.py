@@ -1,14 +1,12 @@
 """The rules topic as a source of rules. It joins no group, so every reader gets every rule."""
 
 import time
-from contextlib import closing
 from datetime import datetime
 
 from kafka import KafkaConsumer, TopicPartition, errors
 
-from tailsift.bus.admin import connect_admin
 from tailsift.bus.clients import client_options
-from tailsift.bus.topics import find_topic
+from tailsift.bus.topics import require_topic
 from tailsift.edge.rulebook import Rulebook, Warn, decode_rule
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
@@ -17,25 +15,21 @@ _CATCH_UP_SECONDS = 60
 
 
 class RulesTopic:
-    """While the broker is away no news comes, and the rules lapse as they fall due."""
+    """While the broker is down, the rules already read stay in force until they expire."""
 
     def __init__(self, kafka: KafkaSettings, warn: Warn, at: datetime | None = None) -> None:
         self.book, self._warn, self._name = Rulebook(at), warn, kafka.rules_topic
+        topic = require_topic(kafka, self._name)
         try:
-            with closing(connect_admin(kafka)) as admin:
-                if (topic := find_topic(admin, self._name)) is None:
-                    raise TailsiftError(
-                        f"there is no topic {self._name} at {kafka.broker}; a worker makes it"
-                    )
             self._consumer = KafkaConsumer(
                 **client_options(kafka),
                 allow_auto_create_topics=False,
                 auto_offset_reset="earliest",
                 enable_auto_commit=False,
             )
-            places = [TopicPartition(self._name, number) for number in range(topic.partitions)]
-            self._consumer.assign(places)
-            self._catch_up(self._consumer.end_offsets(places))
+            tps = [TopicPartition(self._name, number) for number in range(topic.partitions)]
+            self._consumer.assign(tps)
+            self._catch_up(self._consumer.end_offsets(tps))
         except errors.KafkaError as error:
             raise TailsiftError(f"cannot read {self._name} at {kafka.broker}: {error}") from None
 
@@ -52,9 +46,9 @@ class RulesTopic:
         self._consumer.close()
 
     def _catch_up(self, ends: dict[TopicPartition, int]) -> None:
-        """Half of the topic could hold a rule without its withdrawal."""
+        """Read to the end, because a later record may withdraw a rule that an earlier one made."""
         deadline = time.monotonic() + _CATCH_UP_SECONDS
-        while any(self._consumer.position(place) < end for place, end in ends.items()):
+        while any(self._consumer.position(tp) < end for tp, end in ends.items()):
             if self._read(0.1):
                 deadline = time.monotonic() + _CATCH_UP_SECONDS
                 self.book.forget_lapsed()
@@ -70,5 +64,5 @@ class RulesTopic:
             try:
                 self.book.add([decode_rule(record.value)])
             except (ValueError, RecursionError) as error:
-                self._warn(f"Offset {record.offset} of {self._name} is no rule, and is passed over: {error}")
+                self._warn(f"Offset {record.offset} of {self._name} is not a rule, and is skipped: {error}")
         return bool(polled)

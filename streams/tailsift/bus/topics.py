@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 
-from tailsift.bus.admin import connect_admin
+from tailsift.bus.clients import connect_admin
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
 
@@ -17,20 +17,20 @@ _COMPACTED = {"cleanup.policy": "compact"}
 # Recovery reads whatever is not yet compacted, and Kafka never compacts the newest segment.
 _CHANGELOG_CONFIG = _COMPACTED | {"segment.ms": "3600000", "min.cleanable.dirty.ratio": "0.1"}
 # The workers delete what they no longer need, and Kafka frees it a segment at a time.
-_TRIMMED = {"cleanup.policy": "delete", "segment.bytes": str(64 << 20), "max.message.bytes": "1048588"}
-_KEPT = {"retention.ms": "-1", "retention.bytes": "-1"}
-# Log shippers stamp records with the event's time. Kafka would soon delete old ones, and refuse future ones.
+_PURGED = {"cleanup.policy": "delete", "segment.bytes": str(64 << 20), "max.message.bytes": "1048588"}
+_NO_RETENTION_LIMIT = {"retention.ms": "-1", "retention.bytes": "-1"}
+# Log shippers use the event's time as the timestamp. Kafka would delete old records, and refuse future ones.
 _REQUESTS_CONFIG = {"message.timestamp.type": "LogAppendTime"}
 
 
 class Topic(NamedTuple):
     name: str
     partitions: int
-    identity: str  # differs once the topic is deleted and made again, from Kafka 2.8
+    id: str  # From Kafka 2.8, it changes when the topic is deleted and created again.
 
 
 def ensure_topics(kafka: KafkaSettings, names: Sequence[str]) -> dict[str, Topic]:
-    """`names` starts with the requests topic, whose number of partitions others take on."""
+    """`names` starts with the requests topic, because other topics copy its number of partitions."""
     try:
         with closing(connect_admin(kafka)) as admin:
             topics: dict[str, Topic] = {}
@@ -39,11 +39,22 @@ def ensure_topics(kafka: KafkaSettings, names: Sequence[str]) -> dict[str, Topic
             if topics.keys() >= set(kafka.own_topics):
                 _check_partitions(kafka, topics)
                 _check_config(admin, kafka.changelog, _COMPACTED)
-                _check_config(admin, kafka.checkpoints, _KEPT | {"cleanup.policy": "delete"})
+                _check_config(admin, kafka.checkpoints, _NO_RETENTION_LIMIT | {"cleanup.policy": "delete"})
                 _check_config(admin, kafka.merged, {"cleanup.policy": "delete"})
             return topics
     except errors.KafkaError as error:
         raise TailsiftError(f"cannot set up the topics at {kafka.broker}: {error}") from None
+
+
+def require_topic(kafka: KafkaSettings, name: str) -> Topic:
+    """For readers, which must not create the topic."""
+    try:
+        with closing(connect_admin(kafka)) as admin:
+            if topic := find_topic(admin, name):
+                return topic
+    except errors.KafkaError as error:
+        raise TailsiftError(f"cannot read {name} at {kafka.broker}: {error}") from None
+    raise TailsiftError(f"there is no topic {name} at {kafka.broker}; a worker makes it")
 
 
 def find_topic(admin: KafkaAdminClient, name: str) -> Topic | None:
@@ -55,15 +66,15 @@ def find_topic(admin: KafkaAdminClient, name: str) -> Topic | None:
 
 
 def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Mapping[str, Topic]) -> Topic:
-    model = known.get(kafka.merged) or known.get(kafka.requests_topic)
-    many = model.partitions if model else kafka.partitions
+    template = known.get(kafka.merged) or known.get(kafka.requests_topic)
+    count = template.partitions if template else kafka.partitions
     partitions, config = {
-        kafka.requests_topic: (many, _REQUESTS_CONFIG),
-        kafka.verdicts_topic: (many, {}),
+        kafka.requests_topic: (count, _REQUESTS_CONFIG),
+        kafka.verdicts_topic: (count, {}),
         kafka.rules_topic: (1, _COMPACTED),
-        kafka.merged: (many, _TRIMMED),
-        kafka.changelog: (many, _CHANGELOG_CONFIG),
-        kafka.checkpoints: (many, _TRIMMED | _KEPT),
+        kafka.merged: (count, _PURGED),
+        kafka.changelog: (count, _CHANGELOG_CONFIG),
+        kafka.checkpoints: (count, _PURGED | _NO_RETENTION_LIMIT),
     }.get(name, (1, {}))
     replicas = kafka.replicas or min(3, len(admin.describe_cluster()["brokers"]))
     wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
@@ -74,9 +85,7 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Map
     deadline = time.monotonic() + _CREATION_SECONDS
     while (topic := find_topic(admin, name)) is None:
         if time.monotonic() > deadline:
-            raise TailsiftError(
-                f"the topic {name} did not appear within {_CREATION_SECONDS} s of its creation"
-            )
+            raise TailsiftError(f"the new topic {name} did not appear within {_CREATION_SECONDS} s")
         time.sleep(0.05)
     return topic
 

@@ -1,21 +1,22 @@
-"""A worker's life, from the first connection to the last checkpoint."""
+"""Starts a worker, runs its background jobs, and shuts it down."""
 
 import asyncio
 import gc
 import signal
 import threading
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from tailsift.bus.alerts import notify
-from tailsift.bus.app import build_app
 from tailsift.bus.console import open_console
+from tailsift.bus.consumers import build_app
 from tailsift.bus.context import Context
-from tailsift.bus.driver import FetchApp
 from tailsift.bus.endpoints import edge_jobs
+from tailsift.bus.internals import FetchApp
 from tailsift.bus.memory import check_memory
 from tailsift.bus.merge.merger import merge
-from tailsift.bus.merge.watch import Watch
-from tailsift.bus.publisher import open_publisher
+from tailsift.bus.merge.switchover import Switchover
+from tailsift.bus.producer import open_producer
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.topics import Topic, ensure_topics
 from tailsift.edge.checking.local_checker import warm_up
@@ -30,8 +31,8 @@ from tailsift.service.health import Health
 from tailsift.service.listeners import Job
 from tailsift.settings import Settings
 
-_SAVE_SECONDS = 24  # with the time to leave, within the 30 s that Kubernetes allows by default
-_LEAVE_SECONDS = 4
+Argument = TypeVar("Argument")
+_SAVE_SECONDS, _LEAVE_SECONDS = 24, 4  # Together they fit in the 30 s that Kubernetes allows by default.
 _SAMPLES = [
     b'{"time": "2024-01-01T00:00:00Z", "ip": "192.0.2.1", "method": "GET", "url": "/"}',
     b'192.0.2.1 - - [01/Jan/2024:00:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl"',
@@ -51,14 +52,14 @@ def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
     gc.freeze()
     health.beat("consumer")
     health.watch(give_up)
-    # Not `asyncio.run`, which would wait for tasks that a lost broker has left hanging.
+    # `asyncio.run` would wait for tasks that a lost broker has left hanging.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.run_until_complete(_serve(settings, topics, health))
 
 
 def _load_kernels(settings: Settings) -> None:
-    """Before the worker joins the group, so that no partition waits for the compiler."""
+    """This runs before the worker joins the group, so that no partition waits for the compiler."""
     compiled = threading.Event()
     with on_first_compile(compiled.set):
         Engine(settings).process(parse_records(_SAMPLES, settings, partition=0, offsets=[0, 1]).requests)
@@ -70,8 +71,8 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
     told_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
-    async with open_publisher(settings.kafka) as publisher:
-        context = Context(settings, topics, publisher, health)
+    async with open_producer(settings.kafka, topics) as producer:
+        context = Context(settings, producer, health)
         scorer = Scorer(context, lambda offsets: app.commit_sources(offsets))
         open_console(context, scorer)
         app: FetchApp = build_app(settings.kafka, scorer)
@@ -81,7 +82,7 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
-            scorer.leads = False
+            scorer.is_leader = False
             try:
                 await asyncio.wait_for(scorer.stop(), _SAVE_SECONDS)
             except TimeoutError:
@@ -101,18 +102,18 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
 
 
 def _jobs(context: Context, scorer: Scorer) -> list[Job]:
-    watch, receivers = Watch(context, scorer), receivers_of(context.settings.alerts)
+    switchover, receivers = Switchover(context, scorer), receivers_of(context.settings.alerts)
 
     def notifying(receiver: Receiver) -> Job:
-        return _as_long_as(lambda: scorer.leads, lambda _: notify(context, receiver))
+        return _run_while(lambda: scorer.is_leader, lambda _: notify(context, receiver))
 
     return [
-        _every(0.05, scorer.adopt),
+        _every(0.05, scorer.start_assigned),
         _every(1, scorer.commit),
         _every(min(1, context.settings.kafka.checkpoint_seconds), scorer.save_due),
         _every(2, trim_heap),
-        _every(0.5, watch.look),
-        _as_long_as(watch.partitions_to_merge, lambda partitions: merge(context, partitions)),
+        _every(0.5, switchover.poll),
+        _run_while(switchover.topic_to_merge, lambda topic: merge(context, topic)),
         *map(notifying, receivers),
         *edge_jobs(context, scorer),
     ]
@@ -130,15 +131,15 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         await work()
 
 
-async def _as_long_as(reason: Callable[[], int], job: Callable[[int], Job]) -> None:
-    """Run the job while the reason is not 0, and start it again when the reason changes."""
+async def _run_while(condition: Callable[[], Argument | None], job: Callable[[Argument], Job]) -> None:
+    """Run the job on the condition's value while that is true, and restart it when the value changes."""
     while True:
-        if not (current := reason()):
+        if not (current := condition()):
             await asyncio.sleep(0.1)
             continue
         task = asyncio.create_task(job(current))
         try:
-            while reason() == current:
+            while condition() == current:
                 if (await asyncio.wait([task], timeout=0.1))[0]:
                     task.result()
         finally:

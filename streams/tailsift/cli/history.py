@@ -55,7 +55,7 @@ def history(
         for kind in lines.keys() & outputs.keys():
             write(outputs[kind], lines[kind])
 
-    # The summary speaks of files and lines.
+    # The summary expects files and lines, so partitions and offsets stand in for them.
     def on_scored(requests: pl.DataFrame, outcome: "Outcome") -> None:
         summary.diagnostics.add(Parsed(requests.with_columns(file=pl.lit(settings.kafka.requests_topic)), []))
         summary.add_actions(outcome.counts)

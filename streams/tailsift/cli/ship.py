@@ -41,7 +41,7 @@ def with_broker(command: Command) -> Command:
     "--state",
     metavar="FOLDER",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where --follow notes how far it has come.  [default: the user's state folder]",
+    help="Where --follow saves its position.  [default: the user's state folder]",
 )
 @with_broker
 @with_log_options
@@ -52,7 +52,7 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
     FILE is as for replay. Lines that cannot be read are reported, and go to the rejects topic.
     """
     if state and not follow:
-        raise click.UsageError("--state is where --follow notes its place, so it needs --follow")
+        raise click.UsageError("--state is where --follow saves its position, so it needs --follow")
 
     from tailsift.bus import shipping
     from tailsift.formats import read_logs
@@ -63,7 +63,7 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
     def acknowledged(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
         for batch in batches:
             yield batch
-            reading.add(batch)  # the next batch is asked for only when the broker has this one
+            reading.add(batch)  # The next batch is taken only when the broker has this one.
 
     try:
         with progress(files, bar=not follow) as advance:
@@ -81,7 +81,7 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
 
 
 def _followed(files: tuple[str, ...], settings: "Settings", state: Path | None) -> Iterator["Parsed"]:
-    """Until SIGTERM or Ctrl-C, which let the batch in hand be delivered and noted. A second one does not."""
+    """Follow until SIGTERM or Ctrl-C. The current batch is delivered first, unless the signal is repeated."""
     import platformdirs
 
     from tailsift.formats import follow_logs
@@ -89,5 +89,5 @@ def _followed(files: tuple[str, ...], settings: "Settings", state: Path | None) 
     wait = until_told_to_stop()
     destination = f"{settings.kafka.requests_topic} at {settings.kafka.broker}"
     state = state or platformdirs.user_state_path("tailsift")
-    click.echo(printable(f"Following, for {destination}. The place reached is kept in {state}."), err=True)
+    click.echo(printable(f"Following, for {destination}. The position is saved in {state}."), err=True)
     return follow_logs(files, settings, state, destination, wait)

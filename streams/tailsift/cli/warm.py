@@ -32,13 +32,13 @@ def warm(files: tuple[str, ...], settings: "Settings") -> None:
 
     reading = LogDiagnostics(settings)
 
-    def noted(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
+    def tallied(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
         for batch in batches:
             reading.add(batch)
             yield batch
 
     with progress(files) as advance:
-        warming.warm(noted(read_logs(files, settings, advance)), settings)
+        warming.warm(tallied(read_logs(files, settings, advance)), settings)
     for line in (*reading.unreadable(None), *reading.caveats()):
         click.echo(line, err=True)
     if not reading.requests:

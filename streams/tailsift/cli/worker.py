@@ -49,6 +49,6 @@ def worker(settings: "Settings") -> None:
 
 
 def _exit(status: int) -> NoReturn:
-    """A usual exit would wait for any thread that a lost broker has left hanging."""
+    """A normal exit would wait for threads that are still waiting for a broker that is down."""
     sys.stderr.flush()
     os._exit(status)

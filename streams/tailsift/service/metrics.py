@@ -69,7 +69,7 @@ def note_state(partition: int, unsaved_seconds: float, engine: Engine) -> None:
             FILL.labels(partition, number, table).set(share)
 
 
-def forget_lanes() -> None:
+def forget_partitions() -> None:
     CHECKPOINT_AGE.clear()
     FILL.clear()
     forget_lags("score")

@@ -44,7 +44,7 @@ class KafkaSettings(Section, frozen=True):
         for server in self.servers:
             address = _ADDRESS.fullmatch(server)
             if not address or not 0 < int(address[1]) < 65_536:
-                shown = server.rpartition("@")[2]  # what stands before may be a password
+                shown = server.rpartition("@")[2]  # The text before an @ may be a password.
                 raise ValueError(f"the broker must be given as HOST:PORT, not {shown!r}")
         for name in self.topics:
             if self.topics.count(name) > 1:

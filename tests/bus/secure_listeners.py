@@ -8,11 +8,11 @@ USER, PASSWORD = "tailsift", "open-sesame-42"
 _MODULE = "org.apache.kafka.common.security"
 
 
-class Locks:
+class SecureListeners:
     def __init__(self, folder):
         self.folder, self.addresses = folder, {}
 
-    def fit(self, properties):
+    def configure(self, properties):
         """Add a listener for each secure protocol. Only the open one's clients may do everything."""
         for name in ("broker", "client", "stranger"):
             self._certify(name)

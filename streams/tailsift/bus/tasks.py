@@ -1,0 +1,131 @@
+"""A stream task, as in Kafka Streams: one partition number, its engine, and how far it has read. No I/O.
+
+A task reads its partition of the requests topic for as long as the records there belong to it. From its
+*switch offset* on, it reads its partition of the merged topic instead. Either way its input is one log, so
+the same state and position always give the same output.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from tailsift.bus.admin import Commit
+from tailsift.bus.checkpoints import Manifest, Position
+from tailsift.bus.fetches import Records
+from tailsift.bus.merge.blocks import from_blocks
+from tailsift.bus.partitioning import first_misplaced
+from tailsift.engine import Engine, Outcome
+from tailsift.formats import Reject
+from tailsift.settings import Settings
+
+_INPUT_PER_BYTE_SAVED = 15  # Checkpoints then add less than a tenth to the broker's traffic.
+_LONGEST_WAIT = 30  # times kafka.checkpoint_seconds
+
+
+def switch_offset_in(merger: Commit) -> int:
+    """An operator who resets the merger's offsets with Kafka's tools erases their metadata."""
+    return int(merger.metadata or 0)
+
+
+class SourceTopic(NamedTuple):
+    """What the broker says of a topic that tasks read."""
+
+    name: str
+    id: str
+    commits: Mapping[int, Commit]
+    ranges: list[range]
+
+    def committed(self, partition: int) -> int:
+        return self.commits.get(partition, Commit(0)).offset
+
+    def start(self, partition: int) -> int:
+        return max(self.committed(partition), self.ranges[partition].start)
+
+
+@dataclass(eq=False)
+class StreamTask:
+    partition: int
+    partitions: int
+    settings: Settings
+    engine: Engine
+    position: Position
+    checkpoint: Manifest | None
+    # By topic, the offset below which the broker has all results. They are not sent again after a restart.
+    delivered: dict[str, int] = field(default_factory=dict)
+    # Once another task has switched to the merged topic, the offset at which this one must follow.
+    switch_by: int | None = None
+    unsaved_since: float | None = None
+    unsaved_bytes: int = 0
+
+    @property
+    def offset(self) -> int:
+        return self.position.offsets[self.partition]
+
+    @property
+    def next_read(self) -> tuple[str, int]:
+        """The topic and offset to read next."""
+        if self.position.switch_offset is None or self.offset < self.position.switch_offset:
+            return self.settings.kafka.requests_topic, self.offset
+        return self.settings.kafka.merged, self.position.merged_offset
+
+    @property
+    def unsaved_seconds(self) -> float:
+        return 0 if self.unsaved_since is None else time.monotonic() - self.unsaved_since
+
+    @property
+    def is_checkpoint_due(self) -> bool:
+        """A large state waits for more input, but not for so much that a restart is slow to catch up."""
+        size = self.checkpoint.size if self.checkpoint else 0
+        wait = 1 if self.unsaved_bytes >= _INPUT_PER_BYTE_SAVED * size else _LONGEST_WAIT
+        return self.unsaved_seconds >= wait * self.settings.kafka.checkpoint_seconds
+
+    def resume(self, requests: SourceTopic, merged: SourceTopic, merger: Commit | None) -> bool:
+        """Catch up with what the group and the merger have committed. Returns True if a topic is new."""
+        position, partition = self.position, self.partition
+        is_new = position.requests_topic_id != requests.id or position.merged_topic_id != merged.id
+        switch = None if merger is None else switch_offset_in(merger)
+        # Offsets in a topic that has since been deleted say nothing about the new one.
+        if position.requests_topic_id != requests.id:
+            position.requests_topic_id, position.switch_offset = requests.id, None
+            position.offsets, start = [0] * self.partitions, requests.start(partition)
+            position.offsets[partition] = start if switch is None else min(start, switch)
+        if position.merged_topic_id != merged.id:
+            position.merged_topic_id, position.merged_offset = merged.id, merged.start(partition)
+        if switch is not None:
+            position.switch_offset = switch
+        position.progress += is_new
+        self.delivered = {source.name: source.committed(partition) for source in (requests, merged)}
+        self.switch_by = None
+        return is_new
+
+    def split(self, topic: str, records: Records) -> list[Records]:
+        """Divide the records where sending results starts again, and at the switch offset."""
+        switch = None if topic == self.settings.kafka.merged else self.position.switch_offset
+        return [half for piece in records.split(self.delivered[topic]) for half in piece.split(switch)]
+
+    def score(self, records: Records) -> tuple[pl.DataFrame, Outcome | None, list[Reject], int]:
+        """Score records that start at `next_read`, up to the switch offset. Also returns the input's size."""
+        position, end, rejects = self.position, records.end, list[Reject]()
+        if self.next_read[0] == self.settings.kafka.merged:
+            requests, size = from_blocks(records, position.requests_topic_id, position.offsets)
+            position.merged_offset = end
+        else:
+            (requests, rejects, rows), size = records.parse(self.settings), records.value_bytes
+            if position.switch_offset is None and self.partitions > 1:
+                misplaced = first_misplaced(records, requests, rows, self.settings, self.partitions)
+                if misplaced is not None:
+                    position.switch_offset = end = int(records.offsets[rows[misplaced]])
+                    requests = requests[:misplaced]
+                    rejects = [reject for reject in rejects if (reject.offset or 0) < end]
+            position.offsets[self.partition] = end
+            self.switch_if_due()
+        position.progress += end - records.start
+        return requests, self.engine.process(requests) if len(requests) else None, rejects, size
+
+    def switch_if_due(self) -> None:
+        is_due = self.switch_by is not None and self.offset >= self.switch_by
+        if is_due and self.position.switch_offset is None:
+            self.position.switch_offset = self.offset
