@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import random
 import re
 import signal
 import socket
@@ -16,7 +17,7 @@ from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.local_checker import LocalChecker
 from tailsift.edge.checking.messages import FIELDS, CheckRequest, Site
 from tailsift.engine import Engine, shard_of
-from tailsift.engine.terms.paths import ASSET_EXTENSIONS
+from tailsift.engine.terms.slots import GROUP_STARTS, Slot
 from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, combined, coming, events, past, results, watching
@@ -56,27 +57,53 @@ def test_it_judges_as_the_engine_would_the_same_request_in_a_log(sections):
 
     lines = events(each | {"time": NOW, "status": None} for each in requests).encode().splitlines()
     parsed = parse_records(lines, chosen, partition=0, offsets=range(len(lines))).requests
-    wanted = [
-        "allow" if action == "challenge" and each["url"].rpartition(".")[2] in ASSET_EXTENSIONS else action
-        for each, action in zip(requests, engine.check(parsed).verdicts["action"], strict=True)
-    ]
-    assert found == wanted
+    assert found == engine.check(parsed).verdicts["action"].to_list()
     assert 20 < found.count("allow") < len(found) - 20
 
 
-def test_a_field_that_the_server_does_not_pass_on_counts_against_nobody():
-    """The log has TLS fingerprints, the scraper's is new each time, and the check is given none."""
-    history = [
-        each | {"ja4": f"t13d{number}" if each["label"] == "scraper" else "t13d-usual"}
-        for number, each in enumerate(attacked())
-        if each["time"] < NOW
-    ]
+@pytest.fixture(scope="module")
+def answers():
+    """Checks requests against a campaign in whose weights any unlisted JA4 is damning.
+
+    Few logs teach such a weight, so it is put in by hand.
+    """
+    engine = Engine(chosen := settings(allow={"user_agents": ["Monitor"]}))
+    engine.process(frame([each for each in attacked() if each["time"] < NOW]))
+    [(number, shard)] = engine.shards.items()
+    shard.state.models["defaults"][:, :, GROUP_STARTS.tolist().index(Slot.JA4)] = 127
+    local = LocalChecker(chosen, lambda _: engine, None)
+
+    def check(requests):
+        values = ([(each.get(name) or "").encode() for name in FIELDS] for each in requests)
+        return local.judge([CheckRequest(each, Site("", number)) for each in values], NOW / 1000)
+
+    return check
+
+
+def arrivals(**changes):
     people = [each for each in attacked() if each["time"] >= NOW and each["label"] == "person"]
-    arrivals = list({each["ip"]: each for each in reversed(people)}.values())
-    requests = arrivals + coming("scraper")
-    _, found = ruled(settings(), history, requests)
-    assert share_stopped(requests, found, "person") < 0.03
-    assert share_stopped(requests, found, "scraper") > 0.5
+    return [each | changes for each in {each["ip"]: each for each in reversed(people)}.values()]
+
+
+def test_a_field_that_the_server_does_not_pass_on_counts_against_nobody(answers):
+    def stopped(requests):
+        return share_stopped(requests, [answer.result for answer in answers(requests)], "person")
+
+    assert stopped(arrivals(ja4="t13d-new")) > 0.3
+    assert stopped(arrivals()) < 0.03
+
+
+def test_no_request_of_a_batch_changes_anothers_answer(answers):
+    """Some lack the JA4, and others have values that take slower paths."""
+    chance, requests = random.Random(1), arrivals(ja4="t13d-new") + coming("scraper")
+    changes = [{"ja4": ""}, {"protocol": ""}, {"user_agent": "Monitor"}, {"user_agent": ""}, {"referer": ""}]
+    changes += [{"ip": "[2001:DB8::1]:80"}, {"ip": "unknown"}, {"url": "/a.js"}, {"asn": "x"}, *[{}] * 8]
+    requests = [each | chance.choice(changes) for each in requests]
+    alone = [answers([each])[0] for each in requests]
+    assert len({answer.result for answer in alone}) > 1
+    for size in (2, 10, len(requests)):
+        rows = chance.sample(range(len(requests)), size)
+        assert answers([requests[row] for row in rows]) == [alone[row] for row in rows]
 
 
 def test_questions_share_a_batch_and_a_slow_or_failing_one_is_answered_all_the_same():

@@ -1,7 +1,5 @@
 """`Engine.check` judges a request before it is served."""
 
-import json
-
 import pytest
 
 from tailsift.engine import Engine
@@ -23,7 +21,7 @@ def unserved(**changes):
 
 
 def actions(engine, requests):
-    return [json.loads(line)["action"] for line in engine.check(frame(requests)).lines.splitlines()]
+    return engine.check(frame(requests)).verdicts["action"].to_list()
 
 
 def test_it_stops_the_attack_and_changes_nothing(engine):
@@ -37,7 +35,10 @@ def test_it_stops_the_attack_and_changes_nothing(engine):
 
 def test_a_request_does_not_depend_on_those_checked_with_it(engine):
     requests = unserved()[:60]
-    assert actions(engine, requests) == [actions(engine, [each])[0] for each in requests]
+    requests += [each | {"url": "/app.js"} for each in requests[:20]] + requests
+    requests = [each | {"id": str(number)} for number, each in enumerate(requests)]
+    alone = [engine.check(frame([each])).lines for each in requests]
+    assert engine.check(frame(requests)).lines == b"".join(alone)
 
 
 @pytest.mark.parametrize("changes", [{"site": "another.example"}, {"time": NOW + 1000 * 20 * MINUTE}])

@@ -9,7 +9,7 @@ from tailsift.engine.terms.known_robots import known_robots
 from tailsift.settings import Settings, load_settings
 from tests.conftest import ROOT
 
-SECTIONS = "windows", "state", "judge", "ceilings", "robots", "allow"
+SECTIONS = "windows", "state", "judge", "verdicts", "ceilings", "robots", "allow"
 
 
 def page(name):

@@ -35,7 +35,7 @@ def output(tmp_path_factory):
     policy = {"robots": {"block": ["GPTBot"]}, "ceilings": {"path": 5}}
     runs = [
         run(merged(timed, calm(1, "b.example"), crowd)),
-        run(merged(robots, calm()[:300]), terms=True, **policy),
+        run(merged(robots, calm()[:300]), terms=True, verdicts={"include_request": True}, **policy),
         run(robots + calm()[:300], judge={"count_only": True}, **policy),
     ]
     log = tmp_path_factory.mktemp("schemas") / "log"

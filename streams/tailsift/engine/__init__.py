@@ -5,6 +5,8 @@ windows/   event time, and the TF, DF and streak tables
 judge/     what is done for every request, compiled
 review/    what is done when the scan pauses, in NumPy
 scan       the loop that joins them
+checking   the same loop without the counting, for the inline check
+verdicts   its output, as JSON lines and as a frame
 """
 
 from tailsift.engine.engine import Engine, Outcome

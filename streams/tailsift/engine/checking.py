@@ -1,82 +1,58 @@
-"""The actions of `Engine.check` alone, for a caller that has a few requests at a time and cannot wait."""
+"""The inline check: judges requests that have yet to be served by the present state, and counts nothing."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tailsift.engine import layout
 from tailsift.engine.layout import PEOPLE, Action, Output
-from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import OVERFLOW
-from tailsift.engine.terms.extract import terms_of
-from tailsift.engine.terms.slots import FACTS, GROUP_STARTS, Slot, Terms
-from tailsift.kernels.hashing import seed_of
-from tailsift.kernels.text import Bytes, Text
-from tailsift.settings import Settings
+from tailsift.engine.terms.slots import GROUP_STARTS, Slot, Terms
+from tailsift.engine.verdicts import blank_output
 
-# The groups of evidence that a log may have and a server may not pass on, by their first slots.
-_MAY_LACK = {slot: GROUP_STARTS.tolist().index(slot) for slot in (Slot.JA4, Slot.PROTOCOL)}
-_NO_SITES, _NO_TEXTS = pl.Series(dtype=pl.String), pl.DataFrame(schema={"user_agent": pl.String})
+Rows = NDArray[np.int64]
+
+# A log may have these fields while the web server does not pass them on. Each starts a group of weights.
+_OPTIONAL = {slot: GROUP_STARTS.tolist().index(slot) for slot in (Slot.JA4, Slot.PROTOCOL)}
+_NO_SITES = pl.Series(dtype=pl.String)
 
 
-class Judge:
-    """It has no state of its own, so it can read the shards of several engines at once."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._seed, self._senders = seed_of(settings.state.hash_key), Senders(settings)
-        self._spares_texts = bool(settings.allow.paths or settings.allow.user_agents)
-
-    def terms(self, texts: Mapping[str, Text], from_proxy: NDArray[np.bool_], time: float) -> Terms:
-        """`texts` has `ip` and `url`, at least. This reads no state."""
-        facts = np.zeros(len(from_proxy), FACTS)
-        facts["time"], facts["from_proxy"] = time, from_proxy
-        terms = terms_of(texts, facts, self._seed)
-        # Columns cost more than all the rest, and are read only for allowlists.
-        self._senders.settle(_columns(texts) if self._spares_texts else _NO_TEXTS, terms)
-        return terms
-
-    def actions(self, terms: Terms, rows: Mapping[Shard, Sequence[int]]) -> Bytes:
-        """Each `Action`. Nothing may be counting in these shards meanwhile."""
-        count = len(terms.facts)
-        out = Output(
-            progress=np.zeros(1, layout.PROGRESS),
-            verdicts=np.zeros(count, layout.VERDICT),
-            reasons=np.empty(count * layout.REASONS, layout.READING),
-            readings=np.empty(0, layout.READING),
-        )
-        out.progress["only_reads"] = True
-        for shard, some in rows.items():
-            _sparing_the_unknown(shard, terms).process(terms, np.array(some, np.int64), _NO_SITES, out)
-        actions: Bytes = out.verdicts["action"]
-        # A page's assets are asked for before its log line is read, and no challenge can be shown in one.
-        actions[out.verdicts["is_load"] & (actions == Action.CHALLENGE.value)] = Action.ALLOW.value
-        return actions
+def check(terms: Terms, rows: Mapping[Shard, Rows], with_terms: bool = False) -> Output:
+    """Each request's verdict is the same whatever is checked with it. Nothing may be counting meanwhile."""
+    out = blank_output(len(terms.facts), with_terms)
+    out.progress["only_reads"] = True
+    for shard, its_rows in rows.items():
+        for view, some in _by_missing_fields(shard, terms, its_rows):
+            view.process(terms, some, _NO_SITES, out)
+    # A page's assets are requested before its log line is read, and no challenge can be shown in an asset.
+    actions = out.verdicts["action"]
+    actions[out.verdicts["is_load"] & (actions == Action.CHALLENGE.value)] = Action.ALLOW.value
+    return out
 
 
 def knows(shard: Shard, site: str) -> bool:
-    """Whether lines of the site may have been counted there."""
+    """Whether lines of the site may have been counted in this shard."""
     has_it = any(book.name == site for book in shard.books.values())
     return has_it or bool(site and shard.state.sites["requests"][OVERFLOW])
 
 
-def _sparing_the_unknown(shard: Shard, terms: Terms) -> Shard:
-    """A missing value weighs as one never seen. Where a campaign rotates it, that would condemn everyone."""
-    for slot, group in _MAY_LACK.items():
-        if shard.state.models["defaults"][:, :, group, PEOPLE].max() > 0 and not terms.keys[:, slot].all():
-            shard, models = copy.copy(shard), shard.state.models.copy()
-            weights = models["defaults"][:, :, group]
-            weights[weights > 0] = 0
-            shard.state = shard.state._replace(models=models)
-    return shard
+def _by_missing_fields(shard: Shard, terms: Terms, rows: Rows) -> list[tuple[Shard, Rows]]:
+    """Give the rows that lack an optional field a view of the shard in which that is no evidence.
 
-
-def _columns(texts: Mapping[str, Text]) -> pl.DataFrame:
-    urls = texts["url"].series()
-    agents = (
-        texts["user_agent"].series().replace("", None) if "user_agent" in texts else urls.clear(len(urls))
-    )
-    return pl.DataFrame({"url": urls, "user_agent": agents})
+    A missing value weighs as one never seen. Where a campaign rotates the field, that would stop everyone.
+    """
+    parts = [(shard, rows)]
+    for slot, group in _OPTIONAL.items():
+        if (rotates := shard.state.models["defaults"][:, :, group, PEOPLE] > 0).any():
+            unsplit, parts = parts, []
+            for view, some in unsplit:
+                has_it = terms.keys[some, slot] != 0
+                lenient, models = copy.copy(view), view.state.models.copy()
+                weights = models["defaults"][:, :, group]
+                weights[rotates] = np.minimum(weights[rotates], 0)
+                lenient.state = view.state._replace(models=models)
+                parts += [part for part in ((view, some[has_it]), (lenient, some[~has_it])) if len(part[1])]
+    return parts

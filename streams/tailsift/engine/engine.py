@@ -1,19 +1,20 @@
 """Requests in, verdicts out. No I/O and no clock: the output depends only on the sequence of requests."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from tailsift.engine import layout, saving
-from tailsift.engine.layout import Output
+from tailsift.engine import checking, saving
 from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sharding import shard_of
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.slots import SLOTS
-from tailsift.engine.verdicts import ACTION_NAMES, verdict_lines
+from tailsift.engine.terms.slots import Terms
+from tailsift.engine.verdicts import ACTION_NAMES, blank_output, verdict_frame, verdict_lines
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes
 from tailsift.records import Incident, Rule
@@ -22,22 +23,24 @@ from tailsift.settings import Settings
 _CHUNK = 12_000  # requests whose terms are held at once
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    """What came of one batch of requests."""
+
     sites: pl.Series
-    actions: Bytes  # each request's `Action`
+    actions: Bytes  # each request's `Action`, even if `judge.count_only` withholds it
     lines: bytes  # the verdicts, as JSON lines
     incidents: list[Incident]
     rules: list[Rule]
 
-    @property
+    @cached_property
     def verdicts(self) -> pl.DataFrame:
-        """Each request's site and the name of its action."""
-        names = pl.Series("action", ACTION_NAMES, dtype=pl.Enum(ACTION_NAMES))
-        return pl.DataFrame([self.sites, names.gather(self.actions)])
+        """A row for each request, with a column for each field of a verdict."""
+        return verdict_frame(self.lines)
 
     @property
     def counts(self) -> dict[str, int]:
-        """Of each action, by name."""
+        """How many requests got each action."""
         return dict(
             zip(ACTION_NAMES, np.bincount(self.actions, minlength=len(ACTION_NAMES)).tolist(), strict=True)
         )
@@ -45,7 +48,7 @@ class Outcome(NamedTuple):
 
 class Engine:
     def __init__(self, settings: Settings, lock: AbstractContextManager[object] | None = None) -> None:
-        """The `lock` is held while the state is in use, for the sake of another thread that reads it."""
+        """The `lock` is held while the state is in use, so that another thread can read it safely."""
         self._settings, self._lock = settings, lock or nullcontext()
         self._seed = seed_of(settings.state.hash_key)
         self._senders = Senders(settings)
@@ -54,7 +57,7 @@ class Engine:
     @classmethod
     def from_bytes(cls, settings: Settings, data: bytes) -> Self:
         engine = cls(settings)
-        engine._shards = saving.load(data, settings)
+        engine._shards = saving.load(data, engine._settings)
         return engine
 
     def to_bytes(self) -> bytes:
@@ -62,7 +65,7 @@ class Engine:
 
     @property
     def shards(self) -> dict[int, Shard]:
-        """Those in use, by number. `saving` can save or restore them one at a time."""
+        """The shards in use, by number. `saving` can save or restore them one at a time."""
         return self._shards
 
     def process(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
@@ -87,8 +90,12 @@ class Engine:
 
         A site that has had no line for a quarter of an hour is allowed everything.
         """
-        actions, lines, _ = self._process(requests, terms, only_reads=True)
-        return Outcome(requests["site"], actions, bytes(lines), [], [])
+        extracted, rows = self._terms(requests), self._rows_by_shard(requests)
+        with self._lock:
+            known = {self._shards[number]: some for number, some in rows.items() if number in self._shards}
+            out = checking.check(extracted, known, terms)
+        lines = verdict_lines(requests, extracted, out, self._settings)
+        return Outcome(requests["site"], out.verdicts["action"], bytes(lines), [], [])
 
     def finish(self) -> list[Incident]:
         """Close the incidents that are still open, because the input has ended. Their rules run out."""
@@ -101,28 +108,25 @@ class Engine:
         ]
 
     def _process(
-        self, requests: pl.DataFrame, with_terms: bool, only_reads: bool = False
+        self, requests: pl.DataFrame, with_terms: bool
     ) -> tuple[Bytes, memoryview, list[Incident | Rule]]:
-        count, sites = len(requests), requests["site"]
-        terms = extract_terms(requests, self._seed)
-        self._senders.settle(requests, terms)
-        out = Output(
-            progress=np.zeros(1, layout.PROGRESS),
-            verdicts=np.zeros(count, layout.VERDICT),
-            reasons=np.empty(count * layout.REASONS, layout.READING),
-            readings=np.empty(count * SLOTS * with_terms, layout.READING),
-        )
-        out.progress["only_reads"] = only_reads
-        numbers = shard_of(sites, self._settings.state.shards)
-        published = []
-        for number in np.flatnonzero(np.bincount(numbers)).tolist():
-            rows = np.flatnonzero(numbers == number)
+        terms, out, published = self._terms(requests), blank_output(len(requests), with_terms), []
+        for number, rows in self._rows_by_shard(requests).items():
             with self._lock:
                 if number not in self._shards:
-                    if only_reads:
-                        continue
                     self._shards[number] = Shard(self._settings)
-                published += self._shards[number].process(terms, rows, sites, out)
+                published += self._shards[number].process(terms, rows, requests["site"], out)
         published.sort(key=lambda found: found[0])
-        lines = verdict_lines(requests, terms, out, self._settings.judge.count_only)
+        lines = verdict_lines(requests, terms, out, self._settings)
         return out.verdicts["action"], lines, [record for _, record in published]
+
+    def _terms(self, requests: pl.DataFrame) -> Terms:
+        terms = extract_terms(requests, self._seed)
+        self._senders.settle(requests, terms)
+        return terms
+
+    def _rows_by_shard(self, requests: pl.DataFrame) -> dict[int, checking.Rows]:
+        numbers = shard_of(requests["site"], self._settings.state.shards)
+        return {
+            each: np.flatnonzero(numbers == each) for each in np.flatnonzero(np.bincount(numbers)).tolist()
+        }

@@ -1,7 +1,7 @@
-"""Verdicts as JSON lines.
+"""Verdicts as JSON lines, and as a frame.
 
-Written by a kernel: under attack most verdicts carry reasons, and those take Polars' writer several
-microseconds each, which is more than all the rest of a request's cost.
+A kernel writes the lines, because Polars' writer would slow a replay down; bench/verdicts.py compares them.
+The frame is read from the lines when it is asked for, so that the two cannot differ.
 """
 
 import functools
@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tailsift.columns import times_of
+from tailsift.columns import TIME_FORMAT, times_of
+from tailsift.engine import layout
 from tailsift.engine.judge.behaviours import SIGN_NAMES
 from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
@@ -32,6 +33,7 @@ from tailsift.kernels.json import (
     put_time,
 )
 from tailsift.kernels.text import Bytes, Record, Text
+from tailsift.settings import Settings
 
 ACTION_NAMES = [action.name.lower() for action in Action]
 _FIXED_BYTES = 700  # more than a verdict or a reading takes, apart from the request's own text
@@ -49,8 +51,26 @@ _TERM, _TF, _DF, _STREAK, _EXPECTED, _INTENSITY, _WEIGHT, _DAY_TF, _DAY_DF, _DAY
     ['{"term":"', '","tf":', ',"df":', ',"streak":', ',"expected":', ',"intensity":', ',"weight":',
      ',"day_tf":', ',"day_df":', ',"day_streak":'],
 )  # fmt: skip
+_METHOD, _URL, _USER_AGENT = map(literal, [',"method":"', '","url":"', '","user_agent":"'])
 _SIGNS, _NEXT_KEY, _END_KEY, _END_OBJECT = map(literal, [',"signs":{"', ',"', '":', "}"])
 _QUOTE, _END_ITEM, _END_LINE, _END_LIST = literal('"'), literal("},"), literal("}\n"), ord("]")
+
+_REASON = {
+    "term": pl.String(),
+    **dict.fromkeys(("tf", "df", "streak"), pl.Int64()),
+    **dict.fromkeys(("tfidf", "expected", "tail", "intensity", "weight"), pl.Float64()),
+}
+_COLUMNS = {
+    **dict.fromkeys(("id", "time", "site", "ip"), pl.String()),
+    "action": pl.Enum(ACTION_NAMES),
+    **dict.fromkeys(("score", "tail", "tfidf"), pl.Float64()),
+    "file": pl.String(),
+    "line": pl.Int64(),
+    **dict.fromkeys(("method", "url", "user_agent", "robot", "intended", "incident"), pl.String()),
+    "reasons": pl.List(pl.Struct(_REASON)),
+    "signs": pl.Struct(dict.fromkeys(SIGN_NAMES, pl.Float64())),
+    "terms": pl.List(pl.Struct(_REASON | dict.fromkeys(("day_tf", "day_df", "day_streak"), pl.Int64()))),
+}
 
 
 class _Words(NamedTuple):
@@ -67,15 +87,41 @@ class _Batch(NamedTuple):
     sites: Text
     addresses: Text
     files: Text
+    methods: Text
+    urls: Text
+    user_agents: Text
     times: NDArray[np.int64]
     lines: NDArray[np.int64]  # empty unless the requests came from files
     count_only: bool
+    include_request: bool
 
 
-def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, count_only: bool) -> memoryview:
-    from_files = "line" in requests
+def blank_output(count: int, with_terms: bool) -> Output:
+    """Room for what the scan writes about this many requests."""
+    return Output(
+        progress=np.zeros(1, layout.PROGRESS),
+        verdicts=np.zeros(count, layout.VERDICT),
+        reasons=np.empty(count * layout.REASONS, layout.READING),
+        readings=np.empty(count * SLOTS * with_terms, layout.READING),
+    )
+
+
+def verdict_frame(lines: bytes) -> pl.DataFrame:
+    """The columns are always the same. A field that a line leaves out is null."""
+    frame = pl.read_ndjson(lines, schema=_COLUMNS) if lines else pl.DataFrame(schema=_COLUMNS)
+    # The JSON reader would guess each time's format, which takes longer than all the rest.
+    return frame.with_columns(pl.col("time").str.to_datetime(TIME_FORMAT, time_unit="ms", time_zone="UTC"))
+
+
+def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, settings: Settings) -> memoryview:
+    from_files, included = "file" in requests and "line" in requests, settings.verdicts.include_request
     ids, sites, addresses = (Text.of(requests[name]) for name in ("id", "site", "ip"))
+    # The kernel takes fixed types, so the sites stand in for any text that it will not write.
     files = Text.of(requests["file"]) if from_files else sites
+    method, url, agent = (
+        Text.of(requests[name]) if included else sites for name in ("method", "url", "user_agent")
+    )
+    texts = ids, sites, addresses, files, method, url, agent
     times = np.array(times_of(requests))
     lines = np.array(requests["line"].to_numpy() if from_files else [], np.int64)
     progress = out.progress[0]
@@ -83,17 +129,20 @@ def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, count_only:
         _by_row(out.reasons[: progress["reasons"]]),
         _by_row(out.readings[: progress["readings"]]),
     )
-    text_bytes = sum(len(each.data) for each in (ids, sites, addresses, files))
+    text_bytes = sum(len(each.data) for each in texts)
     for some in filter(len, (reasons, readings)):
         starts, ends = terms.spans[some["row"], some["slot"]].T
         text_bytes += int((ends - starts).sum())
     room = MOST_BYTES_PER_BYTE * text_bytes + _FIXED_BYTES * (len(requests) + len(reasons) + len(readings))
-    batch, buffer = _Batch(ids, sites, addresses, files, times, lines, count_only), np.empty(room, np.uint8)
+    batch, buffer = (
+        _Batch(*texts, times, lines, settings.judge.count_only, included),
+        np.empty(room, np.uint8),
+    )
     return buffer[: _write(batch, _words(), terms, out.verdicts, reasons, readings, buffer)].data
 
 
 def _by_row(readings: Records) -> Records:
-    """Shards take their turns, so a batch of several sites is out of order."""
+    """Each shard writes its readings in turn, so those of a batch with several sites are out of order."""
     rows = readings["row"]
     return readings if (rows[1:] >= rows[:-1]).all() else readings.take(np.argsort(rows, kind="stable"))
 
@@ -139,6 +188,8 @@ def _write(
         if len(batch.lines):
             at = _put_string(out, put(out, at, _FILE), batch.files, row)
             at = put_count(out, put(out, at, _LINE), batch.lines[row])
+        if batch.include_request:
+            at = _put_request(out, at, batch, row)
         if robot >= 0:
             at = put(
                 out, _put_string(out, put(out, at, _ROBOT), words.text, words.first_robot + robot), _QUOTE
@@ -147,8 +198,9 @@ def _write(
             at = put(out, _put_string(out, put(out, at, _INTENDED), words.text, action), _QUOTE)
         if action:
             at = put(out, put_hex(out, put(out, at, _INCIDENT), verdict.incident), _REASONS)
-            while reason < len(reasons) and reasons[reason].row == row:
-                at = put(out, _put_reading(out, at, words, terms, reasons[reason]), _END_ITEM)
+            while reason < len(reasons) and reasons[reason].row <= row:
+                if reasons[reason].row == row:  # an earlier one is of an asset that the check let through
+                    at = put(out, _put_reading(out, at, words, terms, reasons[reason]), _END_ITEM)
                 reason += 1
             out[at - 1] = _END_LIST
             at = _put_signs(out, at, words, verdict)
@@ -161,6 +213,15 @@ def _write(
             out[at - 1] = _END_LIST
         at = put(out, at, _END_LINE)
     return at
+
+
+@step
+def _put_request(out: Bytes, at: int, batch: _Batch, row: int) -> int:
+    at = _put_string(out, put(out, at, _METHOD), batch.methods, row)
+    at = _put_string(out, put(out, at, _URL), batch.urls, row)
+    if batch.user_agents.offsets[row] < batch.user_agents.offsets[row + 1]:
+        at = _put_string(out, put(out, at, _USER_AGENT), batch.user_agents, row)
+    return put(out, at, _QUOTE)
 
 
 @step

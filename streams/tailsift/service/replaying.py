@@ -67,7 +67,7 @@ def replay_logs(
                 if report:
                     report.add(parsed, outcome)
                 if on_verdicts:
-                    on_verdicts(outcome.verdicts.with_columns(parsed.requests["line"]))
+                    on_verdicts(outcome.verdicts)
                 _publish(outcome.incidents, totals, outputs)
             _publish(closed := engine.finish(), totals, outputs)
             if report:

@@ -29,6 +29,10 @@ class JudgeSettings(Section, frozen=True):
     count_only: bool = False
 
 
+class VerdictSettings(Section, frozen=True):
+    include_request: bool = False
+
+
 class CeilingSettings(Section, frozen=True):
     """The most requests that one value of a field may make in a window; 0 is no ceiling."""
 

@@ -14,7 +14,13 @@ from tailsift.errors import TailsiftError
 from tailsift.settings.allowlists import AllowSettings, RobotSettings
 from tailsift.settings.console import ConsoleSettings
 from tailsift.settings.edge import EdgeSettings
-from tailsift.settings.engine import CeilingSettings, JudgeSettings, StateSettings, WindowSettings
+from tailsift.settings.engine import (
+    CeilingSettings,
+    JudgeSettings,
+    StateSettings,
+    VerdictSettings,
+    WindowSettings,
+)
 from tailsift.settings.kafka import KafkaSettings
 from tailsift.settings.logs import LogSettings
 from tailsift.settings.proxies import ProxySettings
@@ -26,6 +32,7 @@ class Settings(Section, frozen=True):
     windows: WindowSettings = WindowSettings()
     state: StateSettings = StateSettings()
     judge: JudgeSettings = JudgeSettings()
+    verdicts: VerdictSettings = VerdictSettings()
     ceilings: CeilingSettings = CeilingSettings()
     robots: RobotSettings = RobotSettings()
     allow: AllowSettings = AllowSettings()
@@ -52,7 +59,7 @@ _SERVICE_LINK = re.compile(r"\w+_(SERVICE_HOST=|SERVICE_PORT|PORT_\d+_|PORT=\w+:
 
 
 def load_settings(
-    file: Path | None = None,
+    file: str | Path | None = None,
     flags: Mapping[str, object] | None = None,
     environment: Mapping[str, str] = os.environ,
     *,
@@ -65,7 +72,7 @@ def load_settings(
     if file is None and environment.get(CONFIG_VARIABLE):
         file = Path(environment[CONFIG_VARIABLE])
     given = [
-        *(_from_file(file) if file else ()),
+        *(_from_file(Path(file)) if file else ()),
         *_from_environment(environment),
         *((key, value, "the command line") for key, value in (flags or {}).items()),
     ]

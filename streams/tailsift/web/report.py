@@ -8,13 +8,11 @@ import numpy as np
 import polars as pl
 
 from tailsift.engine import Outcome
-from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.formats import Parsed
 from tailsift.records import Incident
 from tailsift.search.postings import as_texts
 from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Coverage, Timeline
-from tailsift.search.traffic.request_table import verdict_columns
 from tailsift.search.traffic.summaries import axis_for, to_datetime
 from tailsift.settings import Settings
 from tailsift.web.overview import IncidentView, OverviewBuilder, by_importance, view_incident
@@ -38,8 +36,7 @@ class Report:
     def add(self, parsed: Parsed, outcome: Outcome) -> None:
         self._builder.add_rejects(parsed.rejects)
         if len(parsed.requests):
-            verdicts = verdict_columns(outcome.lines) if self._settings.judge.count_only else outcome.verdicts
-            self._tally(parsed.requests["time"], verdicts["action"])
+            self._tally(parsed.requests["time"], pl.Series(outcome.actions))
             self._live.add(parsed.requests, outcome.lines)
         self.add_incidents(outcome.incidents)
         # One index serves many closed incidents, so they wait until their requests are about to be dropped.
@@ -80,8 +77,7 @@ class Report:
         }
         self._closed = {}
 
-    def _tally(self, times: pl.Series, actions: pl.Series) -> None:
-        codes = actions.cast(pl.Enum(ACTION_NAMES)).to_physical()
+    def _tally(self, times: pl.Series, codes: pl.Series) -> None:
         tally = pl.DataFrame({"time": times.to_physical(), "action": codes, "count": 1})
         self._tallies.append(self._summed(tally))
         if sum(map(len, self._tallies)) > _MOST_TALLIES:

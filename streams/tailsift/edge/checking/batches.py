@@ -11,7 +11,8 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 _MOST_AT_ONCE = 512
-_GATHER_SECONDS = 0.001  # under load, or batches of two or three would take the whole core
+# The pause between batches under load. Without it, batches of two or three would take the whole core.
+_GATHER_SECONDS = 0.001
 
 
 class Batches(Generic[Question, Answer]):
@@ -32,8 +33,8 @@ class Batches(Generic[Question, Answer]):
         self._waiting: list[tuple[Question, Callable[[Answer], None], float]] = []
         self._task: asyncio.Task[None] | None = None
 
-    def ask(self, question: Question, then: Callable[[Answer], None]) -> None:
-        self._waiting.append((question, then, time.monotonic() + self._seconds))
+    def ask(self, question: Question, reply: Callable[[Answer], None]) -> None:
+        self._waiting.append((question, reply, time.monotonic() + self._seconds))
         self._task = self._task or asyncio.create_task(self._work())
 
     async def _work(self) -> None:
@@ -41,16 +42,16 @@ class Batches(Generic[Question, Answer]):
             while self._waiting:
                 batch, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
                 questions, callbacks, deadlines = zip(*batch, strict=True)
-                for then, answer in zip(
-                    callbacks, await self._by(deadlines[0], list(questions)), strict=True
+                for reply, answer in zip(
+                    callbacks, await self._answer_by(deadlines[0], list(questions)), strict=True
                 ):
-                    then(answer)
+                    reply(answer)
                 if len(batch) > 1 and len(self._waiting) < _MOST_AT_ONCE:
                     await asyncio.sleep(_GATHER_SECONDS)
         finally:
             self._task = None
 
-    async def _by(self, deadline: float, questions: list[Question]) -> Sequence[Answer]:
+    async def _answer_by(self, deadline: float, questions: list[Question]) -> Sequence[Answer]:
         try:
             if (seconds := deadline - time.monotonic()) > 0:
                 async with asyncio.timeout(seconds):

@@ -1,12 +1,12 @@
 """The check over HTTP. `X-Tailsift-Result` says what was found, and the status says what to do."""
 
-import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import get_args
 
 from prometheus_client import Counter
 
+from tailsift.edge.challenge import challenge_page, has_passed
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.messages import HEADERS, CheckAnswer, Result
 from tailsift.edge.checking.protocol import Reply, Request, Route, response
@@ -15,15 +15,6 @@ from tailsift.settings import Settings
 CHECKS = Counter("tailsift_checks", "Inline checks answered", ["result"])
 
 _Respond = Callable[[Request, CheckAnswer], bytes]  # to a request that is to be refused
-_COOKIE = re.compile(rb"(?<![^;, ])tailsift=([^;, ]+)")
-_NOT_IN_ADDRESSES = re.compile(rb"[^0-9A-Za-z.:]")
-# The same page as in deploy/edge, so that one cookie answers both the rules and the check.
-_PAGE = (
-    b"<!doctype html><title>One moment</title><p>This site is busy, and needs JavaScript and cookies to let"
-    b' you in.</p><script>const pass = "tailsift=ADDRESS", held = () => document.cookie.split("; ")'
-    b'.includes(pass); if (!held()) { document.cookie = pass + "; path=/; max-age=86400; samesite=lax";'
-    b" if (held()) location.reload() }</script>"
-)
 _LONGEST_VALUE = 2**13  # more than is kept of any field
 
 
@@ -65,7 +56,7 @@ def _for_the_client(request: Request, ruling: CheckAnswer) -> bytes:
     if ruling.result == "block" or _has_passed(request, ruling):
         return _for_nginx(request, ruling)
     headers = {"X-Tailsift-Result": "challenge", "Content-Type": "text/html", "Cache-Control": "no-store"}
-    return response(429, headers, _PAGE.replace(b"ADDRESS", _token(ruling)))
+    return response(429, headers, challenge_page(ruling.client))
 
 
 @cache
@@ -73,12 +64,7 @@ def _status(status: int, result: str) -> bytes:
     return response(status, {"X-Tailsift-Result": result})
 
 
-def _token(ruling: CheckAnswer) -> bytes:
-    return _NOT_IN_ADDRESSES.sub(b"", ruling.client) or b"unknown"
-
-
 def _has_passed(request: Request, ruling: CheckAnswer) -> bool:
     """nginx's own page puts its peer in the cookie, which is the client only if nginx has been told so."""
-    if not (held := _COOKIE.findall(request.headers.get(b"cookie", b""))):
-        return False
-    return _token(ruling) in held or request.headers[HEADERS["ip"]].rpartition(b",")[2].strip() in held
+    peer = request.headers[HEADERS["ip"]].rpartition(b",")[2].strip()
+    return has_passed(request.headers.get(b"cookie", b""), ruling.client, peer)

@@ -1,16 +1,24 @@
-"""Judges requests by the state that this process holds."""
+"""Answers checks from the state that this process holds."""
 
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
+import numpy as np
+import polars as pl
+
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, Result, Site, columns_of
 from tailsift.engine import Engine
-from tailsift.engine.checking import Judge, knows
+from tailsift.engine.checking import check, knows
 from tailsift.engine.layout import Action
+from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
-from tailsift.formats.inline_requests import parse_inline_requests, sites_of
+from tailsift.engine.terms.extract import terms_of
+from tailsift.engine.terms.slots import FACTS, Terms
+from tailsift.formats.inline_requests import Columns, parse_inline_requests, sites_of
+from tailsift.kernels.hashing import seed_of
+from tailsift.kernels.text import Text
 from tailsift.settings import Settings
 
 Answers = list[CheckAnswer]
@@ -20,6 +28,7 @@ Exclusively = Callable[[Callable[[], Answers]], Awaitable[Answers]]
 ALLOW, LATE = CheckAnswer("allow"), CheckAnswer("late")
 NO_WORKER, UNKNOWN_SITE = CheckAnswer("no-worker"), CheckAnswer("unknown-site")
 _REFUSALS: dict[int, Result] = {Action.CHALLENGE.value: "challenge", Action.BLOCK.value: "block"}
+_NO_TEXTS = pl.DataFrame(schema={"user_agent": pl.String})
 
 
 def batches_of(
@@ -32,32 +41,31 @@ class LocalChecker:
     def __init__(
         self, settings: Settings, engine_of: Callable[[int], Engine | None], exclusively: Exclusively
     ) -> None:
-        self._settings, self._engine_of, self._judge = settings, engine_of, Judge(settings)
+        self._engine_of, self._read = engine_of, _reader(settings)
         self.ask = batches_of(
             lambda checks: exclusively(lambda: self.judge(checks, time.time())), settings
         ).ask
 
     def judge(self, checks: list[CheckRequest], now: float) -> Answers:
-        homes = {home: self._shard(*home) for home in {(ask.partition, ask.site) for ask in checks}}
+        shards = {key: self._shard(*key) for key in {(each.partition, each.site) for each in checks}}
         answers, rows = [ALLOW] * len(checks), defaultdict[Shard, list[int]](list)
-        for row, ask in enumerate(checks):
-            if isinstance(home := homes[ask.partition, ask.site], Shard):
-                rows[home].append(row)
+        for row, each in enumerate(checks):
+            if isinstance(shard := shards[each.partition, each.site], Shard):
+                rows[shard].append(row)
             else:
-                answers[row] = home
+                answers[row] = shard
         if rows:
-            sites = {"site": [ask.site.name.encode() for ask in checks]}
-            texts, from_proxy = parse_inline_requests(
-                {**columns_of([ask.values for ask in checks]), **sites}, self._settings
-            )
-            actions = self._judge.actions(self._judge.terms(texts, from_proxy, now), rows)
-            ips, offsets = texts["ip"].data.tobytes(), texts["ip"].offsets.tolist()
-            for row, action in enumerate(actions.tolist()):
+            sites = {"site": [each.site.name.encode() for each in checks]}
+            terms, clients = self._read({**columns_of([each.values for each in checks]), **sites}, now)
+            out = check(terms, {shard: np.array(some, np.int64) for shard, some in rows.items()})
+            ips, offsets = clients.data.tobytes(), clients.offsets.tolist()
+            for row, action in enumerate(out.verdicts["action"].tolist()):
                 if action:
                     answers[row] = CheckAnswer(_REFUSALS[action], ips[offsets[row] : offsets[row + 1]])
         return answers
 
     def _shard(self, partition: int, site: Site) -> Shard | CheckAnswer:
+        """The shard that has the site's state, or else the answer to give."""
         if (engine := self._engine_of(partition)) is None:
             return NO_WORKER
         shard = engine.shards.get(site.shard)
@@ -69,5 +77,24 @@ def warm_up(settings: Settings) -> None:
     if settings.edge.check_address:
         sites_of([b"example.com:80"], settings)
         sample = {field: [b"a"] for field in FIELDS} | {"ip": [b"[2001:db8::1]:80, 127.0.0.1"]}
-        judge = Judge(settings)
-        judge.actions(judge.terms(*parse_inline_requests(sample, settings), 0), {Shard(settings): [0]})
+        check(_reader(settings)(sample, 0)[0], {Shard(settings): np.zeros(1, np.int64)})
+
+
+def _reader(settings: Settings) -> Callable[[Columns, float], tuple[Terms, Text]]:
+    """A function from headers and a time to the requests' terms and their clients' addresses."""
+    seed, senders = seed_of(settings.state.hash_key), Senders(settings)
+
+    def read(columns: Columns, now: float) -> tuple[Terms, Text]:
+        texts, from_proxy = parse_inline_requests(columns, settings)
+        facts = np.zeros(len(from_proxy), FACTS)
+        facts["time"], facts["from_proxy"] = now, from_proxy
+        terms, frame = terms_of(texts, facts, seed), _NO_TEXTS
+        # A Polars frame costs more than all the rest, and only these allowlists read it.
+        if settings.allow.paths or settings.allow.user_agents:
+            urls = texts["url"].series()
+            agents = texts["user_agent"].series() if "user_agent" in texts else urls.clear(len(urls))
+            frame = pl.DataFrame({"url": urls, "user_agent": agents.replace("", None)})
+        senders.settle(frame, terms)
+        return terms, texts["ip"]
+
+    return read

@@ -1,4 +1,4 @@
-"""A question about one request, and its answer."""
+"""A check of one request, and its answer."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, NamedTuple
@@ -7,7 +7,7 @@ import msgspec
 
 from tailsift.formats.inline_requests import Columns
 
-# By field. `client_header` follows them, under the name that the settings give it.
+# The header that holds each field. The settings name one more, for the field `client_header`.
 HEADERS = {
     "ip": b"x-forwarded-for",
     "url": b"x-forwarded-uri",
@@ -38,7 +38,7 @@ class CheckRequest(NamedTuple):
 
 class CheckAnswer(NamedTuple):
     result: Result
-    client: bytes = b""  # its address, if it is refused
+    client: bytes = b""  # the client's address, if the request is refused
 
 
 OnAnswer = Callable[[CheckAnswer], None]
