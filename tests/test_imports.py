@@ -13,16 +13,18 @@ from tests.conftest import ROOT
 PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
-    {"__init__", "columns", "errors", "files", "heap", "records", "wording"},
+    {"columns", "errors", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
     {"stats"},
     {"engine"},
     {"formats", "demo"},
-    {"edge", "search"},
+    {"edge"},
+    {"search"},
     {"web"},
     {"service"},
     {"bus"},
-    {"cli"},
+    {"api"},
+    {"__init__", "cli"},
     {"__main__"},
 ]
 LAYER_OF = {room: depth for depth, rooms in enumerate(LAYERS) for room in rooms}

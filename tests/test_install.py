@@ -1,5 +1,6 @@
 """Installs tailsift as its users do, away from the checkout, and runs the demo with nothing compiled."""
 
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,14 @@ from tests.conftest import ROOT
 pytestmark = pytest.mark.install
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
+
+THE_THREE_LINES = """
+import tailsift
+
+detector = tailsift.Detector()
+for requests in tailsift.read_logs("access.log"):
+    print(*detector.process(requests).verdicts["action"], sep="\\n")
+"""
 
 
 def run(folder, *command):
@@ -46,7 +55,10 @@ def install_and_run_demo(source):
         folder = Path(name)
         run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
         run(folder, *PIP, "--python", "venv", "install", "--no-compile", *source(folder))
-        return run(folder, folder / "venv/bin/tailsift", "demo")
+        command = folder / "venv/bin/tailsift"
+        demo = run(folder, command, "demo", "--keep", "access.log")
+        replay = run(folder, command, "replay", "access.log", "--verdicts", "-")
+        return demo, replay, run(folder, folder / "venv/bin/python", "-c", THE_THREE_LINES)
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +70,13 @@ def demos():
 
 @pytest.mark.parametrize("source", [from_wheel, from_git])
 def test_the_demo_runs(demos, source):
-    demo = demos[source].result()
+    demo, _, _ = demos[source].result()
     assert "compiling" in demo.stderr.lower()
     assert re.search(r"the scraper +[1-9][\d,]+ +\S+%", demo.stdout), demo.stdout
+
+
+def test_from_the_wheel_the_library_gives_the_actions_of_a_replay(demos):
+    _, replay, library = demos[from_wheel].result()
+    actions = [json.loads(line)["action"] for line in replay.stdout.splitlines()]
+    assert library.stdout.split() == actions
+    assert {"allow", "challenge"} <= set(actions)

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from tailsift import Rules
 from tailsift.demo import Simulation, calm_day
 from tailsift.demo.scenarios import rotating_scraper
 from tests.broker import HOST, free_ports
@@ -187,6 +188,7 @@ def test_the_example_service_acts_on_rules_and_verdicts(deployment, tmp_path):
             204,
             400,
         ]
+        assert Rules.from_topic(deployment.settings).action({"ip": "192.0.2.1", "url": "/search"}) == "block"
         until(is_suspected, "the verdict", patience=20)
         publish(written(*match, seconds=-1))
         until(lambda: status(ip="192.0.2.1", path="/search") == 204, "the withdrawal", patience=20)

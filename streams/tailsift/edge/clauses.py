@@ -1,6 +1,9 @@
-"""A rule's conditions, checked and in one form, for whatever translates them."""
+"""A rule's conditions in one checked form, and the project's one test of a value against them."""
 
 import ipaddress
+import re
+import socket
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple, TypeVar
@@ -21,7 +24,7 @@ class InexpressibleError(Exception):
 
 
 class Clause(NamedTuple):
-    """As a condition. `site` is a field too, and `ip` always has the op `cidr` and plain networks."""
+    """Like a condition, but `site` is a field too, and `ip` always has the op `cidr` and plain networks."""
 
     field: str
     op: str
@@ -31,18 +34,34 @@ class Clause(NamedTuple):
 
 def clauses_of(rule: Rule) -> list[Clause]:
     site = [Clause("site", "in", (rule.site.lower(),))] if rule.site else []
-    return list(dict.fromkeys([*site, *map(_clause, rule.match)]))
+    return list(dict.fromkeys([*site, *map(clause_of, rule.match)]))
 
 
 def translated(
     rules: Iterable[Rule], translate: Callable[[list[Clause]], Translation], left_out: dict[str, str]
 ) -> Iterator[tuple[Rule, Translation]]:
-    """Those that cannot be translated go into `left_out`, by id, with the cause."""
+    """Each rule with its translation. Those that have none go into `left_out`, by id, with the cause."""
     for rule in rules:
         try:
             yield rule, translate(clauses_of(rule))
         except InexpressibleError as error:
             left_out[rule.id] = str(error)
+
+
+def value_test(clause: Clause) -> Callable[[str], bool]:
+    """A function that says whether any of the clause's values matches a text. It ignores the negation."""
+    if clause.op == "in":
+        return frozenset(clause.values).__contains__
+    if clause.op == "prefix":
+        return lambda text: text.startswith(clause.values)
+    if clause.op == "cidr":
+        return _address_test(networks_of(clause.values))
+    patterns = clause.values if clause.op == "regex" else ["|".join(map(re.escape, clause.values))]
+    try:
+        first, *others = (re.compile(pattern, re.ASCII).search for pattern in patterns)
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise InexpressibleError(f"one of its regular expressions is faulty: {error}") from None
+    return lambda text: bool(first(text) or (others and any(search(text) for search in others)))
 
 
 def field_in(known: Mapping[str, Value], field: str, why_not: str) -> Value:
@@ -52,7 +71,7 @@ def field_in(known: Mapping[str, Value], field: str, why_not: str) -> Value:
 
 
 def networks_of(texts: Iterable[str]) -> list[Network]:
-    """The fewest that cover the same addresses. Raises `ValueError`."""
+    """The fewest networks that cover the same addresses. Raises `ValueError`."""
     fours, sixes = list[IPv4Network](), list[IPv6Network]()
     for network in (ipaddress.ip_network(text, strict=False) for text in texts):
         first = int(network.network_address)  # without any zone, which may be any text
@@ -65,7 +84,26 @@ def networks_of(texts: Iterable[str]) -> list[Network]:
     return [*ipaddress.collapse_addresses(fours), *ipaddress.collapse_addresses(sixes)]
 
 
-def _clause(condition: Condition) -> Clause:
+def _address_test(networks: list[Network]) -> Callable[[str], bool]:
+    """The networks are sorted and disjoint, so an address is in one if an odd number of edges precede it."""
+    edges: dict[int, list[int]] = {4: [], 6: []}
+    for network in networks:
+        edges[network.version] += int(network.network_address), int(network.broadcast_address) + 1
+
+    def holds(text: str) -> bool:
+        family = socket.AF_INET6 if ":" in text else socket.AF_INET
+        try:
+            number = int.from_bytes(socket.inet_pton(family, text.partition("%")[0]))
+        except (OSError, ValueError):
+            return False
+        if family == socket.AF_INET or number >> 32 == 0xFFFF:
+            return bisect_right(edges[4], number & 0xFFFFFFFF) % 2 == 1
+        return bisect_right(edges[6], number) % 2 == 1
+
+    return holds
+
+
+def clause_of(condition: Condition) -> Clause:
     field, op, values = condition.field, condition.op, condition.values
     if field not in _FIELDS:
         raise InexpressibleError(f"{field!r} is no field of a request")

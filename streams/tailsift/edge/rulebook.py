@@ -15,11 +15,12 @@ from tailsift.records import Condition, Rule
 
 Warn = Callable[[str], None]
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
-_SKEW = timedelta(minutes=1)  # by which a web server's clock, which dates the rules, may lead this one
+# Rules are dated by the web server's clock, which may be this far ahead of ours.
+_SKEW = timedelta(minutes=1)
 
 
 class _Condition(Condition, frozen=True, forbid_unknown_fields=True):
-    """A misspelt `not` would turn a condition round."""
+    """Unknown fields are refused, because a misspelt `not` would reverse a condition."""
 
 
 class _Record(msgspec.Struct, kw_only=True):
@@ -44,10 +45,17 @@ def decode_rule(text: bytes) -> Rule:
     return Rule(**fields)
 
 
+def blocks_first(rule: Rule) -> tuple[bool, str]:
+    """A key for sorting, because matching stops at the first rule that holds."""
+    return rule.action != "block", rule.id
+
+
 class Rulebook:
     """The latest record of each rule, as of `at` or else of the present. One thread writes; any may read."""
 
     def __init__(self, at: datetime | None = None) -> None:
+        if at and at.tzinfo is None:
+            raise TailsiftError(f"the time {at} needs a time zone")
         self._at = at
         self._rules: dict[str, Rule] = {}
 
@@ -69,28 +77,27 @@ class Rulebook:
         self.replace(rule for rule in self.rules if rule.until > now)
 
     def in_force(self) -> list[Rule]:
-        """Blocks first, because some targets stop at the first rule that matches."""
+        return sorted(filter(self.is_in_force, self.rules), key=blocks_first)
+
+    def is_in_force(self, rule: Rule) -> bool:
         now = self._at or datetime.now(UTC)
-        found = (
-            rule for rule in self.rules if rule.since - now <= _SKEW and rule.until > max(now, rule.since)
-        )
-        return sorted(found, key=lambda rule: (rule.action != "block", rule.id))
+        return rule.since - now <= _SKEW and rule.until > max(now, rule.since)
 
     def _latest(self, rules: Iterable[Rule]) -> dict[str, Rule]:
         return {rule.id: rule for rule in rules if self._at is None or rule.since <= self._at}
 
 
 class Source(Protocol):
-    """Once it is made, its book has all the rules that there were."""
+    """Where rules come from. It has read all existing rules by the time that it is constructed."""
 
     book: Rulebook
 
     def refresh(self, seconds: float) -> None:
-        """Take in any news, waiting no longer than this for it."""
+        """Read any changes, waiting no longer than this for them."""
 
 
 class RulesFile:
-    """JSON lines, which may be added to, edited or replaced. While they are faulty, the book is kept."""
+    """JSON lines, which may be added to, edited or replaced. While they are faulty, the last rules stay."""
 
     def __init__(self, name: str, warn: Warn, at: datetime | None = None) -> None:
         self.book, self._name, self._warn = Rulebook(at), name, warn

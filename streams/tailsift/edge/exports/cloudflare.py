@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tailsift.edge.clauses import Clause, InexpressibleError, field_in, translated
+from tailsift.edge.clauses import Clause, InexpressibleError, field_in, translated, value_test
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, end_of, name_of
 from tailsift.edge.exports.literals import Literal, literals_of
-from tailsift.edge.exports.patterns import asset_endings, matches, patterns_of
+from tailsift.edge.exports.patterns import asset_endings, patterns_of
 from tailsift.records import Rule
 
 _MOST_RULES = {"free": 5, "pro": 20, "business": 100, "enterprise": 1000}
@@ -99,7 +99,8 @@ def _test(clause: Clause, has_regex: bool) -> str:
     else:
         test = _any_of(field, _literals(clause))
     # A log cannot tell "-" from nothing, so neither may a rule.
-    if clause.field in ("referer", "user_agent") and (empty := matches(clause, "")) != matches(clause, "-"):
+    matches = value_test(clause)
+    if clause.field in ("referer", "user_agent") and (empty := matches("")) != matches("-"):
         test = f'{test} or {field} eq "-"' if empty else f'({test}) and {field} ne "-"'
     return f"{'not ' * clause.negated}({test})"
 

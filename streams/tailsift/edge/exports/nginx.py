@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tailsift.edge.clauses import Clause, field_in, networks_of, translated
+from tailsift.edge.clauses import Clause, field_in, networks_of, translated, value_test
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
-from tailsift.edge.exports.patterns import matches, patterns_of
+from tailsift.edge.exports.patterns import patterns_of
 from tailsift.records import Rule
 from tailsift.settings.proxies import FORWARDED_HEADER, ProxySettings
 
@@ -75,7 +75,7 @@ class _File:
     def _text(self, clause: Clause) -> tuple[str, str]:
         variable = field_in(self._variables, clause.field, NO_SOURCE)
         # Plain keys would ignore case and overflow the hash. But nginx tries no pattern on an empty value.
-        keys = [f"~{pattern}" for pattern in patterns_of(clause)] + [""] * matches(clause, "")
+        keys = [f"~{pattern}" for pattern in patterns_of(clause)] + [""] * value_test(clause)("")
         return _map(variable, dict.fromkeys(keys, int(not clause.negated)), int(clause.negated))
 
     def _geo(self, clause: Clause) -> tuple[str, str]:

@@ -57,11 +57,6 @@ def asset_endings(clause: Clause) -> str | None:
     return rest if clause.values[0].startswith(UNCUT) and _ENDINGS.fullmatch(rest) else None
 
 
-def matches(clause: Clause, text: str) -> bool:
-    """Whether any of the values matches the text, ignoring the negation."""
-    return any(re.search(pattern, text) for pattern in patterns_of(clause, of_bytes=False))
-
-
 def escaped(text: str, *, of_bytes: bool = True) -> str:
     return "".join(_code(code) for code in (text.encode() if of_bytes else map(ord, text)))
 

@@ -7,10 +7,11 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from tailsift.edge.clauses import clause_of, value_test
 from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
-from tailsift.records import Condition, Rule
+from tailsift.records import Rule
 from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Selection
 from tailsift.search.index import Index
 from tailsift.search.query import Clause, clauses_in, parse_query
@@ -124,8 +125,17 @@ class RequestIndex(Index):
 
     def rows_of_rule(self, rule: Rule) -> Mask:
         """The rows that a rule's conditions match, even outside the time when it was in force."""
-        masks = [self.rows_of_site(rule.site), *map(self._rows_of_condition, rule.match)]
-        return np.asarray(np.logical_and.reduce(masks))
+        rows = self.rows_of_site(rule.site)
+        # Each distinct value is tested in Python, so the columns with the fewest narrow the rows first.
+        for clause in sorted(
+            map(clause_of, rule.match), key=lambda each: len(self.column(each.field).values)
+        ):
+            column = self.column(clause.field)
+            left = np.flatnonzero(column.count(Selection(rows)))
+            holds = np.zeros(len(column.values), np.bool_)
+            holds[left] = list(map(value_test(clause), column.values.gather(left).to_list()))
+            rows = rows & column.rows_with(holds ^ clause.negated)
+        return rows
 
     def match_by_value(self, clause: Clause) -> tuple[Mask | None, bool]:
         field, text = clause.field, clause.text
@@ -189,20 +199,6 @@ class RequestIndex(Index):
     def _addresses(self) -> Addresses:
         text = Text.of(self.column("ip").values)
         return read_addresses(text.data, text.offsets[:-1], text.offsets[1:])
-
-    def _rows_of_condition(self, condition: Condition) -> Mask:
-        if condition.op == "cidr":
-            return self._rows_in(condition.values) ^ condition.negated
-        column = self.column(condition.field)
-        values, wanted = column.values, condition.values
-        if condition.op == "in":
-            holds = values.is_in(wanted)
-        elif condition.op == "contains":
-            holds = values.str.contains_any(wanted)
-        else:
-            test = values.str.starts_with if condition.op == "prefix" else values.str.contains
-            holds = pl.select(pl.any_horizontal(map(test, wanted))).to_series()
-        return column.rows_with(holds ^ condition.negated)
 
 
 def _hashes(texts: pl.Series) -> Codes:

@@ -1,0 +1,1 @@
+"""What `import tailsift` offers. `rules` and `middleware` load neither Polars nor numba."""
