@@ -49,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         try:
             status = STATUSES[decide(dict(parse_qsl(urlsplit(self.path).query)))]
-        except KeyError:  # no ip
+        except tailsift.TailsiftError:  # no ip
             status = 400
         self.send_response(status)
         self.end_headers()

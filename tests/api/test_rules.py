@@ -5,9 +5,11 @@ import random
 import socket
 from datetime import UTC, datetime, timedelta
 
+import polars as pl
 import pytest
 
 from tailsift import Rules, TailsiftError, load_settings
+from tailsift.edge.clauses import clause_of, column_test, value_test
 from tests.broker import HOST
 from tests.edge.samples import action_of, hostile_case, rule, written
 from tests.edge.servers import until
@@ -23,6 +25,18 @@ def test_it_agrees_with_the_oracle(seed):
     found = [rules.action(each._asdict() | {"site": each.host}) for each in requests]
     assert found == [action_of(given, each) for each in requests]
     assert set(found) == {"allow", "challenge", "block"}
+
+
+def test_a_column_is_matched_as_its_values_are():
+    given, requests = hostile_case(random.Random(0), 100, ("user_agent", "ip"))
+    for clause in (clause_of(condition) for each in given for condition in each.match):
+        texts = sorted({getattr(each, clause.field) for each in requests})
+        assert column_test(clause, pl.Series(texts)) == list(map(value_test(clause), texts)), clause
+
+
+def test_a_request_without_a_url_is_refused():
+    with pytest.raises(TailsiftError, match="'url'"):
+        Rules().action({"ip": "192.0.2.1", "path": "/"})
 
 
 def test_a_block_comes_first_and_a_later_record_replaces_an_earlier_one():

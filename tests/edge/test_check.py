@@ -20,7 +20,7 @@ from tailsift.engine import Engine, shard_of
 from tailsift.engine.terms.slots import GROUP_STARTS, Slot
 from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
-from tests.edge.live import NOW, as_asked, as_sent, combined, coming, events, past, results, watching
+from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
 from tests.edge.samples import ASSETS, DISGUISED_PAGES
 from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, running, until
 from tests.engine.driving import attacked, frame, settings, share_stopped
@@ -125,14 +125,6 @@ def test_questions_share_a_batch_and_a_slow_or_failing_one_is_answered_all_the_s
 
     assert asyncio.run(asking()) == [[2, 4, 6], "late", "failed", 8]
     assert sizes == [3, 1, 1, 1]
-
-
-@pytest.fixture(scope="module")
-def watch(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("watch")
-    (folder / "access.log").write_text(combined(past()))
-    with watching(folder, "--set=robots.block=GPTBot") as process:
-        yield process
 
 
 @pytest.fixture(scope="module")

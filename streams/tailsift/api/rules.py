@@ -11,6 +11,7 @@ from typing import Self
 
 from tailsift.edge.clauses import LOGGED_FIELDS, Clause, translated, value_test
 from tailsift.edge.rulebook import Rulebook, RulesFile, Source, blocks_first
+from tailsift.errors import TailsiftError
 from tailsift.records import Action, Rule
 from tailsift.settings import Settings, load_settings
 
@@ -131,7 +132,9 @@ def _topic(broker: str | Settings, at: datetime | None) -> _Open:
 
 
 def _fields_of(request: Mapping[str, object]) -> dict[str, str]:
-    """As a log has them."""
+    """The fields that conditions test, spelt as in a log."""
+    if "ip" not in request or "url" not in request:
+        raise TailsiftError("to be matched against rules, a request needs the keys 'ip' and 'url'")
     fields = {"ip": str(request["ip"] or "")}
     fields["path"], _, fields["query"] = str(request["url"] or "").partition("?")
     fields["site"] = _AFTER_HOST.sub("", str(request.get("site") or "").lower(), 1)

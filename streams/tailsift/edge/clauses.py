@@ -6,9 +6,12 @@ import socket
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from ipaddress import IPv4Network, IPv6Network
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tailsift.records import Condition, Rule
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Network = IPv4Network | IPv6Network
 Translation = TypeVar("Translation")
@@ -62,6 +65,15 @@ def value_test(clause: Clause) -> Callable[[str], bool]:
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise InexpressibleError(f"one of its regular expressions is faulty: {error}") from None
     return lambda text: bool(first(text) or (others and any(search(text) for search in others)))
+
+
+def column_test(clause: Clause, texts: "pl.Series") -> list[bool]:
+    """`value_test` of each text. Polars does the searches within texts, which are slow in Python."""
+    if clause.op == "contains":
+        return texts.str.contains_any(list(clause.values)).to_list()
+    if clause.op == "regex":
+        return texts.str.contains("|".join(f"(?:{pattern})" for pattern in clause.values)).to_list()
+    return list(map(value_test(clause), texts.to_list()))
 
 
 def field_in(known: Mapping[str, Value], field: str, why_not: str) -> Value:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from tailsift.edge.clauses import clause_of, value_test
+from tailsift.edge.clauses import clause_of, column_test
 from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
@@ -126,14 +126,14 @@ class RequestIndex(Index):
     def rows_of_rule(self, rule: Rule) -> Mask:
         """The rows that a rule's conditions match, even outside the time when it was in force."""
         rows = self.rows_of_site(rule.site)
-        # Each distinct value is tested in Python, so the columns with the fewest narrow the rows first.
+        # Only the values of rows that still match are tested, so the columns with the fewest go first.
         for clause in sorted(
             map(clause_of, rule.match), key=lambda each: len(self.column(each.field).values)
         ):
             column = self.column(clause.field)
             left = np.flatnonzero(column.count(Selection(rows)))
             holds = np.zeros(len(column.values), np.bool_)
-            holds[left] = list(map(value_test(clause), column.values.gather(left).to_list()))
+            holds[left] = column_test(clause, column.values.gather(left))
             rows = rows & column.rows_with(holds ^ clause.negated)
         return rows
 

@@ -20,7 +20,7 @@ from werkzeug.serving import make_server
 
 from tailsift import ASGIMiddleware, InlineCheck, Rules, TailsiftError, WSGIMiddleware
 from tests.broker import HOST, free_ports
-from tests.edge.live import as_sent, combined, coming, past, results, watching
+from tests.edge.live import as_sent, coming, results
 from tests.edge.samples import action_of, hostile_case, rule
 from tests.edge.servers import Client, Request, listens, until
 
@@ -60,14 +60,6 @@ def in_flask(source, **options):
 @pytest.fixture(params=[in_starlette, in_flask])
 def app(request):
     return request.param
-
-
-@pytest.fixture(scope="module")
-def watch(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("watch")
-    (folder / "access.log").write_text(combined(past()))
-    with watching(folder, "--set=robots.block=GPTBot") as process:
-        yield process
 
 
 def passes_the_challenge(client, request):
