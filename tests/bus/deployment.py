@@ -5,6 +5,7 @@ import contextlib
 import functools
 import http.client
 import json
+import os
 import re
 import secrets
 import subprocess
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 
 import aiokafka
+import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 from kafka.errors import KafkaError
@@ -54,6 +56,17 @@ def metric(text, name, **labels):
     """The sum of the samples that have these labels."""
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+
+def listening_sockets(pid):
+    if not Path("/proc/net/tcp").exists():
+        pytest.skip("needs Linux's /proc")
+    tables = [path.read_text().splitlines()[1:] for path in Path(f"/proc/{pid}/net").glob("tcp*")]
+    rows = [line.split() for table in tables for line in table]
+    held = {Path(os.path.realpath(path)).name for path in Path(f"/proc/{pid}/fd").iterdir()}
+    ours = [row for row in rows if f"socket:[{row[9]}]" in held]
+    assert ours, "the worker's connections to the broker should show"
+    return [row[1] for row in ours if row[3] == "0A"]
 
 
 class Worker(subprocess.Popen):

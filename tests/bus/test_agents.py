@@ -13,7 +13,7 @@ from tailsift.bus.agents import faust_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings
-from tests.bus.deployment import Worker
+from tests.bus.deployment import Worker, listening_sockets
 from tests.conftest import ROOT
 from tests.edge.samples import written
 
@@ -21,10 +21,10 @@ KINDS = ("verdicts", "incidents", "rules")
 
 
 @contextmanager
-def running_example(deployment):
+def running_example(deployment, script=ROOT / "examples" / "alert_rule.py"):
     variables = {f"TAILSIFT_KAFKA_{kind.upper()}_TOPIC": deployment.topic(kind) for kind in KINDS}
     variables["TAILSIFT_KAFKA_BROKER"] = deployment.address
-    command = [sys.executable, ROOT / "examples" / "alert_rule.py", "worker"]
+    command = [sys.executable, script, "worker"]
     with Worker(command, deployment.folder / "example.log", env=os.environ | variables) as example:
         try:
             yield example
@@ -64,6 +64,18 @@ def test_the_example_alerts_on_a_workers_output_and_skips_other_records(deployme
     assert "ALERT rule risky may hit 25.0%" in example.said
     assert example.said.count("skipping offset") == 3 * len(KINDS)
     assert "Traceback" not in example.said
+
+
+def test_the_manuals_script_runs_and_opens_no_port(deployment, traffic):
+    kafka, script = deployment.settings.kafka, deployment.folder / "alerts.py"
+    script.write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "faust.md").read_text(), re.S)[1])
+    ensure_topics(kafka, [kafka.requests_topic, *kafka.output_topics])
+    attack = next(each for each in traffic.incidents if each["kind"] == "attack")
+    deployment.produce("incidents", [json.dumps(attack).encode()])
+    with running_example(deployment, script) as example:
+        example.until(lambda: f"{attack['id']}: {attack['state']}" in example.said, "the incident")
+        assert listening_sockets(example.pid) == []
+        example.stop()
 
 
 def test_an_absent_topic_is_named_and_not_created(deployment):

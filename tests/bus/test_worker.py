@@ -1,7 +1,6 @@
 """`ship` and then `worker`, as processes on a real broker."""
 
 import json
-import os
 import re
 from collections import Counter, defaultdict
 from operator import itemgetter
@@ -10,7 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from tests.bus.deployment import KINDS, Deployment, metric
+from tests.bus.deployment import KINDS, Deployment, listening_sockets, metric
 from tests.bus.traffic import by_id, replay
 from tests.conftest import ROOT
 
@@ -173,14 +172,3 @@ def test_odd_times_on_any_topic_with_nothing_listening(deployment, tmp_path):
     assert all(abs(stamp / 1000 - tmp_path.stat().st_mtime) < 3600 for stamp in stamps)
     assert not listening_sockets(worker.pid)
     assert [path.name for path in tmp_path.iterdir()] == ["worker-0.log"]
-
-
-def listening_sockets(pid):
-    if not Path("/proc/net/tcp").exists():
-        pytest.skip("needs Linux's /proc")
-    tables = [path.read_text().splitlines()[1:] for path in Path(f"/proc/{pid}/net").glob("tcp*")]
-    rows = [line.split() for table in tables for line in table]
-    held = {Path(os.path.realpath(path)).name for path in Path(f"/proc/{pid}/fd").iterdir()}
-    ours = [row for row in rows if f"socket:[{row[9]}]" in held]
-    assert ours, "the worker's connections to the broker should show"
-    return [row[1] for row in ours if row[3] == "0A"]

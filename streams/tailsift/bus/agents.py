@@ -42,6 +42,8 @@ def faust_app(group: str, settings: Settings | None = None, **options: Any) -> A
     if f"{group}.".startswith(f"{kafka.group}."):
         raise TailsiftError(f"the workers use the groups {kafka.group} and {kafka.group}.*; choose another")
     app = AgentApp(group, **faust_options(kafka) | {"broker_credentials": _credentials(kafka)} | options)
+    if not options.get("web_enabled"):
+        app.boot_strategy.enable_web = False  # Faust's `worker` command overwrites the setting.
     app.kafka = kafka
     app.verdicts = _typed_topic(app, kafka.verdicts_topic, msgspec.json.Decoder(Verdict).decode)
     app.incidents = _typed_topic(app, kafka.incidents_topic, msgspec.json.Decoder(Incident).decode)

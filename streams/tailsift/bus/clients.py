@@ -51,7 +51,8 @@ def faust_options(kafka: KafkaSettings) -> dict[str, Any]:
         "broker": [f"kafka://{server}" for server in kafka.servers],
         "env": {},  # Otherwise variables meant for other programs, such as BROKER_URL, override the settings.
         "topic_disable_leader": True,
-        "web_enabled": False,  # Faust's web server would listen on every interface.
+        "web_enabled": False,
+        "web_bind": "127.0.0.1",
     }
 
 
