@@ -11,7 +11,7 @@ from datetime import datetime
 
 from faust import StreamT
 
-from tailsift.bus.agents import faust_app
+from tailsift import faust_app
 from tailsift.records import Incident, Rule, Verdict
 
 STOPPED_PER_MINUTE = 100

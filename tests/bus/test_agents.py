@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tailsift.bus.agents import faust_app
+from tailsift import faust_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings

@@ -14,7 +14,7 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tailsift.bus.agents import faust_app
+from tailsift import faust_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
 from tailsift.settings import load_settings
