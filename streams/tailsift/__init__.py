@@ -24,7 +24,6 @@ else:
         **dict.fromkeys(("ASGIMiddleware", "InlineCheck", "WSGIMiddleware"), "api.middleware"),
         **dict.fromkeys(("Settings", "load_settings"), "settings"),
         "Rules": "api.rules",
-        "faust_app": "bus.agents",
         "TailsiftError": "errors",
         "faust_app": "bus.agents",
     }
