@@ -7,9 +7,10 @@ import functools
 
 import numpy as np
 
-from tailsift.engine.layout import Scratch
+from tailsift.engine.layout import Records, Scratch, State, Table
 from tailsift.engine.terms.slots import Arrival, Client, PathKind, Rarity, Slot
-from tailsift.kernels.compiler import step
+from tailsift.engine.windows.table import find_short, short_key
+from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.text import Record
 
@@ -23,6 +24,7 @@ TRAITS: dict[Slot, tuple[str, str, type[Arrival | Client | Rarity]]] = {
     Slot.PAGE_RARITY: ("page", "page", Rarity),
 }
 _SLOTS, _KINDS = np.array(list(TRAITS)), np.array([slot.kind for slot in TRAITS])
+_FIRST_RARITY = list(TRAITS).index(Slot.AGENT_RARITY)
 _COMMON_SHARE, _RARE_SHARE = 0.01, 0.02
 
 
@@ -30,19 +32,20 @@ _COMMON_SHARE, _RARE_SHARE = 0.01, 0.02
 def add_traits(scratch: Scratch, site: Record, facts: Record, listed: int) -> int:
     """Work out the request's traits, append them to its `listed` terms, and return their number."""
     view, at, rows, traits = scratch.page[0], scratch.context[0], scratch.rows, scratch.traits
-    view.agent = _rarity(rows[Slot.USER_AGENT.value], site.visits)
+    agent, path, url = rows[Slot.USER_AGENT.value], rows[Slot.PATH.value], rows[Slot.URL.value]
+    view.agent = _rarity(agent.people, agent.days > 0, site.visits)
     if view.agent >= Rarity.COLD and rows[Slot.VERSION.value].people < 0.5:
         view.agent += Rarity.COLD_VERSION.value - Rarity.COLD.value
-    view.path = Rarity.ASSET.value if at.is_asset else _rarity(rows[Slot.PATH.value], site.people)
+    view.path = Rarity.ASSET.value if at.is_asset else _rarity(path.people, path.days > 0, site.people)
     view.query = (
-        _rarity(rows[Slot.URL.value], site.people) if scratch.keys[Slot.URL.value] else Rarity.NONE.value
+        _rarity(url.people, url.days > 0, site.people) if scratch.keys[Slot.URL.value] else Rarity.NONE.value
     )
     if facts.is_only_tagged:
         view.query = Rarity.NEW_TAG.value if view.query == Rarity.UNSEEN else Rarity.REUSED_TAG.value
     view.page = view.query if view.query < Rarity.NONE else view.path
     readers = rows[Slot.URL.value if view.query < Rarity.NONE else Slot.PATH.value].people
     at.is_rare = Rarity.RARE <= view.page <= Rarity.UNSEEN and readers <= _RARE_SHARE * site.people
-    if at.is_probe and (facts.path_kind == PathKind.PRIVATE or rows[Slot.PATH.value].days):
+    if at.is_probe and (facts.path_kind == PathKind.PRIVATE or path.days):
         view.page = Rarity.PROBE.value
 
     traits[Slot.CLIENT.value], traits[Slot.ARRIVAL.value] = view.client, view.arrival
@@ -56,20 +59,55 @@ def add_traits(scratch: Scratch, site: Record, facts: Record, listed: int) -> in
     return count
 
 
+@of_fixed_types
+@kernel
+def update_traits(state: State, index: int, views: Records) -> None:
+    """Give sampled views the rarity that they would have now.
+
+    Values grow more common as people use them, quickly so on a new site. Left as it was, a sample of usual
+    traffic would make the same traffic look new.
+    """
+    site = state.sites[index]
+    for number in range(len(views)):
+        view = views[number]
+        view.agent = _present_rarity(state.terms, view, Slot.USER_AGENT.value, site.visits)
+        if view.agent >= Rarity.COLD:
+            is_new = _present_rarity(state.terms, view, Slot.VERSION.value, site.visits) >= Rarity.COLD
+            view.agent += is_new * (Rarity.COLD_VERSION.value - Rarity.COLD.value)
+        if view.path != Rarity.ASSET:
+            view.path = _present_rarity(state.terms, view, Slot.PATH.value, site.people)
+        if view.query < Rarity.NONE:
+            view.query = _present_rarity(state.terms, view, Slot.URL.value, site.people)
+        if view.page != Rarity.PROBE:
+            view.page = view.query if view.query < Rarity.NONE else view.path
+        for place, value in enumerate((view.agent, view.path, view.query, view.page), _FIRST_RARITY):
+            view.keys[_SLOTS[place]] = short_key(trait_key(site, _KINDS[place], value))
+
+
+@step
+def _present_rarity(terms: Table, view: Record, slot: int, people: float) -> int:
+    """The view's own part in the counts is left out, as it was when the view was judged."""
+    place = find_short(terms.keys, view.keys[slot]) if view.keys[slot] else -1
+    if place < 0:
+        return Rarity.UNSEEN.value
+    row = terms.rows[place]
+    return _rarity(row.people - view.followed, row.day_tf > 1 or row.days > 1, people)
+
+
 @step
 def trait_key(site: Record, kind: int, value: int) -> np.uint64:
     return combine(site.salt, np.uint64(kind << 16 | value)) | np.uint64(1)
 
 
 @step
-def _rarity(row: Record, people: float) -> int:
-    if row.people >= max(5.5, _COMMON_SHARE * people):
+def _rarity(users: float, is_seen: bool, people: float) -> int:
+    if users >= max(5.5, _COMMON_SHARE * people):
         return Rarity.COMMON.value
-    if row.people >= max(2.5, _COMMON_SHARE / 5 * people):
+    if users >= max(2.5, _COMMON_SHARE / 5 * people):
         return Rarity.UNCOMMON.value
-    if row.people >= 0.5:
+    if users >= 0.5:
         return Rarity.RARE.value
-    return Rarity.COLD.value if row.days else Rarity.UNSEEN.value
+    return Rarity.COLD.value if is_seen else Rarity.UNSEEN.value
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailsift.engine.judge.behaviours import HARMS
+from tailsift.engine.judge.traits import update_traits
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import SAMPLE_SIZE, Records, Sample
 from tailsift.engine.review.campaign import Campaign
@@ -37,7 +38,9 @@ def usual_traffic(site: SiteViews, campaign: Campaign) -> Population:
     if not campaign.is_standing and count >= min(len(places) // 2, _LEAST_USUAL):
         places, seconds = places[:count], max(seconds - (site.clock - before), 1.0)
     places = places[ring["weight"][places] > 0]
-    return Population(pick(ring, places[-_MOST_USUAL:]), (float(ring["weight"][places].sum()) + 1) / seconds)
+    views = pick(ring, places[-_MOST_USUAL:])
+    update_traits(site.state, site.index, views)
+    return Population(views, (float(ring["weight"][places].sum()) + 1) / seconds)
 
 
 def people_until(

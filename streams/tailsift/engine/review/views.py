@@ -99,7 +99,7 @@ class SiteViews:
     """One site at one moment. Every sample is oldest first."""
 
     def __init__(self, state: State, index: int) -> None:
-        self.record = state.sites[index]
+        self.state, self.index, self.record = state, index, state.sites[index]
         self.clock = float(self.record["clock"])
         self.rings = state.samples[index]
         self._unrolled: dict[int, Records] = {}
