@@ -20,6 +20,7 @@ from tailsift.engine.review.views import (
     Floats,
     Mask,
     SiteViews,
+    among,
     column,
     distinct,
     in_segment,
@@ -131,7 +132,12 @@ def fit_campaign(review: Review, campaign: Campaign, rounds: int) -> bool:
         rate, until = (
             (campaign.visit_rate, campaign.onset) if acts_like_people else (site.visit_rate, site.clock)
         )
-        walks = bool(membership @ (views["rank"] > 0) > _NOTABLE_SHARE * membership.sum())
+        goes_on = (
+            can_belong
+            & (views["rank"] > 0)
+            & among(views["visit"], np.sort(views["visit"][membership > 0.5]))
+        )
+        walks = bool(goes_on.sum() > _NOTABLE_SHARE * membership.sum())
         if not (walks or acts_like_people):  # then whoever follows a link is a person with a warm cache
             can_belong &= views["arrival"] != Arrival.FETCHED.value
             membership *= can_belong

@@ -20,7 +20,10 @@ _MARGIN = 3  # in decibans, above every person in the sample
 _LEAST_MEMBER_ODDS = 0.5
 _SLACK = 6
 _LEAST_HARM_COST = 1.5  # in coverage, for each share of the visits
-_LEAST_TO_BLOCK, _LEAST_APART = 50, 0.35  # the members needed, and the share of them heavier than every person
+_LEAST_TO_BLOCK, _LEAST_APART = (
+    50,
+    0.35,
+)  # the members needed, and the share of them heavier than every person
 _LEAST_BLOCK_WEIGHT = 30  # at most one visit in a thousand weighs so much, whatever gaps the sample has
 
 
