@@ -35,7 +35,7 @@ def check(terms: Terms, rows: Mapping[Shard, Rows], with_terms: bool = False) ->
 
 def knows(shard: Shard, site: str) -> bool:
     """Whether lines of the site may have been counted in this shard."""
-    has_it = any(book.name == site for book in shard.books.values())
+    has_it = any(known.name == site for known in shard.campaigns_by_site.values())
     return has_it or bool(site and shard.state.sites["requests"][OVERFLOW])
 
 

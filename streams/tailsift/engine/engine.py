@@ -102,7 +102,7 @@ class Engine:
         return [
             record
             for _, shard in sorted(self._shards.items())
-            for index in sorted(shard.books)
+            for index in sorted(shard.campaigns_by_site)
             for record in shard.close_site(index, withdraw=False)
             if isinstance(record, Incident)
         ]

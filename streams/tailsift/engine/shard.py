@@ -31,7 +31,7 @@ class Shard:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.state = _blank_state(settings)
-        self.books: dict[int, SiteCampaigns] = {}
+        self.campaigns_by_site: dict[int, SiteCampaigns] = {}
         self._admit(OVERFLOW, OVERFLOW_NAME, 0)
         self._limits = _limits(settings)
         self._scratch = Scratch(
@@ -63,7 +63,7 @@ class Shard:
                 return published
             row = int(rows[progress["row"] - (pause != Pause.NEW_SITE)])
             if pause == Pause.NEW_SITE:
-                self.state.shard["retired_sites"] += index in self.books
+                self.state.shard["retired_sites"] += index in self.campaigns_by_site
                 found = self.close_site(index, withdraw=True)
                 self._admit(index, sites[row], int(terms.facts["site"][row]))
             else:
@@ -71,15 +71,15 @@ class Shard:
             published += [(row, record) for record in found]
 
     def close_site(self, index: int, withdraw: bool) -> list[Incident | Rule]:
-        if index not in self.books:
+        if index not in self.campaigns_by_site:
             return []
-        review = Review(self.state, index, self.books[index], self._settings)
+        review = Review(self.state, index, self.campaigns_by_site[index], self._settings)
         for campaign in review.open_campaigns():
             review.close(campaign, withdraw)
         return review.finish()
 
     def _review(self, index: int, pause: int) -> list[Incident | Rule]:
-        review = Review(self.state, index, self.books[index], self._settings)
+        review = Review(self.state, index, self.campaigns_by_site[index], self._settings)
         if pause == Pause.ALARM:
             on_alarm(review, self._scratch)
         on_due(review)
@@ -93,7 +93,7 @@ class Shard:
         site = sites[index]
         site["key"], site["salt"], site["size"] = key, int.from_bytes(salt[:8]) & ~1, size
         site["due_at"], self.state.campaigns[index] = math.inf, np.zeros((), layout.CAMPAIGN)
-        self.books[index] = SiteCampaigns(name)
+        self.campaigns_by_site[index] = SiteCampaigns(name)
 
 
 def _blank_state(settings: Settings) -> State:

@@ -125,19 +125,15 @@ def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, settings: S
     times = np.array(times_of(requests))
     lines = np.array(requests["line"].to_numpy() if from_files else [], np.int64)
     progress = out.progress[0]
-    reasons, readings = (
-        _by_row(out.reasons[: progress["reasons"]]),
-        _by_row(out.readings[: progress["readings"]]),
-    )
+    reasons = _by_row(out.reasons[: progress["reasons"]])
+    readings = _by_row(out.readings[: progress["readings"]])
     text_bytes = sum(len(each.data) for each in texts)
     for some in filter(len, (reasons, readings)):
         starts, ends = terms.spans[some["row"], some["slot"]].T
         text_bytes += int((ends - starts).sum())
     room = MOST_BYTES_PER_BYTE * text_bytes + _FIXED_BYTES * (len(requests) + len(reasons) + len(readings))
-    batch, buffer = (
-        _Batch(*texts, times, lines, settings.judge.count_only, included),
-        np.empty(room, np.uint8),
-    )
+    batch = _Batch(*texts, times, lines, settings.judge.count_only, included)
+    buffer = np.empty(room, np.uint8)
     return buffer[: _write(batch, _words(), terms, out.verdicts, reasons, readings, buffer)].data
 
 

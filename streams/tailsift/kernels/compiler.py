@@ -21,6 +21,7 @@ from numba.core import caching, codegen, compiler, event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
+_ALSO_COMPILED = ("compiler.py", "intrinsics.py", "layout.py", "slots.py")  # into kernels of other files
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Signed and unsigned integers mix into floats in a kernel. The type checker takes this one for an `int`.
@@ -56,6 +57,9 @@ class _StepCompiler(compiler.Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
+_jitable = functools.partial(numba.extending.register_jitable, pipeline_class=_StepCompiler, **_OPTIONS)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     usual = numba.config.CACHE_DIR
@@ -85,19 +89,12 @@ def of_fixed_types(compiled: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Mark a function that kernels call. Called from Python, it runs uncompiled."""
-    return cast(
-        Function, numba.extending.register_jitable(pipeline_class=_StepCompiler, **_OPTIONS)(function)
-    )
+    return cast(Function, _jitable()(function))
 
 
 def inlined_step(function: Function) -> Function:
     """A step whose call would cost more than its work, because it is passed many arrays."""
-    return cast(
-        Function,
-        numba.extending.register_jitable(pipeline_class=_StepCompiler, forceinline=True, **_OPTIONS)(
-            function
-        ),
-    )
+    return cast(Function, _jitable(forceinline=True)(function))
 
 
 @contextmanager
@@ -123,12 +120,7 @@ def _cache_folder(room: str) -> Path:
     for folder in sorted({"kernels", "stats", room}):
         for path in sorted((_PACKAGE / folder).rglob("*.py")):
             source = path.read_bytes()
-            if b"kernels.compiler" in source or path.name in (
-                "compiler.py",
-                "intrinsics.py",
-                "layout.py",
-                "slots.py",
-            ):
+            if b"kernels.compiler" in source or path.name in _ALSO_COMPILED:
                 digest.update(source)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("tailsift")
     return Path(root, f"{room}-{digest.hexdigest()[:16]}")

@@ -158,11 +158,9 @@ def _is_guilty(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
 @step
 def _surges(table: Table, scratch: Scratch, site: Record, campaigns: Records, segment: int) -> bool:
     """Whether the segment is far larger than usual. If the finding is not guilty, that is a crowd."""
-    at, found, tally = (
-        scratch.context[0],
-        scratch.findings[CURRENT],
-        table.rows[scratch.tally_places[segment]],
-    )
+    at = scratch.context[0]
+    found = scratch.findings[CURRENT]
+    tally = table.rows[scratch.tally_places[segment]]
     is_found = is_swarm = False
     for horizon in range(DAYS):
         views = tally.counts[horizon, VIEWS]
@@ -213,10 +211,8 @@ def _weigh_surge(
     ):
         source = max(source, one_source(tally, whole, horizon, rare_pages))
     if segment == USER_AGENT_AT_PAGE and at.has_assets and scratch.segments[_PAGE]:
-        is_known, page = (
-            user_agent_floods(table, scratch, site, campaigns),
-            table.rows[scratch.tally_places[_PAGE]],
-        )
+        is_known = user_agent_floods(table, scratch, site, campaigns)
+        page = table.rows[scratch.tally_places[_PAGE]]
         if is_known or at.is_document:
             flood = max(flood, one_user_agent(tally, page, max(horizon, WINDOW), is_known))
     weigh(tally, site, segment, horizon, flood, has_risen, found)

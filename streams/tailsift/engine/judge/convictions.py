@@ -56,10 +56,8 @@ def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records,
     if place < 0 or not is_convicted(table.rows[place], site, campaigns):
         return Action.ALLOW.value
     tally, client, view, at = table.rows[place], scratch.client[0], scratch.page[0], scratch.context[0]
-    is_address, has_no_people = (
-        segment == ADDRESS and not view.from_proxy,
-        is_free_of_people(scratch, tally, site, segment),
-    )
+    is_address = segment == ADDRESS and not view.from_proxy
+    has_no_people = is_free_of_people(scratch, tally, site, segment)
     if not (
         _is_the_culprit(tally, scratch)
         if is_address

@@ -143,11 +143,9 @@ def _tally(state: State, scratch: Scratch, site: Record, segment: int, vote: flo
     place, marks = scratch.tally_places[segment], scratch.page[0].marks
     tally = state.tallies.rows[place]
     add(tally, marks | 1 << VIEWS, vote, 0)
-    tally.unsettled, tally.untested, tally.unalarmed = (
-        tally.unsettled + vote,
-        tally.untested + vote,
-        tally.unalarmed + vote,
-    )
+    tally.unsettled += vote
+    tally.untested += vote
+    tally.unalarmed += vote
     state.shard[0].tallied += 1
     is_harmful = marks & HARMS & ~(1 << floods) != 0
     keep(

@@ -43,10 +43,8 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
             or (client.harms < FEW_HARMS and not (client.is_held or campaigns[client.campaign].is_open))
         )
         if is_member and client.action > verdict.action == Action.ALLOW and not is_free:
-            verdict.action, verdict.score = (
-                client.action if client.is_held else Action.CHALLENGE.value,
-                client.score,
-            )
+            verdict.action = client.action if client.is_held else Action.CHALLENGE.value
+            verdict.score = client.score
             at.campaign, at.model, view.membership = client.campaign, -1, 1
     if (
         at.campaign < 0
@@ -81,12 +79,10 @@ def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> 
                 action = action_for(state.tallies, scratch, site, campaigns, segment)
     if action:
         tally = state.tallies.rows[scratch.tally_places[at.convicted]]
-        verdict.action, verdict.score, view.membership, at.model = (
-            action,
-            belief(10 * min(tally.evidence, 6.0)),
-            1,
-            -1,
-        )
+        verdict.action = action
+        verdict.score = belief(10 * min(tally.evidence, 6.0))
+        view.membership = 1
+        at.model = -1
         for counter in range(COUNTERS):
             verdict.signs[counter] = tally.scores[counter]
 

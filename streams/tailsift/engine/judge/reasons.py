@@ -38,12 +38,10 @@ def explain(scratch: Scratch, site: Record, models: Records, limits: Record, row
 @step
 def _read(scratch: Scratch, site: Record, limits: Record, row: int, slot: int, reading: Record) -> None:
     read_term(scratch.rows[slot], site, limits, reading)
-    reading.row, reading.slot, reading.trait, reading.weight = (
-        row,
-        slot,
-        scratch.traits[slot],
-        scratch.weights[slot],
-    )
+    reading.row = row
+    reading.slot = slot
+    reading.trait = scratch.traits[slot]
+    reading.weight = scratch.weights[slot]
 
 
 @step

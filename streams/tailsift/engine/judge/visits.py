@@ -99,10 +99,8 @@ def _describe(scratch: Scratch, site: Record, facts: Record) -> None:
     at.is_sent_back = has_posted and short_key(scratch.keys[Slot.PATH.value]) == client.read_path
     at.has_knocked = client.views > 0 and client.marks >> knocks & 1
     at.is_wandering = client.breadth >= _LONG_WALK
-    at.is_fresh, at.is_hot = (
-        page.tf + page.baseline < _FRESH,
-        page.tf >= max(_FRESH, _HOT_SHARE * site.views_in_window),
-    )
+    at.is_fresh = page.tf + page.baseline < _FRESH
+    at.is_hot = page.tf >= max(_FRESH, _HOT_SHARE * site.views_in_window)
     at.is_hurried = (
         client.views > 0 and site.clock - client.viewed_at < _HUMAN_PACE and not client.was_redirected
     )
@@ -252,10 +250,8 @@ def _remember_load(scratch: Scratch, site: Record, facts: Record, is_hurried: bo
         site.first_loads[1] += 1
         site.first_loads[2] += facts.path_kind == PathKind.CODE and not client.has_code
     client.has_loaded |= scratch.page[0].arrival != Arrival.NONE
-    client.assets, client.has_code = (
-        min(client.assets + 1, 255),
-        client.has_code or facts.path_kind == PathKind.CODE,
-    )
+    client.assets = min(client.assets + 1, 255)
+    client.has_code = client.has_code or facts.path_kind == PathKind.CODE
     if client.is_person:
         client.trust = min(client.trust + 1, FULL_TRUST)
 

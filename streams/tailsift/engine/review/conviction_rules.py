@@ -29,11 +29,9 @@ _LISTED = [[Slot(slot) for slot in parts if slot >= 0 and Slot(slot).listed] for
 
 def conviction_rules(review: Review, campaign: Campaign, members: Records) -> None:
     """Make one rule for each kind of convicted segment, unless it would match a sampled person."""
-    record, otherwise, rules = (
-        review.record(campaign),
-        NO_CONDITION,
-        {rule.id: rule for rule in campaign.rules},
-    )
+    record = review.record(campaign)
+    otherwise = NO_CONDITION
+    rules = {rule.id: rule for rule in campaign.rules}
     segments = set(members["convicted"].tolist()) - {-1}
     for segment in sorted(segments if record["members"] >= MEMBERS_FOR_A_RULE else segments & {ADDRESS}):
         views, number = pick(members, members["convicted"] == segment), MOST_RULES + segment

@@ -242,11 +242,9 @@ def _adopt(review: Review, campaign: Campaign, model: Model, views: Records, add
     if campaign.peak_rate:
         record["load"] *= memory / record["memory"]
     else:
-        record["members"], record["load"], record["running_at"] = (
-            model.membership.sum(),
-            model.rate * memory,
-            review.site.clock,
-        )
+        record["members"] = model.membership.sum()
+        record["load"] = model.rate * memory
+        record["running_at"] = review.site.clock
     record["memory"], campaign.peak_rate = memory, max(campaign.peak_rate, model.rate)
     # Its peak may have been a burst. While it rivals the site's visits, an attack has not ended.
     least_rate = _ENDED * campaign.peak_rate

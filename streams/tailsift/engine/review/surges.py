@@ -94,10 +94,8 @@ def on_alarm(review: Review, scratch: Scratch) -> None:
 def _usual_rate(review: Review, scratch: Scratch) -> float:
     """The segment's views per second before the horizon at which it surged."""
     finding = scratch.findings[ALARM]
-    tally, horizon = (
-        review.state.tallies.rows[scratch.tally_places[finding["segment"]]],
-        int(finding["horizon"]),
-    )
+    tally = review.state.tallies.rows[scratch.tally_places[finding["segment"]]]
+    horizon = int(finding["horizon"])
     counts: list[float] = tally["counts"][:, VIEWS].tolist()
     seconds: list[float] = review.site.record["seconds"][Sample.RECENT].tolist()
     return (max(counts[DAYS] - counts[horizon], 0) + 1) / (seconds[DAYS] - seconds[horizon] + 1)
@@ -120,11 +118,9 @@ def _onset(views: Records, clock: float, usual_rate: float) -> float:
 
 def _campaign_for(review: Review, scratch: Scratch, members: Records, onset: float) -> Campaign | None:
     """The campaign that the surge resumes or is part of, or else a new one. It is given a model."""
-    records, site, place = (
-        review.records,
-        review.site.record,
-        _related_campaign(review, scratch.findings[ALARM], members),
-    )
+    records = review.records
+    site = review.site.record
+    place = _related_campaign(review, scratch.findings[ALARM], members)
     if place >= 0 and records["has_model"][place]:
         return review.known.campaigns[place]
     free = [number for number in range(MODELS) if not site["models"] >> number & 1]

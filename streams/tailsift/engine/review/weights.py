@@ -159,11 +159,9 @@ def _categorise(
     """Each term's tier, from its counts in the campaign and the reference. A trait's values go in turn."""
     out[0], traits_met = _CATEGORIES, 0
     for code in range(1, len(out)):
-        slot, in_campaign, in_reference = (
-            signed(slot_of[code]),
-            ours[code] - less_ours,
-            theirs[code] - less_theirs,
-        )
+        slot = signed(slot_of[code])
+        in_campaign = ours[code] - less_ours
+        in_reference = theirs[code] - less_theirs
         out[code] = _CATEGORIES
         if _TRAIT_SHIFTS[slot] >= 0:
             out[code] = slot * _TIERS + (traits_met >> _TRAIT_SHIFTS[slot] & 0xFF)

@@ -62,7 +62,7 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(number: int, shard: Shard, settings: Settings) -> Snapshot:
-    books = msgspec.msgpack.encode(shard.books, enc_hook=_plain_number)
+    books = msgspec.msgpack.encode(shard.campaigns_by_site, enc_hook=_plain_number)
     copies = []
     for block in _blocks(arrays_of(shard.state)):
         used = block.view(f"u{math.gcd(block.shape[1], 8)}").any(axis=1)
@@ -90,9 +90,9 @@ def unpack(packed: bytes | bytearray, settings: Settings) -> tuple[int, Shard]:
         if not is_current:
             copy_by_name(arrays, layout, shard.state)
         if saved.version == 1:
-            shard.books = version_1.migrate(arrays, saved.books, shard.state)
+            shard.campaigns_by_site = version_1.migrate(arrays, saved.books, shard.state)
         else:
-            shard.books = msgspec.msgpack.decode(saved.books, type=dict[int, SiteCampaigns])
+            shard.campaigns_by_site = msgspec.msgpack.decode(saved.books, type=dict[int, SiteCampaigns])
             _renumber_slots(shard, places(layout, current, "slots"))
     except (msgspec.DecodeError, cramjam.DecompressionError, ValueError, TypeError, KeyError) as error:
         raise TailsiftError(f"the saved state is damaged: {error}") from None
@@ -129,8 +129,8 @@ def _renumber_slots(shard: Shard, slots: dict[int, int]) -> None:
     was = campaigns["slots"].copy()
     for old, new in slots.items():
         campaigns["slots"][(was == old) & (campaigns["serial"] > 0)[..., None]] = new
-    for book in shard.books.values():
-        for campaign in book.campaigns.values():
+    for known in shard.campaigns_by_site.values():
+        for campaign in known.campaigns.values():
             campaign.segment = [(slots[slot], short) for slot, short in campaign.segment if slot in slots]
 
 

@@ -176,11 +176,9 @@ def _count_samples(state: State, index: int, segments: np.ndarray) -> None:
 
 
 def _campaign(saved: dict[str, Any], old: Arrays, state: State, index: int) -> Campaign:
-    site, was, place = (
-        state.sites[index],
-        old["campaigns"][index, saved["place"]],
-        int(_PLACES[saved["place"]]),
-    )
+    site = state.sites[index]
+    was = old["campaigns"][index, saved["place"]]
+    place = int(_PLACES[saved["place"]])
     target = saved["target"].replace("pages under", " under", 1)
     kept = ("id", "serial", "onset", "shift", "reported", "terms", "samples", "rules", "no_rule", "peak_rate")
     fields = {name: saved[name] for name in kept} | {"place": place, "is_attack": not was["is_crowd"]}
@@ -210,19 +208,15 @@ def _campaign(saved: dict[str, Any], old: Arrays, state: State, index: int) -> C
 def _weights(
     campaign: Campaign, number: int, saved: dict[str, Any], old: Arrays, state: State, index: int
 ) -> None:
-    site, record, model = (
-        state.sites[index],
-        state.campaigns[index, campaign.place],
-        state.models[index, number],
-    )
+    site = state.sites[index]
+    record = state.campaigns[index, campaign.place]
+    model = state.models[index, number]
     was = old["campaigns"][index, saved["place"]]
     for field in set(model.dtype.names) & set(was.dtype.names):
         model[field] = was[field]
-    model["campaign"], model["due_cleared"], record["has_model"] = (
-        campaign.place,
-        was["due_cleared"] or math.inf,
-        True,
-    )
+    model["campaign"] = campaign.place
+    model["due_cleared"] = was["due_cleared"] or math.inf
+    record["has_model"] = True
     site["models"], site["has_crowd"] = site["models"] | 1 << number, site["has_crowd"] or was["is_crowd"]
     rows = places_of(state.terms.keys, np.frombuffer(saved["weighted"], np.uint32))
     state.terms.rows["weights"][rows[rows >= 0], number] = old["terms.rows"]["weights"][

@@ -53,10 +53,8 @@ def terms_of(texts: Mapping[str, Text], facts: NDArray[np.void], seed: np.uint64
     """`texts` has the fields that are known, among them `ip` and `url`."""
     count, free = len(facts), 0
     room = sum(len(field.data) for field in texts.values()) + 2 * len(texts["url"].data)
-    text, offsets = (
-        np.empty(room + 3 * LONGEST_NETWORK * count, np.uint8),
-        np.empty((len(texts), count + 1), np.int64),
-    )
+    text = np.empty(room + 3 * LONGEST_NETWORK * count, np.uint8)
+    offsets = np.empty((len(texts), count + 1), np.int64)
     for number, field in enumerate(texts.values()):
         text[free : free + len(field.data)] = field.data
         np.add(field.offsets, free, out=offsets[number])

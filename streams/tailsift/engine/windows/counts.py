@@ -79,11 +79,9 @@ def mark_of(site: Record, time: float, allowed: bool, limits: Record) -> Mark:
 def count_term(row: Record, mark: Mark, into: Record) -> None:
     """`into` is a copy of the row. Reading that back so soon would stall the processor."""
     into.windows, into.days = row.windows | mark.window_bit, row.days | mark.day_bit
-    into.tf, into.day_tf, into.allowed = (
-        row.tf + mark.tf,
-        row.day_tf + mark.day_tf,
-        row.allowed + mark.allowed,
-    )
+    into.tf = row.tf + mark.tf
+    into.day_tf = row.day_tf + mark.day_tf
+    into.allowed = row.allowed + mark.allowed
     if mark.baseline:
         into.baseline = row.baseline + mark.baseline
 
