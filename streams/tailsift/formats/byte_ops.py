@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tailsift.kernels.compiler import step
-from tailsift.kernels.intrinsics import pointer_to
+from tailsift.kernels.compiler import inlined_step, step
+from tailsift.kernels.intrinsics import copy_bytes, pointer_to
 from tailsift.kernels.text import Bytes
 
 TAB, NEWLINE, SPACE, QUOTE, BACKSLASH, DASH, PLUS, DOT, COMMA, COLON, SLASH, ZERO = b'\t\n "\\-+.,:/0'
@@ -26,6 +26,13 @@ def byte_set(members: bytes) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
     table = np.zeros(256, np.bool_)
     table[list(members)] = True
     return table
+
+
+@inlined_step
+def copy(data: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
+    """Return the place in `out` after the copy."""
+    copy_bytes(out, at, data, start, end - start)
+    return at + end - start
 
 
 @step
@@ -72,18 +79,5 @@ def _type_find(context: Any, data: Any, start: Any, end: Any, byte: Any) -> Any:
     return types.int64(data, types.int64, types.int64, types.int32), emit
 
 
-def _type_copy(context: Any, data: Any, start: Any, end: Any, out: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, start, end, out, at = arguments
-        source = pointer_to(context, builder, signature.args[0], array, start)
-        target = pointer_to(context, builder, signature.args[3], out, at)
-        size = builder.sub(end, start)
-        cgutils.raw_memmove(builder, target, source, size, 1)
-        return builder.add(at, size)
-
-    return types.int64(data, types.int64, types.int64, out, types.int64), emit
-
-
-# The C library's memchr and memmove, which take a vector at a time where a loop would take a byte.
+# The C library's memchr, which takes a vector at a time where a loop would take a byte.
 find = intrinsic(_type_find)  # (data, start, end, byte): the first place of the byte, or `end`
-copy = intrinsic(_type_copy)  # (data, start, end, out, at): the place in `out` after the copy

@@ -13,7 +13,7 @@ from tailsift.formats.spans import Flags, Spans
 from tailsift.formats.values import text_of
 from tailsift.formats.values.client_ip import find_clients
 from tailsift.formats.values.decoding import clean_text
-from tailsift.formats.values.normalizing import normalize
+from tailsift.formats.values.normalizing import host_names
 from tailsift.kernels.addresses import Addresses
 from tailsift.kernels.text import Text
 from tailsift.settings import Settings
@@ -47,8 +47,7 @@ def clients_of(columns: Columns, settings: Settings) -> pl.Series:
 
 
 def sites_of(hosts: Sequence[bytes], settings: Settings) -> pl.Series:
-    spans = Spans.of(hosts)
-    return text_of("site", normalize({"host": spans}, _STYLE, spans)["site"], _STYLE, settings).series()
+    return text_of("site", host_names(Spans.of(hosts)), _STYLE, settings).series()
 
 
 def _fields(columns: Columns) -> Fields:

@@ -19,7 +19,7 @@ class Style(NamedTuple):
 
     name: str
     escaped: bool = True  # with backslashes, as Apache, nginx and JSON do
-    encodings: tuple[tuple[str, int], ...] = ()  # fields, each with a `values.encodings.Encoding`
+    encodings: tuple[tuple[str, int], ...] = ()  # fields, each with a `values.decoding.Encoding`
     utc: bool = False  # its times are in UTC even if they name no zone
     host_in_url: bool = False
     peer_in_forwarded: bool = False  # the server adds its peer to the list before it logs it
@@ -33,26 +33,22 @@ class Matches(NamedTuple):
     rows: Integers  # which of the offered lines matched, in order
     fields: Fields  # with a span for each of those rows
     truncated: Flags  # which of them were cut short
+    fault: str = ""  # if given, the lines are rejected with this cause
 
     def keep(self, kept: Flags) -> "Matches":
         if kept.all():
             return self
         rows = kept.nonzero()[0]
-        return Matches(self.style, self.rows[rows], take(self.fields, rows), self.truncated[rows])
+        fields = {name: spans.take(rows) for name, spans in self.fields.items()}
+        return Matches(self.style, self.rows[rows], fields, self.truncated[rows])
 
 
-class Split(NamedTuple):
-    """A splitter's result. Lines that are neither found nor faulty are offered to the next splitter."""
-
-    found: list[Matches]
-    faults: Faults
+def rejected(rows: Integers, cause: str) -> Matches:
+    return Matches(Style(""), rows, {}, np.zeros(len(rows), np.bool_), cause)
 
 
-Splitter = Callable[[Spans], Split]  # looks at each line alone; no line is empty
-
-
-def take(fields: Mapping[str, Spans], rows: Integers) -> Fields:
-    return {name: spans.take(rows) for name, spans in fields.items()}
+# A splitter looks at each line alone, and no line is empty. What it leaves is offered to the next one.
+Splitter = Callable[[Spans], list[Matches]]
 
 
 def add(fields: Fields, name: str, spans: Spans) -> None:
@@ -60,14 +56,10 @@ def add(fields: Fields, name: str, spans: Spans) -> None:
     fields[name] = fields[name].otherwise(spans) if name in fields else spans
 
 
-def truncated_ends(lines: Spans, truncated: Flags) -> Integers | None:
-    return np.where(truncated, lines.ends, -1) if truncated.any() else None
-
-
-def drop_if_truncated(field: str, spans: Spans, cut_ends: Integers | None) -> Spans:
+def drop_if_truncated(field: str, spans: Spans, lines: Spans, truncated: Flags) -> Spans:
     """A truncated URL is still useful, but a truncated time or address is wrong, perhaps on purpose."""
     is_exact = field in ("time", "ip", "forwarded_for", "client_header")
-    return spans.only(spans.ends != cut_ends) if is_exact and cut_ends is not None else spans
+    return spans.only(~truncated | (spans.ends != lines.ends)) if is_exact and truncated.any() else spans
 
 
 def faults_where(faulty: Flags, cause: str) -> Faults:
@@ -82,7 +74,7 @@ class Dialect(NamedTuple):
 
     style: Style
     keys: Mapping[str, tuple[str, int]]  # each with its field and its rank, where the lowest wins
-    required: Sequence[frozenset[str]]  # keys for each of NEEDS, and then the markers
+    required: Sequence[frozenset[str]]  # keys for each of REQUIRED_FIELDS, and then the markers
 
 
 def dialect(style: Style, keys: Mapping[str, Sequence[str]], markers: Sequence[str] = ()) -> Dialect:

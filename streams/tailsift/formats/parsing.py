@@ -18,7 +18,7 @@ from tailsift.formats.log_fields import Faults, Matches, faults_where
 from tailsift.formats.rejects import Reject, excerpts
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.formats.values import to_columns
-from tailsift.formats.values.decoding import unescaped
+from tailsift.formats.values.decoding import Encoding, decoded
 from tailsift.formats.values.normalizing import normalize, undo_encodings
 from tailsift.settings import Settings
 
@@ -106,13 +106,11 @@ class _Matcher(NamedTuple):
         for splitter in formats.splitters:
             if not len(offered := left.nonzero()[0]):
                 return
-            split = splitter(_some(lines, offered))
-            if split.faults:
-                faulty = offered[list(split.faults)]
-                self.faults.update(zip(rows[faulty].tolist(), split.faults.values(), strict=True))
-                left[faulty] = False
-            for found in split.found:
+            for found in splitter(_some(lines, offered)):
                 left[taken := offered[found.rows]] = False
+                if found.fault:
+                    self._reject(rows[taken], found.fault)
+                    continue
                 if found.truncated.any():
                     found = found.keep(self._is_usable(found, rows[taken], depth))
                 if not len(taken := offered[found.rows]):
@@ -130,7 +128,7 @@ class _Matcher(NamedTuple):
             self._reject(rows, f"it is in more than {_MOST_ENVELOPES} envelopes")
             return
         inner = undo_encodings(found.fields, found.style).get("line", outer._replace(ends=outer.starts))
-        inner = (unescaped(inner) if found.style.escaped else inner).copy()
+        inner = (decoded(inner, Encoding.BACKSLASHES) if found.style.escaped else inner).copy()
         trim(inner)
         yield from self.find(inner, rows, self.formats, depth + 1)
 

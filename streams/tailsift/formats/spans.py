@@ -1,17 +1,18 @@
 """A column of byte strings, held as start and end positions in one array so that nothing is copied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.kernels.text import Bytes
+from tailsift.kernels.text import Bytes, Text
 
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _DASH = ord("-")
+_NUL = np.frombuffer(b"\0", np.uint8)  # stands in for no data, from which `take` cannot read
 
 
 class Spans(NamedTuple):
@@ -26,6 +27,13 @@ class Spans(NamedTuple):
         sizes = np.fromiter(map(len, texts), np.int64, len(texts))
         ends = sizes.cumsum()
         return cls(np.frombuffer(b"".join(texts) or b"\0", np.uint8), ends - sizes, ends)
+
+    @classmethod
+    def over(cls, text: Text) -> "Spans":
+        return cls(text.data if len(text.data) else _NUL, text.offsets[:-1], text.offsets[1:])
+
+    def total_bytes(self) -> int:
+        return int((self.ends - self.starts).sum())
 
     def text(self, row: int) -> bytes:
         return self.data[self.starts[row] : self.ends[row]].tobytes()
@@ -72,3 +80,10 @@ def read_only(data: Bytes) -> Bytes:
     view = data.view()
     view.flags.writeable = False
     return view
+
+
+def written_by(kernel: Callable[..., None], *arguments: object, rows: int, room: int) -> Text:
+    """Run a kernel that fills its last argument with `rows` texts, of at most `room` bytes in all."""
+    out = Text(np.empty(room, np.uint8), np.zeros(rows + 1, np.int64))
+    kernel(*arguments, out)
+    return Text(read_only(out.data[: out.offsets[-1]]), out.offsets)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tailsift.errors import TailsiftError
 from tailsift.formats.definitions import log_format, structured
-from tailsift.formats.definitions.plain_text import PatternDispatcher, combined, prefixes, text_formats
+from tailsift.formats.definitions.plain_text import combined, prefixes, split_by_start, text_formats
 from tailsift.formats.log_fields import Dialect, Splitter
 from tailsift.formats.splitters.delimited import W3C_HEADER, DelimitedSplitter, splitter_for_header
 from tailsift.formats.splitters.json_objects import JsonSplitter
@@ -53,7 +53,7 @@ def _formats_of(logs: LogSettings, proxies: ProxySettings) -> Formats:
     if logs.log_format:
         own = _own_format(logs.log_format.strip(), every)
         objects = JsonSplitter([each for each in every if each.style.name in allowed])
-        order: tuple[Splitter, ...] = (objects, own, PatternDispatcher(prefixes()))
+        order: tuple[Splitter, ...] = (objects, own, functools.partial(split_by_start, prefixes()))
         if isinstance(own, Template) and own.tokens[0].then.startswith("{"):
             order = (own, objects, order[2])
         elif isinstance(own, Template) and own.swallows_prefixes:
@@ -62,13 +62,11 @@ def _formats_of(logs: LogSettings, proxies: ProxySettings) -> Formats:
 
     is_auto = logs.format == "auto"
     dialects = [each for each in every if logs.format in _ANY_DIALECT or each.style.name in allowed]
-    texts = text_formats(Settings(logs=logs, proxies=proxies), every)
+    texts = [each for each in text_formats(logs, proxies, every) if is_auto or each.name in allowed]
     splitters: list[Splitter] = [JsonSplitter(dialects)]
     if is_auto or "combined" in allowed:
         splitters.append(functools.partial(combined, forwarded=bool(proxies.trusted)))
-    splitters.append(
-        PatternDispatcher([*(each for each in texts if is_auto or each.name in allowed), *prefixes()])
-    )
+    splitters.append(functools.partial(split_by_start, texts + prefixes()))
     mismatch = (
         "it is no access line of a known format" if is_auto else f"it is not in the format {logs.format}"
     )

@@ -5,14 +5,13 @@ import string
 import numpy as np
 
 from tailsift.formats.byte_ops import DOT, OPEN_BRACE, SLASH, ZERO, byte_set, find, starts_with
-from tailsift.formats.log_fields import Split, Style, add
+from tailsift.formats.log_fields import Matches, Style, add
 from tailsift.formats.spans import Integers, Spans
 from tailsift.formats.splitters.templates import Template, tokens_of
 from tailsift.formats.values.decoding import Encoding
 from tailsift.kernels.compiler import kernel, step
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes
-from tailsift.settings import Settings
 
 _ENCODED = tuple((field, Encoding.HASHES) for field in ("url", "referer", "user_agent"))
 _TEMPLATE = Template(
@@ -31,22 +30,18 @@ _HTTP, _HTTPS = literal("http://"), literal("https://")
 _IN_PRODUCT = byte_set((string.ascii_letters + string.digits + "-_. ").encode())
 
 
-class HaproxySplitter:
-    def __init__(self, settings: Settings) -> None:
-        fields = {header: field for field, header in settings.proxies.headers.items()} | {"host": "host"}
-        self._captured = [fields.get(name.lower(), "") for name in settings.logs.haproxy_captures]
-
-    def __call__(self, lines: Spans) -> Split:
-        found = _TEMPLATE.match(lines)
-        fields, names = found.fields, self._captured or _GUESSED
-        for name in ("duration_ms", "bytes"):  # `option logasap` marks them as unfinished
-            fields[name] = fields[name].without(first=b"+")
-        starts, ends = np.zeros((2, len(names), len(found.rows)), np.int64)
-        _split_captures(fields.pop("captures"), not self._captured, starts, ends)
-        for slot, name in enumerate(names):
-            if name:
-                add(fields, name, Spans(lines.data, starts[slot], ends[slot]))
-        return Split([found], {})
+def split_haproxy(captured: list[str], lines: Spans) -> list[Matches]:
+    """`captured` has the field of each captured header, or "" for one that is not read."""
+    found = _TEMPLATE.match(lines)
+    fields, names = found.fields, captured or _GUESSED
+    for name in ("duration_ms", "bytes"):  # `option logasap` marks them as unfinished
+        fields[name] = fields[name].without(first=b"+")
+    starts, ends = np.zeros((2, len(names), len(found.rows)), np.int64)
+    _split_captures(fields.pop("captures"), not captured, starts, ends)
+    for slot, name in enumerate(names):
+        if name:
+            add(fields, name, Spans(lines.data, starts[slot], ends[slot]))
+    return [found]
 
 
 @kernel

@@ -1,20 +1,22 @@
 """Plain-text formats, and the prefixes that syslog and container runtimes put before a line."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.formats.definitions.haproxy_httplog import HaproxySplitter
-from tailsift.formats.log_fields import Dialect, Split, Splitter, Style
+from tailsift.formats.definitions.haproxy_httplog import split_haproxy
+from tailsift.formats.log_fields import Dialect, Matches, Splitter, Style
 from tailsift.formats.spans import Spans
 from tailsift.formats.splitters.combined import match_combined
 from tailsift.formats.splitters.delimited import splitter_for_header
 from tailsift.formats.splitters.templates import Template, tokens_of
 from tailsift.formats.values.decoding import clean_text
-from tailsift.settings import Settings
+from tailsift.settings.logs import LogSettings
+from tailsift.settings.proxies import ProxySettings
 
-_PATTERN_BYTES = 200  # bytes
+_PATTERN_BYTES = 200
 
 _DATE, _CLOCK = r"[0-9]{4}-[0-9]{2}-[0-9]{2}", r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _STAMP, _NAME = f"{_DATE}T{_CLOCK}[0-9.Z:+-]*", r"[!#-~]+"
@@ -76,26 +78,21 @@ class Candidate(NamedTuple):
     splitter: Splitter
 
 
-class PatternDispatcher:
-    """Offers each line to the candidates whose pattern it matches, until one of them splits it."""
-
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
-        self._candidates = candidates
-
-    def __call__(self, lines: Spans) -> Split:
-        starts = clean_text(lines, _PATTERN_BYTES, escaped=False).series()
-        found, left = [], np.ones(len(starts), np.bool_)
-        for _, start, splitter in self._candidates:
-            rows = (left & starts.str.contains(f"^(?:{start})").to_numpy()).nonzero()[0]
-            for each in splitter(lines.take(rows)).found if len(rows) else ():
-                found.append(each._replace(rows=rows[each.rows]))
-                left[found[-1].rows] = False
-            if not left.any():
-                break
-        return Split(found, {})
+def split_by_start(candidates: Sequence[Candidate], lines: Spans) -> list[Matches]:
+    """Offer each line to the candidates whose start it matches, until one of them splits it."""
+    starts = clean_text(lines, _PATTERN_BYTES, escaped=False).series()
+    found, left = [], np.ones(len(starts), np.bool_)
+    for _, start, splitter in candidates:
+        rows = (left & starts.str.contains(f"^(?:{start})").to_numpy()).nonzero()[0]
+        for each in splitter(lines.take(rows)) if len(rows) else ():
+            found.append(each._replace(rows=rows[each.rows]))
+            left[found[-1].rows] = False
+        if not left.any():
+            break
+    return found
 
 
-def combined(lines: Spans, *, forwarded: bool) -> Split:
+def combined(lines: Spans, *, forwarded: bool) -> list[Matches]:
     found = match_combined(lines)
     tails = found.fields.pop("tail")
     if (sizes := tails.ends - tails.starts).any():
@@ -111,17 +108,21 @@ def combined(lines: Spans, *, forwarded: bool) -> Split:
                 for name, spans in more.fields.items():
                     found.fields[name] = Spans(lines.data, *np.zeros((2, len(sizes)), np.int64))
                     found.fields[name].put(rows[more.rows], spans)
-    return Split([found], {})
+    return [found]
 
 
-def text_formats(settings: Settings, dialects: Sequence[Dialect]) -> Iterator[Candidate]:
+def text_formats(
+    logs: LogSettings, proxies: ProxySettings, dialects: Sequence[Dialect]
+) -> Iterator[Candidate]:
     def template(style: Style, start: str, text: str) -> Candidate:
         return Candidate(style.name, start, Template(style, tokens_of(text)))
 
     balancer = Style("alb", host_in_url=True)
     yield template(balancer, f"[a-z2]+ {_STAMP} app/", _ALB)
     yield template(balancer, rf"{_STAMP} {_NAME} {_NAME}:[0-9]+ {_NAME} -?[0-9]", _CLASSIC_ELB)
-    yield Candidate("haproxy", rf"{_NAME}:[0-9]+ \[[0-9]{{2}}/", HaproxySplitter(settings))
+    fields = {header: field for field, header in proxies.headers.items()} | {"host": "host"}
+    captured = [fields.get(name.lower(), "") for name in logs.haproxy_captures]
+    yield Candidate("haproxy", rf"{_NAME}:[0-9]+ \[[0-9]{{2}}/", partial(split_haproxy, captured))
     envoy = Style("envoy", escaped=False, peer_in_forwarded=True)
     for text in _ENVOY:  # `"- - -"` is a TCP connection
         yield template(envoy, rf'\[{_STAMP}\] "([^-]|- [^-]|- - H)', text)

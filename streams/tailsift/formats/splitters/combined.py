@@ -26,24 +26,11 @@ from tailsift.formats.byte_ops import (
 )
 from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
-from tailsift.formats.values.normalizing import request_parts
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes
 
 _STYLE = Style("combined")
-_FIELDS = (
-    "site",
-    "ip",
-    "time",
-    "method",
-    "url",
-    "protocol",
-    "status",
-    "bytes",
-    "referer",
-    "user_agent",
-    "tail",
-)
+_FIELDS = ("site", "ip", "time", "request", "status", "bytes", "referer", "user_agent", "tail")
 
 _WHOLE, _TRUNCATED, _NO_MATCH = range(3)
 
@@ -60,9 +47,8 @@ def match_combined(lines: Spans) -> Matches:
     fields = {name: Spans(lines.data, starts[at], ends[at]) for at, name in enumerate(_FIELDS)}
     if not ends[_FIELDS.index("site")].any():
         del fields["site"]
-    return Matches(_STYLE, np.arange(len(outcomes)), fields, outcomes == _TRUNCATED).keep(
-        outcomes != _NO_MATCH
-    )
+    found = Matches(_STYLE, np.arange(len(outcomes)), fields, outcomes == _TRUNCATED)
+    return found.keep(outcomes != _NO_MATCH)
 
 
 @of_fixed_types
@@ -77,7 +63,6 @@ def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArr
             outcomes[row] = _NO_MATCH
             continue
         _, close = _next_quoted(data, quote, end)
-        method_end, url, url_end, protocol = request_parts(data, quote + 1, close)
         status, status_end = _next_word(data, close + 1, end)
         size, size_end = _next_word(data, status_end, end)
         referer, referer_end = _next_quoted(data, size_end, end)
@@ -86,9 +71,7 @@ def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArr
             (start, site_end * (site_end > start)),
             (client, client_end),
             (opening + 1, quote - 2),
-            (quote + 1, method_end),
-            (url, url_end),
-            (protocol, close),
+            (quote + 1, close),
             (status, status_end),
             (size, size_end),
             (referer, referer_end),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailsift.formats.byte_ops import QUOTE, SPACE, TAB, find
-from tailsift.formats.log_fields import Dialect, Fields, Matches, Split, add, dialect_of
+from tailsift.formats.log_fields import Dialect, Fields, Matches, add, dialect_of
 from tailsift.formats.spans import Integers, Spans
 from tailsift.formats.values.decoding import Encoding
 from tailsift.kernels.compiler import kernel, step
@@ -46,13 +46,13 @@ class DelimitedSplitter:
             for requirement in dialect.required
         )
 
-    def __call__(self, lines: Spans) -> Split:
+    def __call__(self, lines: Spans) -> list[Matches]:
         found, rows = [], np.arange(len(lines.starts))
         for syntax in self._syntaxes:
             if len(rows):
                 found.append(self._split(lines.take(rows), rows, syntax))
                 rows = np.setdiff1d(rows, found[-1].rows, assume_unique=True)
-        return Split(found, {})
+        return found
 
     def _split(self, lines: Spans, rows: Integers, syntax: _Syntax) -> Matches:
         starts, ends = np.zeros((2, len(self._fields), len(rows)), np.int64)

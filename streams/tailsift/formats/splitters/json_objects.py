@@ -4,33 +4,14 @@ Values are not decoded here, and those under unknown keys, such as cookies, are 
 parser it accepts what a sender can make a careless server write: any bytes in a string, or a missing value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.formats.byte_ops import (
-    COLON,
-    COMMA,
-    DASH,
-    DOT,
-    OPEN_BRACE,
-    QUOTE,
-    SPACE,
-    byte_set,
-    find_quote,
-)
-from tailsift.formats.log_fields import (
-    REQUIRED_FIELDS,
-    Dialect,
-    Faults,
-    Matches,
-    Split,
-    drop_if_truncated,
-    faults_where,
-    truncated_ends,
-)
+from tailsift.formats.byte_ops import COLON, COMMA, DASH, DOT, OPEN_BRACE, QUOTE, SPACE, byte_set, find_quote
+from tailsift.formats.log_fields import REQUIRED_FIELDS, Dialect, Matches, drop_if_truncated, rejected
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes
@@ -66,10 +47,6 @@ class _Values(NamedTuple):
     ends: Integers
     open_nodes: Integers  # by depth: the key of the object or list that is open there
     open_starts: Integers
-
-
-def _no_values(keys: int) -> _Values:
-    return _Values(*np.zeros((len(_Values._fields), max(keys, DEEPEST + 1)), np.int64))
 
 
 @step
@@ -150,43 +127,41 @@ class JsonSplitter:
     def __init__(self, dialects: Sequence[Dialect]) -> None:
         self._dialects, self._keys = dialects, _index(dialects)
 
-    def __call__(self, lines: Spans) -> Split:
+    def __call__(self, lines: Spans) -> list[Matches]:
         rows = (lines.data[lines.starts] == OPEN_BRACE).nonzero()[0]
         if not len(rows):
-            return Split([], {})
+            return []
         outcomes, dialects, wrong_types = np.full((3, len(rows)), -1)
         starts, ends = np.zeros((2, len(FIELDS), len(rows)), np.int64)
         present = np.zeros((len(self._dialects), len(FIELDS)), np.bool_)
         out = _Out(outcomes, dialects, wrong_types, starts, ends, present)
         lines, best = lines.take(rows), np.empty(len(FIELDS), np.int64)
-        _split_objects(lines, self._keys, _no_values(len(self._keys.required)), best, out)
-        found, faults = [], _faults(out)
-        cut_ends = truncated_ends(lines, outcomes == TRUNCATED)
+        values = _Values(
+            *np.zeros((len(_Values._fields), max(len(self._keys.required), DEEPEST + 1)), np.int64)
+        )
+        _split_objects(lines, self._keys, values, best, out)
+        found, truncated = list(_faults(rows, out)) if dialects.min() < 0 else [], outcomes == TRUNCATED
         for number in np.bincount(dialects[dialects >= 0]).nonzero()[0].tolist():
             style, kept = self._dialects[number].style, dialects == number
-            for row in (kept & (wrong_types >= 0)).nonzero()[0].tolist() if style.exact else ():
-                name, kept[row] = FIELDS[wrong_types[row]], False
-                faults[row] = (
-                    f"`{name}` must be {'a list of names' if name == 'headers' else 'text or a number'}"
-                )
+            for at in np.unique(wrong_types[kept & (wrong_types >= 0)]) if style.exact else ():
+                wanted = "a list of names" if FIELDS[at] == "headers" else "text or a number"
+                found.append(rejected(rows[kept & (wrong_types == at)], f"`{FIELDS[at]}` must be {wanted}"))
+                kept &= wrong_types != at
             fields = {
-                FIELDS[at]: drop_if_truncated(FIELDS[at], Spans(lines.data, starts[at], ends[at]), cut_ends)
+                FIELDS[at]: drop_if_truncated(
+                    FIELDS[at], Spans(lines.data, starts[at], ends[at]), lines, truncated
+                )
                 for at in present[number].nonzero()[0].tolist()
             }
-            found.append(Matches(style, rows, fields, outcomes == TRUNCATED).keep(kept))
-        return Split(found, {int(rows[row]): cause for row, cause in faults.items()})
+            found.append(Matches(style, rows, fields, truncated).keep(kept))
+        return found
 
 
-def _faults(out: _Out) -> Faults:
-    faults: Faults = {}
-    if out.dialects.min() < 0:
-        for requirement, need in enumerate((*REQUIRED_FIELDS, "request")):
-            faults |= faults_where(
-                out.dialects == -1 - requirement, f"its JSON has no {need} under a known key"
-            )
-        for outcome, cause in CAUSES.items():
-            faults |= faults_where((out.dialects < 0) & (out.outcomes == outcome), cause)
-    return faults
+def _faults(rows: Integers, out: _Out) -> Iterator[Matches]:
+    for requirement, need in enumerate((*REQUIRED_FIELDS, "request")):
+        yield rejected(rows[out.dialects == -1 - requirement], f"its JSON has no {need} under a known key")
+    for outcome, cause in CAUSES.items():
+        yield rejected(rows[(out.dialects < 0) & (out.outcomes == outcome)], cause)
 
 
 def _index(dialects: Sequence[Dialect]) -> _Keys:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.formats.byte_ops import BACKSLASH, byte_set
-from tailsift.formats.log_fields import Fields, Matches, Split, Style, add, drop_if_truncated, truncated_ends
+from tailsift.formats.log_fields import Fields, Matches, Style, add, drop_if_truncated
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.text import Bytes, Record
@@ -88,9 +88,8 @@ class Template:
         opening, first = self.tokens[:2]
         return not opening.then and first.kind in FREE_KINDS and first.field not in ("ip", "forwarded_for")
 
-    def __call__(self, lines: Spans) -> Split:
-        found = self.match(lines)
-        return Split([found] if len(found.rows) else [], {})
+    def __call__(self, lines: Spans) -> list[Matches]:
+        return [self.match(lines)]
 
     def match(self, lines: Spans) -> Matches:
         count = len(lines.starts)
@@ -99,13 +98,11 @@ class Template:
         scratch = np.empty((2, len(self.tokens)), np.int64)
         _match_lines(lines, self._program, self._kept, scratch, starts, ends, outcomes)
         fields: Fields = {}
-        cut_ends = truncated_ends(lines, outcomes == _TRUNCATED)
+        truncated = outcomes == _TRUNCATED
         for column, at in sorted(enumerate(self._kept), key=lambda pair: self.tokens[pair[1]].rank):
-            spans = Spans(lines.data, starts[column], ends[column])
-            add(fields, self.tokens[at].field, drop_if_truncated(self.tokens[at].field, spans, cut_ends))
-        return Matches(self.style, np.arange(count), fields, outcomes == _TRUNCATED).keep(
-            outcomes != _NO_MATCH
-        )
+            name, spans = self.tokens[at].field, Spans(lines.data, starts[column], ends[column])
+            add(fields, name, drop_if_truncated(name, spans, lines, truncated))
+        return Matches(self.style, np.arange(count), fields, truncated).keep(outcomes != _NO_MATCH)
 
 
 def _compile(tokens: Sequence[Token], escaped: bool) -> _Program:
@@ -122,15 +119,8 @@ def _compile(tokens: Sequence[Token], escaped: bool) -> _Program:
         # Outside quotes, free text would swallow a line of some other shape and call it cut short.
         is_bounded = token.kind not in FREE_KINDS or text.count(b'"') % 2 == 1
         is_final = not any(later.then or later.least for later in tokens[at + 1 :])
-        steps[at] = (
-            len(text),
-            len(then),
-            token.least,
-            token.most,
-            escapes,
-            at >= enough and is_bounded,
-            is_final,
-        )
+        may_stop = at >= enough and is_bounded
+        steps[at] = len(text), len(then), token.least, token.most, escapes, may_stop, is_final
         stops[at, list(then[:1] + b"\\" * escapes)] = True
         text += then
     return _Program(steps, np.frombuffer(text + b"\0", np.uint8), allowed, stops)

@@ -19,7 +19,7 @@ from tailsift.formats.byte_ops import (
     find,
     starts_with,
 )
-from tailsift.formats.spans import Flags, Integers, Spans, read_only
+from tailsift.formats.spans import Flags, Integers, Spans, written_by
 from tailsift.formats.values.decoding import clean_text
 from tailsift.kernels.address_text import LONGEST_IPV6, write_address
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, is_ipv4, read_addresses
@@ -112,8 +112,7 @@ def find_clients(fields: Mapping[str, Spans], settings: ProxySettings, *, canoni
 
 def count_owners(ips: pl.Series) -> dict[str, int]:
     """How many of the addresses are in each of PROXY_NETWORKS, and under "" how many are in none."""
-    text = Text.of(ips.replace(_LOCAL_NAMES, "::1"))
-    addresses = read_addresses(text.data, text.offsets[:-1], text.offsets[1:])
+    addresses = read_addresses(*Spans.over(Text.of(ips.replace(_LOCAL_NAMES, "::1"))))
     counts = {owner: int(_ranges(owner).hold(addresses).sum()) for owner in PROXY_NETWORKS}
     return counts | {"": len(ips) - sum(counts.values())}
 
@@ -185,9 +184,7 @@ def _canonical(text: Text, addresses: Addresses, rows: Integers) -> Text:
     if not len(rows):
         return text
     room = len(text.data) + len(rows) * LONGEST_IPV6
-    out = Text(np.empty(room, np.uint8), np.zeros_like(text.offsets))
-    _write_canonical(text, addresses, rows, out)
-    return Text(read_only(out.data[: out.offsets[-1]]), out.offsets)
+    return written_by(_write_canonical, text, addresses, rows, rows=len(addresses), room=room)
 
 
 @kernel

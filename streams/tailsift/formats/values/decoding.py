@@ -21,7 +21,7 @@ from tailsift.formats.byte_ops import (
     find,
     starts_with,
 )
-from tailsift.formats.spans import Integers, Spans, read_only
+from tailsift.formats.spans import Spans, written_by
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.json import literal
 from tailsift.kernels.simd import is_plain
@@ -38,25 +38,16 @@ _ESCAPES[list(b'"\\/bfnrtv')] = list(b'"\\/\b\f\n\r\t\v')
 
 def clean_text(spans: Spans, limit: int, *, escaped: bool = True) -> Text:
     """Decode each span into at most `limit` bytes. The "-" of an unknown value becomes empty."""
-    room = min(int((spans.ends - spans.starts).sum()) * _SPELLED, len(spans.starts) * limit)
-    text = Text(np.empty(room, np.uint8), np.empty(len(spans.starts) + 1, np.int64))
-    _clean(spans, limit, escaped, np.empty(limit + 8, np.uint8), text)
-    return Text(read_only(text.data[: text.offsets[-1]]), text.offsets)
-
-
-def unescaped(spans: Spans) -> Spans:
-    """Undo the escapes of lines that were carried in JSON strings, and change nothing else."""
-    out = np.empty(int((spans.ends - spans.starts).sum()) + 2 * _SPELLED, np.uint8)
-    offsets = np.zeros(len(spans.starts) + 1, np.int64)
-    _unescape_all(spans, out, offsets)
-    return Spans(read_only(out), offsets[:-1], offsets[1:])
+    rows, scratch = len(spans.starts), np.empty(limit + 8, np.uint8)
+    room = min(spans.total_bytes() * _SPELLED, rows * limit)
+    return written_by(_clean, spans, limit, escaped, scratch, rows=rows, room=room)
 
 
 @of_fixed_types
 @kernel
 def _clean(spans: Spans, limit: int, escaped: bool, scratch: Bytes, out: Text) -> None:
     data = spans.data
-    out.offsets[0] = at = 0
+    at = 0
     for row in range(len(spans.starts)):
         start, end = spans.starts[row], spans.ends[row]
         first, kept = at, min(end, start + limit)
@@ -71,13 +62,6 @@ def _clean(spans: Spans, limit: int, escaped: bool, scratch: Bytes, out: Text) -
         if at == first + 1 and out.data[first] == DASH:
             at = first
         out.offsets[row + 1] = at
-
-
-@kernel
-def _unescape_all(spans: Spans, out: Bytes, offsets: Integers) -> None:
-    for row in range(len(spans.starts)):
-        size = _unescape(spans.data, spans.starts[row], spans.ends[row], out[offsets[row] :])
-        offsets[row + 1] = offsets[row] + size
 
 
 @step
@@ -106,14 +90,10 @@ def _unescape(data: Bytes, at: int, end: int, out: Bytes) -> int:
 @step
 def _hex(data: Bytes, letter: int, end: int) -> int:
     """The value of `xNN` or `uNNNN`, or a negative number."""
-    last = letter + (2 if data[letter] == _X else 4)
-    if last >= end or (data[letter] != _X and data[letter] != _U):
-        return -1
-    value = 0
-    while letter < last:
-        letter += 1
-        value = 16 * value + HEX_VALUES[data[letter]]
-    return value
+    if data[letter] == _X:
+        return _hex_pair(data, letter + 1, end)
+    high, low = _hex_pair(data, letter + 1, end), _hex_pair(data, letter + 3, end)
+    return high << 8 | low if data[letter] == _U else -1
 
 
 @step
@@ -158,39 +138,40 @@ def _printable_size(data: Bytes, at: int, end: int) -> int:
 
 
 class Encoding(IntEnum):
-    """The ways in which formats encode text, other than with backslashes."""
+    """The ways in which formats encode text."""
 
     PLUSES = 0  # IIS: + for a space
     PERCENTS = 1  # CloudFront: %20, and in older logs %2520
     EXTRA_PERCENTS = 2  # CloudFront: %2520 in a URL that had %20
     HASHES = 3  # HAProxy: #22
     DOUBLED_QUOTES = 4
+    BACKSLASHES = 5  # for a line in a JSON string; `clean_text` undoes those of a field
 
 
-_MARKS = literal('+%%#"')
+_MARKS = literal('+%%#"\\')
 _HTTP = literal("http")
 _PERCENT, _OPEN = b"%("
 
 
 def decoded(spans: Spans, encoding: int) -> Spans:
-    out = np.empty(1 + int((spans.ends - spans.starts).sum()), np.uint8)
-    offsets = np.zeros(len(spans.starts) + 1, np.int64)
-    _decode(spans, int(encoding), out, offsets)
-    return Spans(read_only(out), offsets[:-1], offsets[1:])
+    room = spans.total_bytes() + 2 * _SPELLED
+    return Spans.over(written_by(_decode, spans, int(encoding), rows=len(spans.starts), room=room))
 
 
 @kernel
-def _decode(spans: Spans, encoding: int, out: Bytes, offsets: Integers) -> None:
+def _decode(spans: Spans, encoding: int, out: Text) -> None:
     data, mark, size = spans.data, _MARKS[encoding], 0
     for row in range(len(spans.starts)):
         at, end = spans.starts[row], spans.ends[row]
+        if encoding == Encoding.BACKSLASHES.value:
+            size, at = size + _unescape(data, at, end, out.data[size:]), end
         while at < end:
             found = find(data, at, end, mark)
-            size, at = copy(data, at, found, out, size), found
+            size, at = copy(data, at, found, out.data, size), found
             if at < end:
-                out[size], taken = _meaning(data, spans.starts[row], at, end, encoding)
+                out.data[size], taken = _meaning(data, spans.starts[row], at, end, encoding)
                 size, at = size + 1, at + taken
-        offsets[row + 1] = size
+        out.offsets[row + 1] = size
 
 
 @step

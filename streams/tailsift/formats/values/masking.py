@@ -26,7 +26,7 @@ from tailsift.formats.byte_ops import (
     starts_with,
     write_hex,
 )
-from tailsift.formats.spans import read_only
+from tailsift.formats.spans import written_by
 from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.hashing import hash_bytes, seed_of
 from tailsift.kernels.json import literal
@@ -144,17 +144,15 @@ def mask_urls(urls: Text, limit: int, settings: Settings, *, keep_host: bool) ->
     """`urls` must be decoded. An absolute URL loses its user and password, and its host unless kept."""
     key = settings.state.hash_key
     masking = _Masking(_secret_names(settings.logs.secret_parameters), seed_of(key), key != _PUBLIC_KEY)
-    room = min(len(urls.data) * _GROWTH, (len(urls.offsets) - 1) * limit) + limit * _GROWTH
-    out = Text(np.empty(room, np.uint8), np.empty_like(urls.offsets))
-    _mask_urls(urls, limit, keep_host, masking, out)
-    return Text(read_only(out.data[: out.offsets[-1]]), out.offsets)
+    rows = len(urls.offsets) - 1
+    room = min(len(urls.data) * _GROWTH, rows * limit) + limit * _GROWTH
+    return written_by(_mask_urls, urls, limit, keep_host, masking, rows=rows, room=room)
 
 
 @of_fixed_types
 @kernel
 def _mask_urls(urls: Text, limit: int, keep_host: bool, masking: _Masking, out: Text) -> None:
-    data = urls.data
-    out.offsets[0] = at = 0
+    data, at = urls.data, 0
     for row in range(len(urls.offsets) - 1):
         start, end = urls.offsets[row], urls.offsets[row + 1]
         full = at + limit

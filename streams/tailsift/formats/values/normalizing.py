@@ -24,11 +24,11 @@ from tailsift.formats.byte_ops import (
     starts_with,
 )
 from tailsift.formats.log_fields import Fields, Style, add
-from tailsift.formats.spans import Integers, Spans, read_only
+from tailsift.formats.spans import Spans, written_by
 from tailsift.formats.values.decoding import decoded
-from tailsift.kernels.compiler import kernel, step
+from tailsift.kernels.compiler import kernel, of_fixed_types, step
 from tailsift.kernels.json import literal
-from tailsift.kernels.text import Bytes
+from tailsift.kernels.text import Bytes, Text
 
 _QUESTION_MARK, _SPACE, _HTTP = literal("?"), literal(" "), literal("HTTP/")
 _ENDS_HOST = byte_set(b":/?# ")
@@ -52,12 +52,12 @@ def normalize(found: Fields, style: Style, lines: Spans) -> Fields:
     if style.peer_in_forwarded and "forwarded_for" in fields:
         add(fields, "ip", fields["forwarded_for"])
     if "request" in fields:
-        for name, part in split_requests(fields["request"]).items():
+        for name, part in _split_requests(fields["request"]).items():
             add(fields, name, part)
     if style.host_in_url and "url" in fields:
         add(fields, "host", fields["url"])
     if "host" in fields:
-        add(fields, "site", _host_names(fields["host"]))
+        add(fields, "site", host_names(fields["host"]))
     if "path" in fields:
         url, query = fields.get("url", nothing), fields.get("query", nothing).without(first=b"?")
         query = query.only(query.has_value() & ~url.has_value())
@@ -75,7 +75,10 @@ def normalize(found: Fields, style: Style, lines: Spans) -> Fields:
     if "duration_s" in fields:
         fields["duration_s"] = fields["duration_s"].without(last=b"s")
     if "headers" in fields:
-        fields["headers"] = header_names(fields["headers"])
+        rows, room = len(lines.starts), fields["headers"].total_bytes()
+        fields["headers"] = Spans.over(
+            written_by(_join_header_names, fields["headers"], rows=rows, room=room)
+        )
     return undo_encodings(fields, style)
 
 
@@ -88,24 +91,23 @@ def undo_encodings(fields: Fields, style: Style) -> Fields:
 
 def _joined(firsts: Spans, between: Bytes, seconds: Spans) -> Spans:
     """Join each pair. The second part is left out if it is empty, or if the first has the separator."""
-    sizes = firsts.ends - firsts.starts + len(between) + seconds.ends - seconds.starts
-    out, offsets = np.empty(int(sizes.sum()), np.uint8), np.zeros(len(sizes) + 1, np.int64)
-    _join(firsts, between, seconds, out, offsets)
-    return Spans(read_only(out), offsets[:-1], offsets[1:])
+    rows = len(firsts.starts)
+    room = firsts.total_bytes() + rows * len(between) + seconds.total_bytes()
+    return Spans.over(written_by(_join, firsts, between, seconds, rows=rows, room=room))
 
 
 @kernel
-def _join(firsts: Spans, between: Bytes, seconds: Spans, out: Bytes, offsets: Integers) -> None:
+def _join(firsts: Spans, between: Bytes, seconds: Spans, out: Text) -> None:
     for row in range(len(firsts.starts)):
         start, end = firsts.starts[row], firsts.ends[row]
-        size = copy(firsts.data, start, end, out, offsets[row])
+        size = copy(firsts.data, start, end, out.data, out.offsets[row])
         if seconds.starts[row] < seconds.ends[row] and find(firsts.data, start, end, between[0]) == end:
-            size = copy(between, 0, len(between), out, size)
-            size = copy(seconds.data, seconds.starts[row], seconds.ends[row], out, size)
-        offsets[row + 1] = size
+            size = copy(between, 0, len(between), out.data, size)
+            size = copy(seconds.data, seconds.starts[row], seconds.ends[row], out.data, size)
+        out.offsets[row + 1] = size
 
 
-def _host_names(hosts: Spans) -> Spans:
+def host_names(hosts: Spans) -> Spans:
     """The hosts in Host headers or URLs, without a port or last dot, which would make one site many."""
     names = hosts.copy()
     _narrow_to_names(names)
@@ -128,26 +130,22 @@ def _narrow_to_names(hosts: Spans) -> None:
         hosts.starts[row], hosts.ends[row] = start, at
 
 
-def split_requests(lines: Spans) -> Fields:
-    cuts = np.empty((4, len(lines.starts)), np.int64)
-    _split_requests(lines, cuts)
-    method_ends, urls, url_ends, protocols = cuts
-    return {
-        "method": Spans(lines.data, lines.starts, method_ends),
-        "url": Spans(lines.data, urls, url_ends),
-        "protocol": Spans(lines.data, protocols, lines.ends),
-    }
+def _split_requests(lines: Spans) -> Fields:
+    method, url, protocol = lines.copy(), lines.copy(), lines.copy()
+    _narrow_to_parts(method, url, protocol)
+    return {"method": method, "url": url, "protocol": protocol}
 
 
+@of_fixed_types
 @kernel
-def _split_requests(lines: Spans, cuts: Integers) -> None:
-    for row in range(len(lines.starts)):
-        parts = request_parts(lines.data, lines.starts[row], lines.ends[row])
-        cuts[0, row], cuts[1, row], cuts[2, row], cuts[3, row] = parts
+def _narrow_to_parts(method: Spans, url: Spans, protocol: Spans) -> None:
+    for row in range(len(url.starts)):
+        parts = _request_parts(url.data, url.starts[row], url.ends[row])
+        method.ends[row], url.starts[row], url.ends[row], protocol.starts[row] = parts
 
 
 @step
-def request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
+def _request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
     """The method's end, the URL's bounds and the protocol's start. Text that is not HTTP is all URL."""
     method_end = start
     while method_end < end and _IN_METHOD[data[method_end]]:
@@ -169,20 +167,12 @@ def request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int
     return method_end, url, url_end, protocol
 
 
-def header_names(lists: Spans) -> Spans:
-    """Header names, in lower case and joined by commas, from JSON lists or objects. Values are dropped."""
-    starts, ends = np.empty((2, len(lists.starts)), np.int64)
-    out = Spans(np.empty(int((lists.ends - lists.starts).sum()), np.uint8), starts, ends)
-    _join_names(lists, out)
-    return out._replace(data=read_only(out.data))
-
-
 @kernel
-def _join_names(lists: Spans, out: Spans) -> None:
+def _join_header_names(lists: Spans, out: Text) -> None:
+    """Header names, in lower case and joined by commas, from JSON lists or objects. Values are dropped."""
     data, size = lists.data, 0
     for row in range(len(lists.starts)):
-        out.starts[row] = first = size
-        at, depth, is_value = lists.starts[row], 0, False
+        first, at, depth, is_value = size, lists.starts[row], 0, False
         while at < lists.ends[row]:
             if data[at] == QUOTE:
                 at += 1
@@ -197,7 +187,7 @@ def _join_names(lists: Spans, out: Spans) -> None:
             elif data[at] > SPACE:
                 depth, is_value = depth + _DEEPER[data[at]], data[at] == COLON
             at += 1
-        out.ends[row] = size
+        out.offsets[row + 1] = size
 
 
 @step
