@@ -72,7 +72,7 @@ def test_any_text_can_be_an_address(ip):
 def test_a_faulty_rule_is_left_out_with_one_warning(caplog):
     rules = Rules([rule(("path", "regex", ["("]), id="bad")])
     rules.add([rule(SEARCH, action="challenge")])
-    assert (rules.action(REQUEST), caplog.text.count("'bad' is left out")) == ("challenge", 1)
+    assert (rules.action(REQUEST), caplog.text.count("bad is left out")) == ("challenge", 1)
 
 
 def test_a_followed_file_may_come_late_break_and_change_and_a_fork_follows_it_too(tmp_path, caplog):

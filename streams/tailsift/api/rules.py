@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime
 from typing import Self
 
-from tailsift.edge.clauses import LOGGED_FIELDS, Clause, translated, value_test
+from tailsift.edge.clauses import LOGGED_FIELDS, Clause, report_left_out, translated, value_test
 from tailsift.edge.rulebook import Rulebook, RulesFile, Source, blocks_first
 from tailsift.errors import TailsiftError
 from tailsift.records import Action, Rule
@@ -47,12 +47,12 @@ class Rules:
     def follow_file(cls, path: str | os.PathLike[str]) -> Self:
         """Keep up with a file, in a thread. If it is missing or faulty, that is logged and tried again."""
         name = os.path.abspath(path)  # noqa: PTH100 (a link may be pointed elsewhere later)
-        return cls()._follow(lambda: nullcontext(RulesFile(name, log.warning)), _START_SECONDS)
+        return cls()._follow(lambda: nullcontext(RulesFile(name, log.warning)))
 
     @classmethod
     def follow_topic(cls, broker: str | Settings) -> Self:
         """Keep up with the rules topic, in a thread. If Kafka is down, that is logged and tried again."""
-        return cls()._follow(_topic(broker, None), _START_SECONDS)
+        return cls()._follow(_topic(broker, None))
 
     def add(self, rules: Iterable[Rule]) -> None:
         """Take in later records, such as those of `Detector.process`."""
@@ -95,11 +95,10 @@ class Rules:
         left_out: dict[str, str] = {}
         rules = sorted(self._book.rules, key=blocks_first)
         self._compiled = list(translated(rules, tests_of, left_out))
-        for rule_id, cause in left_out.items() - self._left_out.items():
-            log.warning("Rule %r is left out: %s", rule_id, cause)
+        report_left_out(left_out, self._left_out, log.warning)
         self._left_out = left_out
 
-    def _follow(self, open_source: _Open, wait_seconds: float) -> Self:
+    def _follow(self, open_source: _Open, wait_seconds: float = _START_SECONDS) -> Self:
         def keep_up() -> None:
             said = None
             while not self._closed.is_set():

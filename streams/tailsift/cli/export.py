@@ -52,9 +52,7 @@ def say(message: str) -> None:
 @click.argument("target", type=click.Choice(["nginx", "haproxy", "anubis", "cloudflare"]))
 @click.option("--output", metavar="FILE", type=click.Path(path_type=Path), help="Replace FILE, in one step.")
 @click.option("--follow", is_flag=True, help="Keep FILE current, as rules come and go.")
-@click.option(
-    "--check", metavar="COMMAND", help="Run this on each new FILE, and put the old back if it fails."
-)
+@click.option("--check", metavar="COMMAND", help="Run this on each new FILE; a failure restores the old.")
 @click.option("--reload", metavar="COMMAND", help="Then run this, to make the server load FILE.")
 @click.option(
     "--pause",
@@ -104,8 +102,9 @@ def export(
     if follow and (at or rules == "-"):
         raise click.UsageError("--follow goes with neither --at nor standard input")
 
+    from tailsift.edge.clauses import report_left_out
     from tailsift.edge.exports.common import Options
-    from tailsift.edge.exports.installing import Installer, keep_current, report_left_out
+    from tailsift.edge.exports.installing import Installer, keep_current
 
     module = importlib.import_module(f"tailsift.edge.exports.{target}")
     options = Options(settings.proxies, _sources(sources, getattr(module, "SOURCE", None)), plan, not at)
@@ -116,7 +115,7 @@ def export(
             keep_current(source, write, Installer(output, check, reload), pause, say)
         return
     text, left_out = write(source.book.in_force())
-    report_left_out(left_out, say)
+    report_left_out(left_out, {}, say)
     if output:
         Installer(output, check, reload).install(text)
     else:

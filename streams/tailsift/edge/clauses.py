@@ -9,6 +9,7 @@ from ipaddress import IPv4Network, IPv6Network
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tailsift.records import Condition, Rule
+from tailsift.wording import printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,6 +50,11 @@ def translated(
             yield rule, translate(clauses_of(rule))
         except InexpressibleError as error:
             left_out[rule.id] = str(error)
+
+
+def report_left_out(left_out: dict[str, str], known: dict[str, str], warn: Callable[[str], None]) -> None:
+    for rule_id, cause in sorted(left_out.items() - known.items()):
+        warn(f"Rule {printable(rule_id)} is left out: {cause}.")
 
 
 def value_test(clause: Clause) -> Callable[[str], bool]:

@@ -1,6 +1,7 @@
 """The part of CrowdSec's local API that bouncers use, for the rules that are about addresses alone."""
 
 import hmac
+import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -69,15 +70,13 @@ class Decisions:
         return self._decisions
 
     def _networks(self, clauses: list[Clause]) -> list[Network]:
-        on_addresses = [clause for clause in clauses if clause.field == "ip"]
-        lists = [networks_of(clause.values) for clause in on_addresses if not clause.negated]
+        lists = [networks_of(each.values) for each in clauses if each.field == "ip" and not each.negated]
         if not lists:
             raise InexpressibleError("it names no addresses")
         networks = lists[0]
         for others in lists[1:]:
-            networks = [
-                max(a, b, key=lambda each: each.prefixlen) for a in networks for b in others if _overlap(a, b)
-            ]
+            pairs: Iterable[Any] = itertools.product(networks, others)
+            networks = [max(a, b, key=lambda each: each.prefixlen) for a, b in pairs if a.overlaps(b)]
         if others_tested := sorted({clause.field for clause in clauses} - {"ip"}):
             tested = f"it also tests {', '.join(others_tested)}, which a bouncer cannot"
             # A few neighbouring addresses may have been merged, so this allows for a short run of them.
@@ -88,7 +87,7 @@ class Decisions:
                     f"{tested}; edge.whole_addresses refuses all who use such an address"
                 )
         for spared in networks_of(
-            value for clause in on_addresses if clause.negated for value in clause.values
+            value for each in clauses if each.field == "ip" and each.negated for value in each.values
         ):
             networks = [part for network in networks for part in _without(network, spared)]
         return networks
@@ -122,9 +121,7 @@ class Decisions:
             except ValueError:
                 return web.json_response({"message": "that is no address or range"}, status=400)
             decisions = (
-                each
-                for each in decisions
-                if _overlap(each.network, network) and each.network.prefixlen <= network.prefixlen
+                each for each in decisions if network[0] in each.network and network[-1] in each.network
             )
         # Bouncers act on the first, so a ban must precede a captcha.
         return web.json_response(_chosen(sorted(decisions, key=lambda each: each.type), request) or None)
@@ -141,12 +138,8 @@ def _chosen(decisions: Iterable[Decision], request: web.Request) -> list[dict[st
     return found
 
 
-def _overlap(one: Network, other: Network) -> bool:
-    return one[0] in other or other[0] in one
-
-
 def _without(network: Any, spared: Network) -> Iterator[Network]:
-    if not _overlap(network, spared):
+    if not network.overlaps(spared):
         yield network
     elif spared.prefixlen > network.prefixlen:
         yield from network.address_exclude(spared)

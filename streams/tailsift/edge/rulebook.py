@@ -39,10 +39,7 @@ class _Record(msgspec.Struct, kw_only=True):
 
 def decode_rule(text: bytes) -> Rule:
     """Raises `ValueError`."""
-    record = msgspec.json.decode(text, type=_Record)
-    fields = msgspec.structs.asdict(record)
-    fields["match"] = [Condition(*msgspec.structs.astuple(condition)) for condition in record.match]
-    return Rule(**fields)
+    return msgspec.convert(msgspec.to_builtins(msgspec.json.decode(text, type=_Record)), Rule)
 
 
 def blocks_first(rule: Rule) -> tuple[bool, str]:

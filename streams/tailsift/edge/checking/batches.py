@@ -42,9 +42,8 @@ class Batches(Generic[Question, Answer]):
             while self._waiting:
                 batch, self._waiting = self._waiting[:_MOST_AT_ONCE], self._waiting[_MOST_AT_ONCE:]
                 questions, callbacks, deadlines = zip(*batch, strict=True)
-                for reply, answer in zip(
-                    callbacks, await self._answer_by(deadlines[0], list(questions)), strict=True
-                ):
+                answers = await self._answer_by(deadlines[0], list(questions))
+                for reply, answer in zip(callbacks, answers, strict=True):
                     reply(answer)
                 if len(batch) > 1 and len(self._waiting) < _MOST_AT_ONCE:
                     await asyncio.sleep(_GATHER_SECONDS)

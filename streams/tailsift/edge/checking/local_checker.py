@@ -42,9 +42,8 @@ class LocalChecker:
         self, settings: Settings, engine_of: Callable[[int], Engine | None], exclusively: Exclusively
     ) -> None:
         self._engine_of, self._read = engine_of, _reader(settings)
-        self.ask = batches_of(
-            lambda checks: exclusively(lambda: self.judge(checks, time.time())), settings
-        ).ask
+        batches = batches_of(lambda checks: exclusively(lambda: self.judge(checks, time.time())), settings)
+        self.ask = batches.ask
 
     def judge(self, checks: list[CheckRequest], now: float) -> Answers:
         shards = {key: self._shard(*key) for key in {(each.partition, each.site) for each in checks}}

@@ -46,9 +46,7 @@ def peer_routes(local: LocalChecker) -> dict[bytes, Route]:
         def note(row: int, answer: CheckAnswer) -> None:
             answers[row] = answer
             if len(answers) == len(checks):
-                reply(
-                    response(200, body=msgspec.msgpack.encode([answers[row] for row in range(len(checks))]))
-                )
+                reply(response(200, body=msgspec.msgpack.encode([answers[at] for at in sorted(answers)])))
 
         answers: dict[int, CheckAnswer] = {}
         try:

@@ -75,9 +75,8 @@ class CheckProtocol(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         keeps_alive = self._parser.should_keep_alive() and not self._parser.should_upgrade()
-        self._waiting.append(
-            Request(self._url.partition(b"?")[0], self._headers, bytes(self._body), keeps_alive)
-        )
+        path = self._url.partition(b"?")[0]
+        self._waiting.append(Request(path, self._headers, bytes(self._body), keeps_alive))
         self._url, self._headers, self._body = b"", {}, bytearray()
         if len(self._waiting) == 1:
             self._begin()

@@ -53,10 +53,11 @@ def _test(clause: Clause) -> str:
         patterns = list(map(address_pattern, networks_of(clause.values)))
     else:
         patterns = patterns_of(clause, of_bytes=False)
+    # CEL reads a string as Python's `ascii` writes it.
     if clause.op == "in" and clause.field != "site":
-        test = f"({value} in [{', '.join(map(_string, clause.values))}])"
+        test = f"({value} in {list(clause.values)!a})"
     else:
-        test = f"{value}.matches({_string('|'.join(f'(?:{pattern})' for pattern in patterns))})"
+        test = f"{value}.matches({'|'.join(f'(?:{pattern})' for pattern in patterns)!a})"
     return "!" * clause.negated + test
 
 
@@ -75,10 +76,3 @@ def _decoded(clause: Clause) -> Clause:
         return clause._replace(values=tuple(unquote(value, errors="strict") for value in clause.values))
     except UnicodeDecodeError:
         raise fault from None
-
-
-def _string(text: str) -> str:
-    def spelt(found: re.Match[str]) -> str:
-        return "\\" + found[0] if found[0] in "\\'" else f"\\U{ord(found[0]):08x}"
-
-    return "'" + re.sub(r"[\\']|[^ -~]", spelt, text) + "'"

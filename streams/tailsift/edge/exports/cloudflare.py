@@ -27,6 +27,7 @@ _FIELDS = {
     "asn": "ip.src.asnum",
 }
 _PATH_DELIMITERS = Clause("path", "regex", ("(?i)#|;|%23|%3b",))
+_ASN = re.compile("0|[1-9][0-9]{0,9}")
 _LONGEST = 4096
 _ROOM_FOR_END = 48
 
@@ -79,15 +80,13 @@ def _parts(clauses: list[Clause], has_regex: bool, most: int) -> list[str]:
         )
     longest = max(lists, key=lambda clause: len(tests[clause]))
     others, middle = [clause for clause in clauses if clause != longest], len(longest.values) // 2
-    halves = (
-        longest._replace(values=values) for values in (longest.values[:middle], longest.values[middle:])
-    )
+    halves = [longest._replace(values=half) for half in (longest.values[:middle], longest.values[middle:])]
     return [part for half in halves for part in _parts([*others, half], has_regex, most // 2)]
 
 
 def _test(clause: Clause, has_regex: bool) -> str:
     field = field_in(_FIELDS, clause.field, "which Cloudflare does not have as the log does")
-    if clause.field == "asn" and not (clause.op == "in" and all(map(_is_asn, clause.values))):
+    if clause.field == "asn" and not (clause.op == "in" and all(map(_ASN.fullmatch, clause.values))):
         raise InexpressibleError("Cloudflare can only look asn up in a list of numbers")
     if clause.field in ("ip", "asn"):
         test = f"{field} in {{{' '.join(clause.values)}}}"
@@ -103,10 +102,6 @@ def _test(clause: Clause, has_regex: bool) -> str:
     if clause.field in ("referer", "user_agent") and (empty := matches("")) != matches("-"):
         test = f'{test} or {field} eq "-"' if empty else f'({test}) and {field} ne "-"'
     return f"{'not ' * clause.negated}({test})"
-
-
-def _is_asn(value: str) -> bool:
-    return bool(re.fullmatch("0|[1-9][0-9]{0,9}", value))
 
 
 def _literals(clause: Clause) -> list[Literal]:

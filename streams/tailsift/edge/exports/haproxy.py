@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from ipaddress import IPv6Network
 
 from tailsift.edge.clauses import MAPPED, Clause, InexpressibleError, field_in, networks_of, translated
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
@@ -51,10 +50,8 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
             f"http-request set-var(txn.tailsift_action) {sets}"
             f" if !{{ var(txn.tailsift_action) -m found }} {' '.join(held)}"
         )
-    fields = {clause.field for clause in names}
-    reads = [
-        f"http-request set-var-fmt(txn.tailsift_{each}) '{formats[each]}'" for each in sorted(fields - {"ip"})
-    ]
+    fields = sorted({clause.field for clause in names})
+    reads = [f"http-request set-var-fmt(txn.tailsift_{f}) '{formats[f]}'" for f in fields if f != "ip"]
     reads += _client(options.proxies) if "ip" in fields else ()
     return Export("\n".join([_HEAD, *(line and f"    {line}" for line in reads + lines), ""]), left_out)
 
@@ -67,9 +64,7 @@ def _tests(formats: Mapping[str, str], clauses: list[Clause]) -> dict[Clause, li
         if clause.field != "ip":
             field_in(formats, clause.field, NO_SOURCE)
             tests[clause] = [f"-m reg -- '{pattern}'" for pattern in patterns_of(clause)]
-        elif any(
-            isinstance(each, IPv6Network) and each.overlaps(MAPPED) for each in networks_of(clause.values)
-        ):
+        elif any(MAPPED[0] in network for network in networks_of(clause.values)):
             raise InexpressibleError("HAProxy would take one of its IPv6 networks to hold all of IPv4")
         else:
             tests[clause] = [f"-m ip {network}" for network in clause.values]

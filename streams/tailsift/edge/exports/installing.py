@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tailsift.edge.clauses import report_left_out
 from tailsift.edge.exports.common import SIGNATURE, Export
 from tailsift.edge.rulebook import Source, Warn
 from tailsift.errors import TailsiftError
@@ -61,7 +62,7 @@ def keep_current(
         if time.monotonic() >= next_install:
             if rules != (rules := source.book.in_force()):
                 known, export = export.left_out, write(rules)
-                report_left_out(dict(export.left_out.items() - known.items()), say)
+                report_left_out(export.left_out, known, say)
             if export.text != installed:
                 try:
                     installer.install(export.text)
@@ -74,11 +75,6 @@ def keep_current(
                     say(f"Rules in {installer.path}: {len(rules or ()) - len(export.left_out)}.")
                     installed, next_install = export.text, time.monotonic() + pause
         source.refresh(_POLL_SECONDS)
-
-
-def report_left_out(left_out: dict[str, str], say: Warn) -> None:
-    for rule_id, cause in sorted(left_out.items()):
-        say(f"Rule {rule_id} is left out: {cause}.")
 
 
 def _run(option: str, command: str | None) -> None:

@@ -6,7 +6,6 @@ from ipaddress import IPv4Network
 from tailsift.edge.clauses import Network
 
 _HEX = "0123456789abcdef"
-_ANY_GROUP = "[0-9a-f]+"
 
 
 def address_pattern(network: Network) -> str:
@@ -36,13 +35,11 @@ def _octet(low: int, high: int) -> str:
 def _group(low: str, high: str) -> str:
     """Each hexadecimal digit has a range of its own. Leading zeros are not written."""
     if (low, high) == ("0000", "ffff"):
-        return _ANY_GROUP
+        return "[0-9a-f]+"
     if low == high:
         return f"{int(low, 16):x}"
-    digits = [
-        a if a == b else f"[{_HEX[_HEX.index(a) : _HEX.index(b) + 1]}]"
-        for a, b in zip(low, high, strict=True)
-    ]
+    ranges = [_HEX[int(a, 16) : int(b, 16) + 1] for a, b in zip(low, high, strict=True)]
+    digits = [each if len(each) == 1 else f"[{each}]" for each in ranges]
     return _either(["".join(digits[left:]) for left in range(4) if not low[:left].strip("0")])
 
 

@@ -79,10 +79,7 @@ class _File:
         return _map(variable, dict.fromkeys(keys, int(not clause.negated)), int(clause.negated))
 
     def _geo(self, clause: Clause) -> tuple[str, str]:
-        entries = [
-            f"default {clause.negated:d}",
-            *(f"{each} {not clause.negated:d}" for each in clause.values),
-        ]
+        entries = [f"default {clause.negated:d}", *(f"{ip} {not clause.negated:d}" for ip in clause.values)]
         if self._proxies.header.lower() != FORWARDED_HEADER:
             return "geo $tailsift_ip", _body(entries)
         proxies = [f"proxy {network}" for network in networks_of(self._proxies.networks)]
@@ -102,9 +99,8 @@ def _client(proxies: ProxySettings) -> str:
 
 
 def _map(source: str, values: Mapping[str, object], default: object) -> tuple[str, str]:
-    return f"map {source}", _body(
-        [f"default {default}", *(f'"{key}" {value}' for key, value in values.items())]
-    )
+    entries = (f'"{key}" {value}' for key, value in values.items())
+    return f"map {source}", _body([f"default {default}", *entries])
 
 
 def _body(entries: Iterable[str]) -> str:

@@ -15,7 +15,6 @@ from tailsift.engine.terms.paths import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")
-UNBOUNDED = _parser.MAXREPEAT
 
 _PLAIN = frozenset(string.ascii_letters + string.digits + "/_,:=%@")
 _OPERATORS = frozenset(".()[]+*?|^")
@@ -33,10 +32,9 @@ class Characters(NamedTuple):
 
 def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
     """A pattern for each value. They match UTF-8 a byte at a time, or else a character at a time."""
-    if endings := asset_endings(clause):
-        found = [_expression(UNCUT + endings, of_bytes)]
-    elif clause.op == "regex":
-        found = [_expression(value, of_bytes) for value in clause.values]
+    if clause.op == "regex":
+        trees = map(parsed, clause.values)
+        found = ["(?i)" * folds + _Writer(of_bytes, folds).sequence(tree, 1, 0) for tree, folds in trees]
     else:
         before, after = "^" * (clause.op != "contains"), "$" * (clause.op == "in")
         found = [before + escaped(value, of_bytes=of_bytes) + after for value in clause.values]
@@ -101,11 +99,6 @@ def _code(code: int) -> str:
     return f"\\x{code:02x}" if code < 256 else letter
 
 
-def _expression(expression: str, of_bytes: bool) -> str:
-    tree, ignores_case = parsed(expression)
-    return "(?i)" * ignores_case + _Writer(of_bytes, ignores_case).sequence(tree, 1, 0)
-
-
 class _Writer(NamedTuple):
     of_bytes: bool
     ignores_case: bool
@@ -137,12 +130,12 @@ class _Writer(NamedTuple):
         )
 
     def _repeat(self, least: int, most: int, tree: Tree, *, repeats: int, depth: int) -> str:
-        is_open = most == UNBOUNDED
+        is_open = most == _parser.MAXREPEAT
         body = self.sequence(tree, repeats * max(least if is_open else most, 1), depth)
         if is_open and least <= 1 and len(tree) == 1 and tree[0][0].name in ("ANY", "NOT_LITERAL", "IN"):
             # A repeated group would use up PCRE's stack on a long header.
             return body * least + self._class(characters(tree[0][0].name, tree[0][1]), starred=True)
-        signs = {(0, UNBOUNDED): "*", (1, UNBOUNDED): "+", (0, 1): "?"}
+        signs = {(0, _parser.MAXREPEAT): "*", (1, _parser.MAXREPEAT): "+", (0, 1): "?"}
         return f"(?:{body})" + signs.get((least, most), f"{{{least},{'' if is_open else most}}}")
 
     def _class(self, found: Characters, starred: bool) -> str:
