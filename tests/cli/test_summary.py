@@ -47,7 +47,7 @@ def summarise(tmp_path):
         summary = Summary(DEFAULTS)
         for parsed in read_logs(paths, DEFAULTS):
             summary.diagnostics.add(parsed)
-            summary.add_actions({"block": 1, "allow": len(parsed.requests) - 1})
+            summary.actions.update({"block": 1, "allow": len(parsed.requests) - 1})
         summary.add_incidents(incidents)
         return summary.text({})
 

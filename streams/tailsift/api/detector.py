@@ -46,15 +46,15 @@ def read_logs(
     settings = _validated(settings)
     batches = formats.read_logs([paths] if isinstance(paths, str | os.PathLike) else list(paths), settings)
 
-    def frames(reading: LogDiagnostics) -> Iterator[pl.DataFrame]:
+    def frames(diagnostics: LogDiagnostics) -> Iterator[pl.DataFrame]:
         for parsed in batches:
-            reading.add(parsed)
+            diagnostics.add(parsed)
             if on_reject:
                 for reject in parsed.rejects:
                     on_reject(reject)
             if len(parsed.requests):
                 yield parsed.requests
-        if notes := [*(() if on_reject else reading.unreadable(None)), *reading.caveats()]:
+        if notes := [*(() if on_reject else diagnostics.unreadable(None)), *diagnostics.caveats()]:
             log.warning("%s", "\n".join(notes))
 
     return frames(LogDiagnostics(settings))

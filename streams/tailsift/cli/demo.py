@@ -41,7 +41,7 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
 
     import polars as pl
 
-    from tailsift.cli.summary import replay_and_print
+    from tailsift.cli.replay_runner import replay_logs
     from tailsift.demo import write_demo_log
 
     outcomes: Counter[tuple[str, str]] = Counter()
@@ -52,7 +52,7 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
         def count_outcomes(verdicts: pl.DataFrame) -> None:
             outcomes.update(zip(labels.gather(verdicts["line"] - 1), verdicts["action"], strict=True))
 
-        replay_and_print([str(log.absolute())], settings, {}, on_verdicts=count_outcomes, next_steps=False)
+        replay_logs([str(log.absolute())], settings, {}, on_verdicts=count_outcomes, next_steps=False)
     click.echo("\n".join(_table(outcomes)))
     click.echo("\nNext, replay a log of your own: tailsift replay /var/log/nginx/access.log")
     if keep:

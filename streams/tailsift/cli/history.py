@@ -40,36 +40,29 @@ def history(
     if start and end and start >= end:
         raise click.UsageError("--from must be before --to")
 
-    import msgspec
     import polars as pl
     from msgspec.structs import replace
 
     from tailsift.bus.history import score_history
     from tailsift.cli.summary import Summary
     from tailsift.formats import Parsed, reject_lines
-    from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs, write
+    from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs
 
-    summary, as_lines = Summary(settings), msgspec.json.Encoder().encode_lines
-
-    def put(**lines: bytes) -> None:
-        for kind in lines.keys() & outputs.keys():
-            write(outputs[kind], lines[kind])
+    summary = Summary(settings)
 
     # The summary expects files and lines, so partitions and offsets stand in for them.
     def on_scored(requests: pl.DataFrame, outcome: "Outcome") -> None:
-        summary.diagnostics.add(Parsed(requests.with_columns(file=pl.lit(settings.kafka.requests_topic)), []))
-        summary.add_actions(outcome.counts)
-        summary.add_incidents(outcome.incidents)
-        put(verdicts=outcome.lines, incidents=as_lines(outcome.incidents), rules=as_lines(outcome.rules))
+        summary.add(Parsed(requests.with_columns(file=pl.lit(settings.kafka.requests_topic)), []), outcome)
+        outputs.write(verdicts=outcome.lines, incidents=outcome.incidents, rules=outcome.rules)
 
     def on_rejects(rejects: list["Reject"]) -> None:
         placed = [replace(each, file=f"partition {each.partition}", line=each.offset) for each in rejects]
         summary.diagnostics.add(Parsed(pl.DataFrame(), placed))
-        put(rejects=reject_lines(rejects))
+        outputs.write(rejects=reject_lines(rejects))
 
     with progress((), bar=False), open_outputs(wanted, (), settings) as outputs:
         closed = score_history(settings, (start, end), prefix, on_scored, on_rejects)
         summary.add_incidents(closed)
-        put(incidents=as_lines(closed))
+        outputs.write(incidents=closed)
     is_piped = any(name in STANDARD_OUTPUT for name in wanted.values())
     click.echo(summary.text(wanted, next_steps=False), err=is_piped)

@@ -1,15 +1,14 @@
 """Runs an investigate command: answers its question from log files or a running worker, and prints it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
 import msgspec
-import polars as pl
 
 from tailsift.cli.investigate_output import notes_on, text_of
 from tailsift.cli.terminal import progress
-from tailsift.errors import TailsiftError
+from tailsift.errors import until_error
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.search.query import QueryError
@@ -40,7 +39,7 @@ def ask(
     given["field"] = given.pop("within", None)
     given |= {"limit": 0} if count else {}
     question = read_question(kind, {key: value for key, value in given.items() if value is not None})
-    faults: list[Exception] = []
+    faults: list[BaseException] = []
     try:
         if files:
             found = _ask_files(question, files, settings, not (count or kind == "phrases"), faults)
@@ -62,7 +61,7 @@ def ask(
 
 
 def _ask_files(
-    question: Question, files: Sequence[str], settings: Settings, scored: bool, faults: list[Exception]
+    question: Question, files: Sequence[str], settings: Settings, scored: bool, faults: list[BaseException]
 ) -> Answer:
     """The error from a damaged file is added to `faults`, and the answer covers what could be read.
 
@@ -73,17 +72,8 @@ def _ask_files(
     scored |= not fields.isdisjoint(VERDICT_FIELDS)
     diagnostics = LogDiagnostics(settings)
     with progress(files) as advance:
-        batches = read_logs(files, settings, advance)
-
-        def requests() -> Iterator[pl.DataFrame]:
-            try:
-                for parsed in batches:
-                    diagnostics.add(parsed)
-                    yield parsed.requests
-            except (TailsiftError, OSError) as fault:
-                faults.append(fault)
-
-        dataset = read_dataset(requests(), settings, scored)
+        batches = diagnostics.tallied(until_error(read_logs(files, settings, advance), faults))
+        dataset = read_dataset((parsed.requests for parsed in batches), settings, scored)
     if diagnostics.rejects:
         click.echo(f"Unreadable lines left out: {diagnostics.rejects:,}. See `tailsift parse`.", err=True)
     for line in diagnostics.assumptions():

@@ -22,9 +22,9 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
 
     FILE is as for replay. Lines that cannot be read are reported on standard error.
     """
-    from tailsift.formats import read_logs, reject_lines, request_lines
+    from tailsift.formats import read_logs, request_lines
     from tailsift.formats.diagnostics import LogDiagnostics
-    from tailsift.formats.outputs import open_outputs, write
+    from tailsift.formats.outputs import open_outputs
 
     diagnostics = LogDiagnostics(settings)
     try:
@@ -33,9 +33,7 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
             with open_outputs({"requests": "-", "rejects": rejects}, files, settings) as outputs:
                 for parsed in batches:
                     diagnostics.add(parsed)
-                    write(outputs["requests"], request_lines(parsed.requests))
-                    if "rejects" in outputs:
-                        write(outputs["rejects"], reject_lines(parsed.rejects))
+                    outputs.write(requests=request_lines(parsed.requests), rejects=parsed.rejects)
     finally:
         for line in (*diagnostics.unreadable(rejects), *diagnostics.assumptions()):
             click.echo(line, err=True)

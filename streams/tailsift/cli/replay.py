@@ -31,6 +31,6 @@ def replay(files: tuple[str, ...], terms: bool, settings: "Settings", **outputs:
     if terms and outputs["verdicts"] is None:
         raise click.UsageError("--terms adds to the verdicts, so it needs --verdicts FILE")
 
-    from tailsift.cli.summary import replay_and_print
+    from tailsift.cli.replay_runner import replay_logs
 
-    replay_and_print(files, settings, outputs, terms=terms)
+    replay_logs(files, settings, outputs, terms=terms)

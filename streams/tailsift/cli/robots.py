@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tailsift.cli.options import with_settings
+from tailsift.errors import TailsiftError
 from tailsift.wording import counted
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
     from tailsift.engine.senders import is_verifiable, robot_policies
     from tailsift.engine.terms.known_robots import known_robots
     from tailsift.engine.terms.slots import Policy
-    from tailsift.errors import TailsiftError
 
     known = sorted(known_robots(), key=lambda robot: robot.name.lower())
     try:

@@ -1,7 +1,7 @@
 """`tailsift ship`."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,25 +58,19 @@ def ship(files: tuple[str, ...], follow: bool, state: Path | None, settings: "Se
     from tailsift.formats import read_logs
     from tailsift.formats.diagnostics import LogDiagnostics
 
-    reading, kafka = LogDiagnostics(settings), settings.kafka
-
-    def acknowledged(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
-        for batch in batches:
-            yield batch
-            reading.add(batch)  # The next batch is taken only when the broker has this one.
-
+    diagnostics, kafka = LogDiagnostics(settings), settings.kafka
     try:
         with progress(files, bar=not follow) as advance:
             batches = _followed(files, settings, state) if follow else read_logs(files, settings, advance)
-            shipping.ship(acknowledged(batches), settings)
+            shipping.ship(diagnostics.tallied(batches), settings)
     except BaseException:
-        if reading.requests:
-            click.echo(f"The broker has at least the first {counted(reading.requests, 'request')}.", err=True)
+        if sent := diagnostics.requests:
+            click.echo(f"The broker has at least the first {counted(sent, 'request')}.", err=True)
         raise
     else:
-        click.echo(f"Sent {counted(reading.requests, 'request')} to {kafka.requests_topic}.")
+        click.echo(f"Sent {counted(diagnostics.requests, 'request')} to {kafka.requests_topic}.")
     finally:
-        for line in (*reading.unreadable(f"the topic {kafka.rejects_topic}"), *reading.caveats()):
+        for line in (*diagnostics.unreadable(f"the topic {kafka.rejects_topic}"), *diagnostics.caveats()):
             click.echo(line, err=True)
 
 

@@ -1,17 +1,13 @@
-"""Prints the summary that ends a replay."""
+"""The summary that ends a replay."""
 
-import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
-from typing import Any
 
-import click
-
-from tailsift.cli.terminal import progress
-from tailsift.formats.outputs import STANDARD_OUTPUT
+from tailsift.engine import Outcome
+from tailsift.formats import Parsed
+from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.records import INCIDENT_KINDS, Incident
-from tailsift.service.replaying import Totals, replay_logs
 from tailsift.settings import Settings
 from tailsift.wording import counted, printable, share, strongest_first
 
@@ -21,25 +17,20 @@ _TERM_WIDTH, _SCAN_WIDTH = 100, 160
 _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
 
 
-def replay_and_print(
-    files: Sequence[str],
-    settings: Settings,
-    wanted: Mapping[str, str | None],
-    *,
-    next_steps: bool = True,
-    **options: Any,
-) -> None:
-    """Replay under a progress bar, and print the summary. The `options` are those of `replay_logs`."""
-    summary, piped = Summary(settings), any(name in STANDARD_OUTPUT for name in wanted.values())
-    with progress(files, bar=not (piped and sys.stdout.isatty())) as advance:
-        error = replay_logs(files, settings, wanted, summary, advance, **options)
-    if summary.diagnostics.requests or not error:
-        click.echo(summary.text(wanted, next_steps=next_steps), err=piped)
-    if error:
-        raise error
+class Summary:
+    def __init__(self, settings: Settings) -> None:
+        self.diagnostics = LogDiagnostics(settings)
+        self.actions: Counter[str] = Counter()
+        self.incidents: dict[str, Incident] = {}
 
+    def add(self, parsed: Parsed, outcome: Outcome) -> None:
+        self.diagnostics.add(parsed)
+        self.actions.update(outcome.counts)
+        self.add_incidents(outcome.incidents)
 
-class Summary(Totals):
+    def add_incidents(self, incidents: Iterable[Incident]) -> None:
+        self.incidents.update((incident.id, incident) for incident in incidents)
+
     def text(self, written: Mapping[str, str | None], *, next_steps: bool = True) -> str:
         """`written` maps the names of the output options to their files."""
         incidents = sorted(self.incidents.values(), key=lambda each: (each.kind != "attack", -each.requests))

@@ -1,6 +1,5 @@
 """`tailsift warm`."""
 
-from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +11,6 @@ from tailsift.errors import TailsiftError
 from tailsift.wording import counted
 
 if TYPE_CHECKING:
-    from tailsift.formats import Parsed
     from tailsift.settings import Settings
 
 
@@ -30,17 +28,12 @@ def warm(files: tuple[str, ...], settings: "Settings") -> None:
     from tailsift.formats import read_logs
     from tailsift.formats.diagnostics import LogDiagnostics
 
-    reading = LogDiagnostics(settings)
-
-    def tallied(batches: Iterable["Parsed"]) -> Iterator["Parsed"]:
-        for batch in batches:
-            reading.add(batch)
-            yield batch
-
+    diagnostics = LogDiagnostics(settings)
     with progress(files) as advance:
-        warming.warm(tallied(read_logs(files, settings, advance)), settings)
-    for line in (*reading.unreadable(None), *reading.caveats()):
+        warming.warm(diagnostics.tallied(read_logs(files, settings, advance)), settings)
+    for line in (*diagnostics.unreadable(None), *diagnostics.caveats()):
         click.echo(line, err=True)
-    if not reading.requests:
+    if not diagnostics.requests:
         raise TailsiftError("the input holds no requests, so there is nothing to start from")
-    click.echo(f"The group {settings.kafka.group} will start from {counted(reading.requests, 'request')}.")
+    requests = counted(diagnostics.requests, "request")
+    click.echo(f"The group {settings.kafka.group} will start from {requests}.")

@@ -30,10 +30,10 @@ def worker(settings: "Settings") -> None:
     from tailsift.bus.worker import run_worker
     from tailsift.kernels.compiler import on_first_compile
     from tailsift.service import log
-    from tailsift.service.logs import log_to_standard_error
+    from tailsift.service.log_output import log_to_standard_error
 
-    def fail(cause: str) -> NoReturn:
-        log.critical("%s", cause)
+    def fail(cause: str, with_traceback: bool = False) -> NoReturn:
+        log.critical("%s", cause, exc_info=with_traceback)
         _exit(1)
 
     log_to_standard_error(settings)
@@ -43,8 +43,7 @@ def worker(settings: "Settings") -> None:
     except TailsiftError as error:
         fail(str(error))
     except Exception as error:
-        log.critical("the worker failed: %r", error, exc_info=True)
-        _exit(1)
+        fail(f"the worker failed: {error!r}", with_traceback=True)
     _exit(0)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
+import msgspec
 import polars as pl
 
 from tailsift.columns import EVENT_COLUMNS, TIME_FORMAT
@@ -38,10 +39,22 @@ def request_lines(requests: pl.DataFrame) -> bytes:
     return cast(bytes, lines.cast(pl.Binary).item())
 
 
+class Outputs:
+    def __init__(self, files: Mapping[str, BinaryIO]) -> None:
+        self._files = files
+
+    def write(self, **records: bytes | Sequence[msgspec.Struct]) -> None:
+        """Write those that are wanted, and flush, so that whoever follows an output sees each batch."""
+        for option, some in records.items():
+            if file := self._files.get(option):
+                file.write(some if isinstance(some, bytes) else msgspec.json.Encoder().encode_lines(some))
+                file.flush()
+
+
 @contextmanager
 def open_outputs(
     wanted: Mapping[str, str | None], inputs: Sequence[str], settings: Settings, *, append: bool = False
-) -> Iterator[dict[str, BinaryIO]]:
+) -> Iterator[Outputs]:
     """`wanted` maps each option's name to its file, if any. No file is emptied until all have been opened."""
     named = {option: name for option, name in wanted.items() if name is not None}
     files = {option: Path(name) for option, name in named.items() if name not in STANDARD_OUTPUT}
@@ -62,19 +75,11 @@ def open_outputs(
         if identity:
             taken[identity] = f"also given for --{option}"
     with ExitStack() as stack:
-        opened: dict[str, BinaryIO] = {
-            option: stack.enter_context(path.open("ab")) for option, path in files.items()
-        }
+        opened = {option: stack.enter_context(path.open("ab")) for option, path in files.items()}
         for option, path in files.items():
             if path.is_file() and not append:
                 opened[option].truncate(0)
-        yield dict.fromkeys(named, sys.stdout.buffer) | opened
-
-
-def write(output: BinaryIO, lines: bytes) -> None:
-    """Write and flush, so that whoever follows the output of a live log sees each batch at once."""
-    output.write(lines)
-    output.flush()
+        yield Outputs(dict.fromkeys(named, sys.stdout.buffer) | opened)
 
 
 def _identity(file: Path | int) -> object:

@@ -5,10 +5,9 @@ endpoints        starts the probes, the console, the inline check and the decisi
 health           the probes and the watchdog
 metrics          the Prometheus metrics
 alerts           which incidents raise an alert, and its delivery
-logs             the log on standard error
+log_output       the log on standard error
 signals          a clean stop at SIGTERM or Ctrl-C
 crawler_ranges   downloads the search engines' addresses
-replaying        the loop that scores whole log files
 watch/           `tailsift watch`
 """
 

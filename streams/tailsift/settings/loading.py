@@ -69,8 +69,7 @@ def load_settings(
 
     The file that `robots.ranges_file` names is read here, so that the settings are all that the engine needs.
     """
-    if file is None and environment.get(CONFIG_VARIABLE):
-        file = Path(environment[CONFIG_VARIABLE])
+    file = environment.get(CONFIG_VARIABLE) if file is None else file
     given = [
         *(_from_file(Path(file)) if file else ()),
         *_from_environment(environment),

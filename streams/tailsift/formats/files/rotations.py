@@ -70,12 +70,9 @@ class Rotations:
         found = []
         for log in {self.path.absolute(), self.path.resolve()}:
             with suppress(FileNotFoundError):
-                found += [
-                    each
-                    for each in log.parent.iterdir()
-                    if each.name.startswith(log.stem) and is_rotation(each, log)
-                ]
-        return list(filter(Path.is_file, found))
+                similar = [each for each in log.parent.iterdir() if each.name.startswith(log.stem)]
+                found += [each for each in similar if is_rotation(each, log) and each.is_file()]
+        return found
 
     def _hold_live(self) -> int | None:
         try:

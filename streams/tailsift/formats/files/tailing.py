@@ -79,11 +79,10 @@ def follow_logs(
 
 def _begin(rotations: Rotations, store: StateFile, settings: Settings, *, with_history: bool) -> None:
     """On the first run, note the existing rotations, which are skipped unless `with_history`."""
-    heads = {}
     if not rotations.is_folder:
         first_time(str(rotations.path), settings)  # refuses an unknown format
-        if not with_history:
-            heads = {digest(head_of(file, settings)): file.is_live for file in rotations.files()}
+    files = [] if rotations.is_folder or with_history else rotations.files()
+    heads = {digest(_head_of(file, settings)): file.is_live for file in files}
     store.state.history = [head for head, is_live in heads.items() if not is_live]
     store.save()
 
@@ -104,7 +103,7 @@ def _changed_files(rotations: Rotations, state: State, settings: Settings) -> It
                 state.finished[file.status.st_ino] = file.version
 
 
-def head_of(file: File, settings: Settings) -> bytes:
+def _head_of(file: File, settings: Settings) -> bytes:
     with _open(file, settings) as stream:
         return stream.read(FINGERPRINT_BYTES)
 
@@ -126,7 +125,7 @@ class FileTail:
         self._cursor: Cursor | None = None
         self._unconfirmed: deque[tuple[int, Cursor]] = deque()  # each with its last request's line
         self._recent, self._offset, self._confirmed_line, self._is_done = b"", 0, 0, False
-        self._head = head_of(file, settings)
+        self._head = _head_of(file, settings)
 
     def is_wanted(self) -> bool:
         """Whether to read the file: it is a log, and was not rotated before tailing first began."""
@@ -208,9 +207,7 @@ class FileTail:
             yield block
 
     def _cursor_at(self, parser: FileParser) -> Cursor:
-        head, end = (
-            self._head[: parser.position.offset],
-            len(self._recent) - (self._offset - parser.position.offset),
-        )
+        head = self._head[: parser.position.offset]
+        end = len(self._recent) - (self._offset - parser.position.offset)
         last_bytes = self._recent[max(0, end - FINGERPRINT_BYTES) : end]
         return Cursor(self.file.status.st_ino, parser.position, len(head), digest(head), digest(last_bytes))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import cast
 
 import msgspec
 import platformdirs
@@ -16,27 +16,23 @@ import platformdirs
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker, warm_up
-from tailsift.engine import Outcome
 from tailsift.files import replace_file
-from tailsift.formats import Parsed, reject_lines
+from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
-from tailsift.formats.outputs import open_outputs, write
+from tailsift.formats.outputs import open_outputs
 from tailsift.service import log, metrics
 from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions, serve_health
 from tailsift.service.listeners import Job, in_background
-from tailsift.service.logs import log_to_standard_error
+from tailsift.service.log_output import log_to_standard_error
 from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
 from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
 from tailsift.web.live_console import Host
 
-_as_lines = msgspec.json.Encoder().encode_lines
 _WARN_AFTER = 1000  # requests, which are enough to tell what the log lacks
 _RECENT_SECONDS = 600  # how far a new line's time may be from the clock before a warning
-_SWITCH_SECONDS = (
-    0.0002  # with Python's default of 5 ms, a check would wait that long for the GIL, repeatedly
-)
+_SWITCH_SECONDS = 0.0002  # with Python's usual 5 ms, a check would wait that long for the GIL, repeatedly
 
 
 def watch_logs(
@@ -65,17 +61,20 @@ def watch_logs(
                 failure.result()
             if outcome:
                 warnings.add(parsed)
-                _publish(parsed, outcome, outputs)
+                metrics.count_outcome(outcome, 0)
+                metrics.REJECTS.inc(len(parsed.rejects))
+                outputs.write(verdicts=outcome.lines, incidents=outcome.incidents, rejects=parsed.rejects)
                 incident_log.add(outcome.incidents)
                 alerts.add(outcome.incidents)
                 if server:
                     server.console.add(parsed.requests, outcome, parsed.rejects)
                 continue
             health.has_partitions_running = lambda: True
-            warnings.caught_up()
+            warnings.is_live = True
             alerts.caught_up(watcher.open_incidents.values())
             if wanted["rules"] and rules != watcher.book.rules:
-                replace_file(Path(wanted["rules"]), _as_lines(rules := watcher.book.rules))
+                rules = watcher.book.rules
+                replace_file(Path(wanted["rules"]), msgspec.json.Encoder().encode_lines(rules))
     log.info("stopped, with the state saved")
 
 
@@ -90,15 +89,6 @@ def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
     return jobs
 
 
-def _publish(parsed: Parsed, outcome: Outcome, outputs: Mapping[str, BinaryIO]) -> None:
-    metrics.count_outcome(outcome, 0)
-    metrics.REJECTS.inc(len(parsed.rejects))
-    lines = {"verdicts": outcome.lines, "incidents": _as_lines(outcome.incidents)}
-    for kind, some in (lines | {"rejects": reject_lines(parsed.rejects)}).items():
-        if some and kind in outputs:
-            write(outputs[kind], some)
-
-
 def _default_state(files: Sequence[str]) -> Path:
     names = b"\0".join(sorted(os.fsencode(Path(name).absolute()) for name in files))
     return platformdirs.user_state_path("tailsift") / f"watch-{hashlib.sha256(names).hexdigest()[:16]}"
@@ -109,10 +99,7 @@ class _LogWarnings:
 
     def __init__(self, settings: Settings) -> None:
         self._diagnostics: LogDiagnostics | None = LogDiagnostics(settings)
-        self._is_live = self._has_warned_of_time = self._has_warned_of_rejects = False
-
-    def caught_up(self) -> None:
-        self._is_live = True
+        self.is_live = self._has_warned_of_time = self._has_warned_of_rejects = False
 
     def add(self, parsed: Parsed) -> None:
         if parsed.rejects and not self._has_warned_of_rejects:
@@ -120,7 +107,7 @@ class _LogWarnings:
             log.warning(
                 "cannot read %s, line %s: %s; --rejects has any others", first.file, first.line, first.cause
             )
-        if self._is_live and len(parsed.requests) and not self._has_warned_of_time:
+        if self.is_live and len(parsed.requests) and not self._has_warned_of_time:
             newest = cast(datetime, parsed.requests["time"].max())
             if abs(newest.timestamp() - time.time()) > _RECENT_SECONDS:
                 self._has_warned_of_time = True
