@@ -1,4 +1,4 @@
-"""Admin requests for a running worker: topics' offsets, groups' offsets, and deleting records."""
+"""Admin requests for a running worker: topics' offsets, groups' offsets, and any other."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -48,11 +48,8 @@ class Admin:
     async def offset_ranges(self, topic: Topic, since: float = 0) -> list[range]:
         """The offsets that each partition holds, or those from its first timestamp at or after `since`."""
         ends = await self._offsets(topic, OffsetSpec.LATEST)
-        firsts = await self._offsets(topic, max(int(1000 * since), 0) if since else OffsetSpec.EARLIEST)
+        firsts = await self._offsets(topic, int(1000 * since) if since > 0 else OffsetSpec.EARLIEST)
         return [range(end if first < 0 else first, end) for first, end in zip(firsts, ends, strict=True)]
-
-    async def delete_before(self, topic: str, partition: int, offset: int) -> None:
-        await self.call(lambda client: client.delete_records({TopicPartition(topic, partition): offset}))
 
     async def _offsets(self, topic: Topic, spec: int) -> list[int]:
         tps = [TopicPartition(topic.name, partition) for partition in range(topic.partitions)]

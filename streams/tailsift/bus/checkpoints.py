@@ -14,6 +14,7 @@ import hashlib
 import secrets
 from collections.abc import AsyncGenerator, MutableMapping
 from contextlib import aclosing
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import msgspec
@@ -43,15 +44,9 @@ class Position(msgspec.Struct):
     merged_topic_id: str = msgspec.field(default="", name="merged_identity")
     merged_offset: int = msgspec.field(default=0, name="merged")
 
-    def copy(self) -> "Position":
-        return msgspec.structs.replace(self, offsets=list(self.offsets))
 
-
-class _Versioned(msgspec.Struct):
+class Manifest(msgspec.Struct):
     format: int
-
-
-class Manifest(_Versioned):
     key: str  # partition/progress/nonce
     position: Position
     shards: list[tuple[int, str]] = []  # the size and SHA-256 of each
@@ -88,7 +83,7 @@ class CheckpointStore:
 
     def begin(self, partition: int, position: Position) -> Manifest:
         key = f"{partition}/{position.progress}/{secrets.token_hex(8)}"
-        return Manifest(FORMAT, key, position.copy())
+        return Manifest(FORMAT, key, deepcopy(position))
 
     async def add(self, partition: int, manifest: Manifest, snapshot: saving.Snapshot) -> None:
         kafka, key = self.settings.kafka, manifest.key.encode()
@@ -112,23 +107,23 @@ class CheckpointStore:
             self.table.pop(old, None)
         self.table[key] = value
         if previous:
-            await self._purge(kafka.checkpoints, partition, previous.first)
+            await self._purge(TopicPartition(kafka.checkpoints, partition), previous.first)
             if previous.position.merged_topic_id == self.producer.topics[kafka.merged].id:
-                await self._purge(kafka.merged, partition, previous.position.merged_offset)
+                await self._purge(TopicPartition(kafka.merged, partition), previous.position.merged_offset)
 
-    async def _purge(self, topic: str, partition: int, offset: int) -> None:
+    async def _purge(self, tp: TopicPartition, offset: int) -> None:
         try:
             if offset:
-                await self.admin.delete_before(topic, partition, offset)
+                await self.admin.call(lambda admin: admin.delete_records({tp: offset}))
         except TailsiftError as error:
-            log.error("%s will grow, because its old records cannot be deleted: %s", topic, error)
+            log.error("%s will grow, because its old records cannot be deleted: %s", tp.topic, error)
 
     def _keys(self, partition: int) -> list[bytes]:
         return [key for key in self.table if key.startswith(b"%d/" % partition)]
 
     def _manifest(self, key: bytes) -> Manifest | None:
         try:
-            if (version := msgspec.json.decode(self.table[key], type=_Versioned).format) != FORMAT:
+            if (version := msgspec.json.decode(self.table[key], type=dict)["format"]) != FORMAT:
                 raise TailsiftError(
                     f"{self.settings.kafka.changelog} holds checkpoints of format {version}, and this"
                     f" version of tailsift reads format {FORMAT}"

@@ -1,4 +1,4 @@
-"""A worker's inline check and decisions API.
+"""A worker's console, inline check and decisions API.
 
 Any worker accepts a check, and forwards it to the worker that owns the site's partition. To find each other,
 workers commit their addresses as offset metadata of their partitions, in the group `GROUP.edge`.
@@ -7,12 +7,14 @@ workers commit their addresses as offset metadata of their partitions, in the gr
 import asyncio
 import socket
 import threading
+from collections.abc import Callable
 from functools import partial
 
 import aiohttp
 
 from tailsift.bus.admin import Admin, Commit, GroupOffsets
 from tailsift.bus.context import Context
+from tailsift.bus.memory import spare_bytes
 from tailsift.bus.partitioning import partitions_of
 from tailsift.bus.rules import RulesTopic
 from tailsift.bus.scoring import Scorer
@@ -25,12 +27,27 @@ from tailsift.edge.checking.messages import CheckRequest, OnAnswer, columns_of
 from tailsift.edge.checking.peers import Peers, peer_routes
 from tailsift.engine import Engine
 from tailsift.formats.inline_requests import clients_of
-from tailsift.service.endpoints import serve_checks, serve_decisions
+from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions
 from tailsift.service.listeners import Job
 from tailsift.settings import Settings
 from tailsift.settings.worker import address_of, host_and_port
+from tailsift.web.live_console import Host
 
 _REFRESH_SECONDS = 1
+
+
+def open_console(context: Context, scorer: Scorer) -> None:
+    loop = asyncio.get_running_loop()
+
+    def between_batches(work: Callable[[], bytes]) -> bytes:
+        return asyncio.run_coroutine_threadsafe(context.compute(work), loop).result()
+
+    def spare() -> int:
+        return spare_bytes(context.settings, sum(len(task.engine.shards) for task in scorer.tasks))
+
+    host = Host(lambda: [task.engine for task in scorer.tasks], between_batches, spare)
+    if server := serve_console(context.settings, host):
+        scorer.on_scored = server.console.add
 
 
 def edge_jobs(context: Context, scorer: Scorer) -> list[Job]:

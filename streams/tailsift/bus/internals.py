@@ -15,7 +15,7 @@ from collections import OrderedDict, deque
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from itertools import count, repeat, takewhile
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -27,11 +27,11 @@ from faust.types import TP, ConsumerMessage
 from mode import Service
 from mode.threads import WorkerThread
 
+from tailsift.bus.admin import Result
 from tailsift.bus.clients import raise_unless_retriable
 from tailsift.bus.fetches import Fetch
 from tailsift.errors import TailsiftError
 
-Result = TypeVar("Result")
 Offsets = Mapping[TopicPartition, int]
 _LEAVE_SECONDS = 2
 

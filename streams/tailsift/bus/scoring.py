@@ -9,6 +9,7 @@ import functools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from copy import deepcopy
 
 from aiokafka import TopicPartition
 
@@ -165,7 +166,7 @@ class Scorer:
         if partition in self._loaded:
             if self._loaded[partition].position.progress >= self._store.progress(partition):
                 return self._loaded[partition]
-            del self._loaded[partition]
+            del self._loaded[partition]  # Its memory is needed for the checkpoint.
         settings, started = self._context.settings, time.monotonic()
         try:
             saved, engine = await self._store.load(partition) or (None, Engine(settings))
@@ -175,7 +176,7 @@ class Scorer:
         if saved and saved.shards:
             metrics.RESTORE_SECONDS.observe(seconds := time.monotonic() - started)
             log.info("partition %d: restored %d bytes in %.1f s", partition, saved.size, seconds)
-        position = saved.position.copy() if saved else Position()
+        position = deepcopy(saved.position) if saved else Position()
         return StreamTask(partition, self._context.partitions, settings, engine, position, saved)
 
     async def _score(self, task: StreamTask, topic: str, records: Records) -> None:

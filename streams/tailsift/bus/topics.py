@@ -1,6 +1,5 @@
 """Finds the topics, creates those that are absent, and refuses those that would lose state."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from tailsift.bus.clients import connect_admin
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
 
-_CREATION_SECONDS = 30
 _COMPACTED = {"cleanup.policy": "compact"}
 # Recovery reads whatever is not yet compacted, and Kafka never compacts the newest segment.
 _CHANGELOG_CONFIG = _COMPACTED | {"segment.ms": "3600000", "min.cleanable.dirty.ratio": "0.1"}
@@ -35,7 +33,9 @@ def ensure_topics(kafka: KafkaSettings, names: Sequence[str]) -> dict[str, Topic
         with closing(connect_admin(kafka)) as admin:
             topics: dict[str, Topic] = {}
             for name in names:
-                topics[name] = find_topic(admin, name) or _create(admin, kafka, name, topics)
+                while not (topic := find_topic(admin, name)):
+                    _create(admin, kafka, name, topics)
+                topics[name] = topic
             if topics.keys() >= set(kafka.own_topics):
                 _check_partitions(kafka, topics)
                 _check_config(admin, kafka.changelog, _COMPACTED)
@@ -65,7 +65,7 @@ def find_topic(admin: KafkaAdminClient, name: str) -> Topic | None:
     return Topic(name, len(found["partitions"]), str(found.get("topic_id") or name))
 
 
-def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Mapping[str, Topic]) -> Topic:
+def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Mapping[str, Topic]) -> None:
     template = known.get(kafka.merged) or known.get(kafka.requests_topic)
     count = template.partitions if template else kafka.partitions
     partitions, config = {
@@ -82,12 +82,7 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Map
     # Another worker may have been quicker.
     if answer["error_code"] != errors.TopicAlreadyExistsError.errno:
         _raise_refusal(answer, f"create the topic {name}")
-    deadline = time.monotonic() + _CREATION_SECONDS
-    while (topic := find_topic(admin, name)) is None:
-        if time.monotonic() > deadline:
-            raise TailsiftError(f"the new topic {name} did not appear within {_CREATION_SECONDS} s")
-        time.sleep(0.05)
-    return topic
+    admin.wait_for_topics([name], timeout_ms=30_000)
 
 
 def _check_partitions(kafka: KafkaSettings, topics: Mapping[str, Topic]) -> None:

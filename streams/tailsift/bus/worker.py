@@ -5,13 +5,12 @@ import gc
 import signal
 import threading
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from functools import partial
 
 from tailsift.bus.alerts import notify
-from tailsift.bus.console import open_console
 from tailsift.bus.consumers import build_app
 from tailsift.bus.context import Context
-from tailsift.bus.endpoints import edge_jobs
+from tailsift.bus.endpoints import edge_jobs, open_console
 from tailsift.bus.internals import FetchApp
 from tailsift.bus.memory import check_memory
 from tailsift.bus.merge.merger import merge
@@ -25,13 +24,12 @@ from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
 from tailsift.heap import start_again, trim_heap
 from tailsift.kernels.compiler import on_first_compile
-from tailsift.service.alerts import Receiver, receivers_of
+from tailsift.service.alerts import receivers_of
 from tailsift.service.endpoints import serve_health
 from tailsift.service.health import Health
 from tailsift.service.listeners import Job
 from tailsift.settings import Settings
 
-Argument = TypeVar("Argument")
 _SAVE_SECONDS, _LEAVE_SECONDS = 24, 4  # Together they fit in the 30 s that Kubernetes allows by default.
 _SAMPLES = [
     b'{"time": "2024-01-01T00:00:00Z", "ip": "192.0.2.1", "method": "GET", "url": "/"}',
@@ -47,7 +45,11 @@ def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
     health = serve_health(settings)
     topics = ensure_topics(settings.kafka, settings.kafka.topics)
     check_memory(settings, topics[settings.kafka.changelog].partitions)
-    _load_kernels(settings)
+    # Kernels are loaded before the worker joins the group, so that no partition waits for the compiler.
+    with on_first_compile((compiled := threading.Event()).set):
+        Engine(settings).process(parse_records(_SAMPLES, settings, partition=0, offsets=[0, 1]).requests)
+    if compiled.is_set():
+        start_again()
     warm_up(settings)
     gc.freeze()
     health.beat("consumer")
@@ -56,15 +58,6 @@ def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.run_until_complete(_serve(settings, topics, health))
-
-
-def _load_kernels(settings: Settings) -> None:
-    """This runs before the worker joins the group, so that no partition waits for the compiler."""
-    compiled = threading.Event()
-    with on_first_compile(compiled.set):
-        Engine(settings).process(parse_records(_SAMPLES, settings, partition=0, offsets=[0, 1]).requests)
-    if compiled.is_set():
-        start_again()
 
 
 async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -> None:
@@ -103,18 +96,15 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
 
 def _jobs(context: Context, scorer: Scorer) -> list[Job]:
     switchover, receivers = Switchover(context, scorer), receivers_of(context.settings.alerts)
-
-    def notifying(receiver: Receiver) -> Job:
-        return _run_while(lambda: scorer.is_leader, lambda _: notify(context, receiver))
-
     return [
         _every(0.05, scorer.start_assigned),
         _every(1, scorer.commit),
         _every(min(1, context.settings.kafka.checkpoint_seconds), scorer.save_due),
         _every(2, trim_heap),
         _every(0.5, switchover.poll),
-        _run_while(switchover.topic_to_merge, lambda topic: merge(context, topic)),
-        *map(notifying, receivers),
+        _every(5, switchover.refresh_topic),
+        _run_while(switchover.topic_to_merge, lambda: merge(context, switchover.topic)),
+        *(_run_while(lambda: scorer.is_leader, partial(notify, context, each)) for each in receivers),
         *edge_jobs(context, scorer),
     ]
 
@@ -131,13 +121,13 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         await work()
 
 
-async def _run_while(condition: Callable[[], Argument | None], job: Callable[[Argument], Job]) -> None:
-    """Run the job on the condition's value while that is true, and restart it when the value changes."""
+async def _run_while(condition: Callable[[], object], job: Callable[[], Job]) -> None:
+    """Run the job while the condition's value is true, and restart it when that value changes."""
     while True:
         if not (current := condition()):
             await asyncio.sleep(0.1)
             continue
-        task = asyncio.create_task(job(current))
+        task = asyncio.create_task(job())
         try:
             while condition() == current:
                 if (await asyncio.wait([task], timeout=0.1))[0]:

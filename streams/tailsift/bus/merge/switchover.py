@@ -7,8 +7,6 @@
    offset as their metadata.
 """
 
-import itertools
-
 from tailsift.bus.admin import Commit
 from tailsift.bus.context import Context
 from tailsift.bus.scoring import Scorer
@@ -17,30 +15,25 @@ from tailsift.bus.topics import Topic, find_topic
 from tailsift.errors import TailsiftError
 from tailsift.service import log
 
-_POLLS_PER_METADATA_REFRESH = 10
-
 
 class Switchover:
     def __init__(self, context: Context, scorer: Scorer) -> None:
         self._context, self._scorer = context, scorer
-        self._topic = context.topics[context.kafka.requests_topic]
-        self._polls = itertools.count(1)
+        self.topic = context.topics[context.kafka.requests_topic]
         self._all_have_switched = False
 
     def topic_to_merge(self) -> Topic | None:
         """The requests topic, if this worker should now run the merger."""
-        return self._topic if self._all_have_switched and self._scorer.is_leader else None
+        return self.topic if self._all_have_switched and self._scorer.is_leader else None
 
     async def poll(self) -> None:
         context, scorer = self._context, self._scorer
-        if next(self._polls) % _POLLS_PER_METADATA_REFRESH == 0:
-            await self._refresh_metadata()
         # The tasks are listed first, so that the offsets read below include all that earlier owners did.
         tasks = scorer.tasks
         commits = await context.merger_group.read()
         direct = [task for task in tasks if task.position.switch_offset is None and task.switch_by is None]
-        if direct and (commits or self._topic.partitions > context.partitions):
-            ranges = await context.admin.offset_ranges(self._topic)
+        if direct and (commits or self.topic.partitions > context.partitions):
+            ranges = await context.admin.offset_ranges(self.topic)
             async with scorer.exclusively():
                 for task in direct:
                     commit = commits.get(task.partition)
@@ -51,14 +44,14 @@ class Switchover:
         if new:
             if not commits:
                 message = "%s is not partitioned by site, so from now on its requests go through %s"
-                log.info(message, self._topic.name, context.kafka.merged)
+                log.info(message, self.topic.name, context.kafka.merged)
             await context.merger_group.write(new)
         scorer.merger_commits = commits
         self._all_have_switched = (commits | new).keys() >= set(range(context.partitions))
 
-    async def _refresh_metadata(self) -> None:
-        name = self._topic.name
+    async def refresh_topic(self) -> None:
+        name = self.topic.name
         topic = await self._context.admin.call(lambda client: find_topic(client, name))
-        if topic and topic.id != self._topic.id:
+        if topic and topic.id != self.topic.id:
             raise TailsiftError(f"{name} was deleted and made again. Restart the worker to read the new one")
-        self._topic = topic or self._topic  # A broker that has just started may not know the topic yet.
+        self.topic = topic or self.topic  # A broker that has just started may not know the topic yet.
