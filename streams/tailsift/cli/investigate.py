@@ -34,12 +34,8 @@ def _question(subject: str | None = None) -> Callable[[Command], click.Command]:
 
 
 def _limit(what: str, default: int = 10) -> Callable[[Command], Command]:
-    return click.option(
-        "--limit",
-        type=click.IntRange(0, 10_000),
-        metavar="N",
-        help=f"Show this many {what}.  [default: {default}]",
-    )
+    text = f"Show this many {what}.  [default: {default}]"
+    return click.option("--limit", type=click.IntRange(0, 10_000), metavar="N", help=text)
 
 
 _query_option = click.option("--query", metavar="QUERY", help="Use only the requests that match this search.")

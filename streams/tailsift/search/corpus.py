@@ -13,6 +13,7 @@ from tailsift.search.phrases import Phrase, PhraseRank, biword_block, find_phras
 from tailsift.search.postings import as_texts
 from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure, Vectors
+from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix
 
 
@@ -55,11 +56,11 @@ class Corpus:
 
     def df(self, term: str) -> int:
         """The document frequency: how many documents contain the term."""
-        return int(self._vectors.df[self._columns(term)].sum())
+        return self._frequency(term, self._vectors.df)
 
     def cf(self, term: str) -> int:
         """The collection frequency: how often the term occurs in all."""
-        return int(self._vectors.cf[self._columns(term)].sum())
+        return self._frequency(term, self._vectors.cf)
 
     def search(self, query: str, *, rank: Rank = "tfidf", limit: int = 10, correct: bool = True) -> Hits:
         """Raises `QueryError`, a `ValueError`, if the query is malformed."""
@@ -90,9 +91,9 @@ class Corpus:
         groups = [(score, np.flatnonzero(labels == at).tolist()) for at, score in enumerate(scores.tolist())]
         return sorted((group for group in groups if group[1]), key=lambda group: -group[0])
 
-    def _columns(self, term: str) -> list[int]:
+    def _frequency(self, term: str, frequencies: Floats) -> int:
         number = self.vocabulary.get(" ".join(self._index.words_of(term)))
-        return [] if number is None else [number]
+        return 0 if number is None else int(frequencies[number])
 
     def _pair(self, biword: str) -> tuple[str, str]:
         words = self._index.words_of(biword)

@@ -37,11 +37,11 @@ class Selection:
 
     @cached_property
     def rows(self) -> Codes:
-        return _rows_of(self.mask, self.size)
+        return np.flatnonzero(self.mask).astype(np.uint32)
 
     @cached_property
     def other_rows(self) -> Codes:
-        return _rows_of(~self.mask, len(self.mask) - self.size)
+        return Selection(~self.mask).rows
 
 
 class Column:
@@ -81,6 +81,9 @@ class Column:
             _mark_rows(is_wanted, self.codes, marks)
         return marks
 
+    def rows_equal_to(self, value: str) -> Mask:
+        return self.rows_with(self.values == value)
+
     def count(self, selection: Selection) -> Integers:
         """The number of selected rows that have each value."""
         if 2 * selection.size > len(self.codes):
@@ -111,24 +114,10 @@ def best(scores: Scores, limit: int) -> Integers:
     return places
 
 
-def _rows_of(mask: Mask, count: int) -> Codes:
-    rows = np.empty(count + 1, np.uint32)  # the spare slot saves the loop a branch
-    _list_rows(mask, rows)
-    return rows[:count]
-
-
 @kernel
 def _mark_rows(is_wanted: Mask, codes: Codes, marks: Mask) -> None:
     for row in range(len(codes)):
         marks[row] = is_wanted[codes[row]]
-
-
-@kernel
-def _list_rows(marks: Mask, rows: Codes) -> None:
-    listed = np.uint32(0)
-    for row in range(len(marks)):
-        rows[listed] = row
-        listed = np.uint32(listed + marks[row])
 
 
 @kernel

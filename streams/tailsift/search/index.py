@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,18 +17,16 @@ Rank = Literal["tfidf", "cosine", "jaccard", "tail"]
 _MOST_CORRECTED = 8  # words in one clause
 
 
-@dataclass
-class Matches:
+class Matches(NamedTuple):
     selection: Selection
     corrections: list[Correction]
     words: list[tuple[str, str]]  # the field and word of each query term that is not under NOT
 
 
-@dataclass
-class _QueryState:
+class _QueryState(NamedTuple):
     corrects: bool
-    corrections: dict[str, str] = field(default_factory=dict)
-    words: list[tuple[str, str]] = field(default_factory=list)
+    corrections: dict[str, str]
+    words: list[tuple[str, str]]
 
 
 class Index:
@@ -70,7 +67,7 @@ class Index:
         return list(split_words(self.prepare(as_texts([text])))[0])
 
     def match(self, query: str, corrects: bool = True) -> Matches:
-        state = _QueryState(corrects)
+        state = _QueryState(corrects, {}, [])
         mask = self._rows(parse_query(query, self.fields), state, is_negated=False)
         corrections = [Correction(*each) for each in state.corrections.items()]
         return Matches(Selection(mask), corrections, state.words)
@@ -116,7 +113,7 @@ class Index:
             words[:_MOST_CORRECTED] = [self._correct(word, names, state) for word in words[:_MOST_CORRECTED]]
         if not is_negated:
             whole_words = words[:-1] if clause.is_prefix else words
-            state.words += [(self.ranked_field(name), word) for name in names for word in whole_words]
+            state.words.extend((self.ranked_field(name), word) for name in names for word in whole_words)
         masks = [
             self.column(name).rows_with(self.postings(name).values_with(words, clause.is_prefix))
             for name in names

@@ -17,6 +17,7 @@ from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Score
 from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix, document_view, tfidf_weights
 from tailsift.stats.similarity import tail_similarity
+from tailsift.stats.weights import idf, log_tf
 
 Measure = Literal["cosine", "jaccard", "summin", "tail"]
 Scoring = Literal["tfidf", "tail", "cosine", "jaccard", "summin"]
@@ -92,10 +93,8 @@ class Vectors:
 
     def weigh(self, counts: Matrix) -> Matrix:
         """The tf-idf weights. The cost depends on the rows' own terms, not on the vocabulary's size."""
-        used, numbers = np.unique(counts.indices, return_inverse=True)
-        narrow = sparse.csr_array((counts.data, numbers, counts.indptr), (counts.shape[0], len(used)))
-        weights = tfidf_weights(narrow, self.df[used], self._documents)
-        return sparse.csr_array((weights.data, used[weights.indices], weights.indptr), counts.shape)
+        weights = log_tf(counts.data) * np.asarray(idf(self.df[counts.indices], self._documents))
+        return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
 
     def score(self, query: Matrix, by: Scoring, rows: Codes) -> Scores:
         """How well each of the rows answers the query."""
@@ -106,10 +105,7 @@ class Vectors:
             return self._overlap(self.weigh(query), self._tfidf, np.minimum, rows)
         if by == "jaccard":
             shared = self._overlap(query, self._tfidf, lambda theirs, _: np.ones(len(theirs)), rows)
-            either = self._of_rows(self._distinct_terms, rows) + np.float32(max(query.nnz, 1))
-            either -= shared
-            shared /= either
-            return shared
+            return shared / (self._of_rows(self._distinct_terms, rows) + max(query.nnz, 1) - shared)
         return self.along(unit_rows(self.weigh(query)), rows)
 
     def along(self, direction: Matrix, rows: Codes) -> Scores:

@@ -7,7 +7,7 @@ import polars as pl
 from msgspec import Struct
 
 from tailsift.records import Incident, Rule
-from tailsift.search.encoded_columns import Mask, Selection
+from tailsift.search.encoded_columns import Selection
 from tailsift.search.traffic.questions import TopValues
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.summaries import to_datetime, to_milliseconds
@@ -45,7 +45,7 @@ def rule_impact(
     start = to_milliseconds(incident.start) - 1000 * windows.seconds * windows.past
     period = (index.times >= start) & (index.times <= to_milliseconds(incident.last_seen))
     period &= index.rows_of_site(rule.site)
-    if not (ours := period & _members(index, incident)).any():
+    if not (ours := period & index.column("incident").rows_equal_to(incident.id)).any():
         return None
     matched, allowed = index.rows_of_rule(rule), period & (index.actions == 0)
     allowed_matches, times = Selection(matched & allowed), index.times[period]
@@ -64,7 +64,7 @@ def term_plot(index: RequestIndex, incident: Incident | None, windows: WindowSet
     numbers, site = index.times // window_ms, index.rows_of_site(incident.site if incident else "")
     if incident is None:
         chosen = (index.times <= index.now) & (numbers > index.now // window_ms - windows.past)
-    elif not (chosen := _members(index, incident)).any():
+    elif not (chosen := index.column("incident").rows_equal_to(incident.id)).any():
         chosen = site & (index.times >= to_milliseconds(incident.start))
         chosen &= index.times <= to_milliseconds(incident.last_seen)
     if not chosen.any():
@@ -88,8 +88,3 @@ def term_plot(index: RequestIndex, incident: Incident | None, windows: WindowSet
     texts = index.terms.terms.gather(cells["term"]).str.slice(0, _LONGEST_TEXT)
     points = cells.select("df", "tf", "terms", (share * 100).floor() / 100, texts.alias("text"))
     return TermPlot(to_datetime(window * window_ms), windows.seconds, int(ages.max()), points.rows())
-
-
-def _members(index: RequestIndex, incident: Incident) -> Mask:
-    incidents = index.column("incident")
-    return incidents.rows_with(incidents.values == incident.id)

@@ -75,9 +75,10 @@ class LiveIndex:
             rows = sum(len(batch.requests) for batch in list(self._batches))
             if len(self._batches) >= _WORTH_PACKING or rows >= _PART_ROWS:
                 self._pack()
-            # Cutting a part is slow, so it waits until an eighth of a window has expired.
-            while self._parts and (self._parts[0].last <= self._expiry() or self._is_nearly_full()):
+            nearly_full = (1 + _AFTER_TRIMMING) / 2 * self.limit
+            while self._parts and (self._parts[0].last <= self._expiry() or self.used_bytes > nearly_full):
                 self._trim_first()
+            # Cutting a part is slow, so it waits until an eighth of a window has expired.
             if self._window and self._parts and self._parts[0].times[0] < self._expiry() - 125 * self._window:
                 self._join(1)
 
@@ -113,9 +114,6 @@ class LiveIndex:
             began = to_datetime(self._began)
             return f"The index does not yet cover {window}: it began at {began:%Y-%m-%d %H:%M:%S} UTC."
         return None
-
-    def _is_nearly_full(self) -> bool:
-        return self.used_bytes > (1 + _AFTER_TRIMMING) / 2 * self.limit
 
     def _expiry(self) -> int:
         if not (self._window and self._parts):

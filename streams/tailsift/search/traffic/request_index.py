@@ -68,11 +68,12 @@ class RequestIndex(Index):
 
     @cached_property
     def sorted_times(self) -> Integers:
-        return _in_order(self.times)
+        is_in_order = (self.times[:-1] <= self.times[1:]).all()
+        return self.times if is_in_order else np.sort(self.times, kind="stable")
 
     @cached_property
     def sorted_allowed_times(self) -> Integers:
-        return _in_order(self.times[self.actions == 0])
+        return np.sort(self.times[self.actions == 0], kind="stable")
 
     def between(self, start: int, end: int) -> Selection:
         """The rows between two times, with neither end included."""
@@ -120,8 +121,7 @@ class RequestIndex(Index):
 
     def rows_of_site(self, site: str) -> Mask:
         """As in a rule or an incident, an empty name or `*` means every site."""
-        sites = self.column("site")
-        return np.ones(self.size, np.bool_) if site in ("", "*") else sites.rows_with(sites.values == site)
+        return np.ones(self.size, np.bool_) if site in ("", "*") else self.column("site").rows_equal_to(site)
 
     def rows_of_rule(self, rule: Rule) -> Mask:
         """The rows that a rule's conditions match, even outside the time when it was in force."""
@@ -148,7 +148,7 @@ class RequestIndex(Index):
 
     def _rows_of_bare_word(self, clause: Clause) -> Mask | None:
         if is_network(clause.text):
-            return self._rows_in([clause.text])
+            return self._rows_in(clause.text)
         masks = [self._rows_of_text(name, clause) for name in ("method", "status", "site") if clause.text]
         found = [mask for mask in masks if mask.any()]
         return np.logical_or.reduce(found) if found else None
@@ -167,7 +167,7 @@ class RequestIndex(Index):
         if field in ("status", "asn"):
             column = self.column(field)
             if not (text or clause.is_prefix):
-                return column.rows_with(column.values == "")
+                return column.rows_equal_to("")
             numbers = column.values.cast(pl.Float64, strict=False).to_numpy()
             return column.rows_with(numbers_in(numbers, clause))
         if field in _NUMBERS:
@@ -178,7 +178,7 @@ class RequestIndex(Index):
         if field in _NETWORKS and text and not clause.is_prefix:
             if not is_network(text):
                 raise clause.error(f"{field} takes an address, or a network such as 192.0.2.0/24")
-            return self._rows_in([text])
+            return self._rows_in(text)
         if field == "action" and not clause.is_prefix and text.lower() not in ACTION_NAMES:
             raise clause.error("action is allow, challenge or block")
         return self._rows_of_text("ip" if field in _NETWORKS else field, clause)
@@ -191,8 +191,8 @@ class RequestIndex(Index):
         is_wanted = values.str.starts_with(text) & (values != "") if clause.is_prefix else values == text
         return column.rows_with(is_wanted)
 
-    def _rows_in(self, networks: list[str]) -> Mask:
-        is_inside = Ranges(networks).hold(self._addresses) & is_address(self._addresses)
+    def _rows_in(self, network: str) -> Mask:
+        is_inside = Ranges([network]).hold(self._addresses) & is_address(self._addresses)
         return self.column("ip").rows_with(is_inside)
 
     @cached_property
@@ -203,10 +203,6 @@ class RequestIndex(Index):
 
 def _hashes(texts: pl.Series) -> Codes:
     return texts.hash().to_numpy().astype(np.uint32)
-
-
-def _in_order(times: Integers) -> Integers:
-    return times if (times[:-1] <= times[1:]).all() else np.sort(times, kind="stable")
 
 
 def event_time(times: Integers) -> int:

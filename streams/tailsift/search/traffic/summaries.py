@@ -65,9 +65,8 @@ def axis_for(times: Integers, weights: Integers | None = None, least_step: int =
 
 
 def requests_at(index: RequestIndex, rows: Codes | Integers, scores: Scores | None = None) -> list[Request]:
-    places = pa.array(rows)
-    taken = pa.table({name: index.table[name].take(places) for name in _SHOWN}).to_pylist()
-    requests = msgspec.convert(taken, list[Request])
+    taken = pa.table({name: index.table[name].take(rows) for name in _SHOWN})
+    requests = msgspec.convert(taken.to_pylist(), list[Request])
     for request, score in zip(requests, () if scores is None else scores.tolist(), strict=False):
         request.relevance = round(score, 4)
     return requests
