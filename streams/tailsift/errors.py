@@ -14,7 +14,7 @@ def until_error(
     items: Iterable[Item], errors: list[BaseException], *also: type[BaseException]
 ) -> Iterator[Item]:
     """An error in reading goes to `errors` and ends the items, so that those before it can still be used."""
-    caught = (TailsiftError, OSError, *also)
+    caught: tuple[type[BaseException], ...] = (TailsiftError, OSError, *also)
     try:
         yield from items
     except caught as error:

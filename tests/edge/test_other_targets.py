@@ -13,7 +13,7 @@ import pytest
 from tailsift.edge.exports import anubis, cloudflare, haproxy, nginx
 from tailsift.edge.exports.common import Options
 from tailsift.edge.exports.networks import address_pattern
-from tailsift.engine.terms.paths import ASSET_PATTERN
+from tailsift.engine.terms.urls import ASSET_PATTERN
 from tests.edge.samples import ASSETS, DISGUISED_PAGES, holds, hostile_case, rule
 from tests.edge.servers import Request, library
 from tests.engine.driving import attacked, run

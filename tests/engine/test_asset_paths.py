@@ -6,8 +6,8 @@ from random import Random
 import pytest
 
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.paths import ASSET_EXTENSIONS, ASSET_PATTERN
 from tailsift.engine.terms.slots import PathKind
+from tailsift.engine.terms.urls import ASSET_EXTENSIONS, ASSET_PATTERN
 from tailsift.kernels.hashing import seed_of
 from tests.engine.driving import frame, request, settings
 

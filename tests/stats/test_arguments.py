@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tailsift import stats
-from tailsift.stats.loops import binomial_scores
+from tailsift.stats.tails import binomial_scores
 
 FUNCTIONS = [function for name in stats.__all__ if inspect.isfunction(function := getattr(stats, name))]
 GOOD = {"p": 0.1, "q": 0.2, "multiple": 2, "mean": 1.5, "k": 3, "count": 3, "df": 3}

@@ -127,6 +127,6 @@ before = set(sys.modules)  # numba itself looks up SciPy's version
 with on_first_compile(lambda: sys.exit("compiled")):
     import tailsift.stats
 assert not [name for name in set(sys.modules) - before if name.startswith(("scipy", "polars"))]
-assert not tailsift.stats.loops.binomial_scores.signatures
+assert not tailsift.stats.tails.binomial_scores.signatures
 """
     subprocess.run([sys.executable, "-c", program], check=True)

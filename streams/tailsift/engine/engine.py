@@ -11,7 +11,7 @@ import polars as pl
 from tailsift.engine import checking, saving
 from tailsift.engine.senders import Senders
 from tailsift.engine.shard import Shard
-from tailsift.engine.sharding import shard_of
+from tailsift.engine.sites import shard_of
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Terms
 from tailsift.engine.verdicts import ACTION_NAMES, blank_output, verdict_frame, verdict_lines

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.judge.counting import count
-from tailsift.engine.judge.decisions import judge
-from tailsift.engine.judge.reasons import explain
-from tailsift.engine.judge.samples import thinning_of
-from tailsift.engine.judge.term_texts import keep_texts
+from tailsift.engine.judge.decisions import explain, judge
+from tailsift.engine.judge.samples import keep_texts, thinning_of
 from tailsift.engine.judge.traits import add_traits
 from tailsift.engine.judge.visits import classify, remember
 from tailsift.engine.layout import Action, Output, Pause, Sample, Scratch, State
@@ -21,14 +19,13 @@ from tailsift.engine.terms.slots import Terms
 from tailsift.engine.windows.clock import count_seconds, tick
 from tailsift.engine.windows.counts import mark_of, open_window
 from tailsift.engine.windows.scores import score_request
-from tailsift.kernels.compiler import kernel, of_fixed_types
+from tailsift.kernels.compiler import fixed_kernel
 from tailsift.kernels.text import Record
 
 _STALE = 900  # seconds without a line, after which a site's state is no ground to stop a request
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def scan(
     state: State, limits: Record, terms: Terms, rows: NDArray[np.int64], scratch: Scratch, out: Output
 ) -> None:

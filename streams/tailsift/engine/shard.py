@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tailsift.engine import layout
 from tailsift.engine.layout import Output, Pause, Scratch, State, Table
-from tailsift.engine.review.campaign import SiteCampaigns
 from tailsift.engine.review.context import Review
+from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
 from tailsift.engine.review.surges import on_alarm
 from tailsift.engine.scan import scan

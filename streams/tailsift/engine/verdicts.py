@@ -19,7 +19,7 @@ from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
 from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.slots import LABELS, SLOTS, Slot, Terms
-from tailsift.kernels.compiler import kernel, of_fixed_types, signed, step
+from tailsift.kernels.compiler import fixed_kernel, signed, step
 from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.json import (
     MOST_BYTES_PER_BYTE,
@@ -153,8 +153,7 @@ def _words() -> _Words:
     )
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _write(
     batch: _Batch,
     words: _Words,

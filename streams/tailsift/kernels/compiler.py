@@ -21,7 +21,7 @@ from numba.core import caching, codegen, compiler, event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent.parent
-_ALSO_COMPILED = ("compiler.py", "intrinsics.py", "layout.py", "slots.py")  # into kernels of other files
+_ALSO_COMPILED = ("compiler.py", "layout.py", "slots.py")  # into kernels of other files
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # Signed and unsigned integers mix into floats in a kernel. The type checker takes this one for an `int`.
@@ -72,11 +72,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def of_fixed_types(compiled: Function) -> Function:
-    """Call a kernel without first working out its arguments' types, which must never vary.
+def fixed_kernel(function: Function) -> Function:
+    """A kernel whose arguments' types never vary, so that numba need not work them out at each call.
 
-    For tuples of structured arrays that takes numba a tenth of a millisecond a call.
+    For tuples of structured arrays that takes a tenth of a millisecond.
     """
+    compiled = kernel(function)
     entry_points: list[Callable[..., Any]] = []
 
     def call(*arguments: Any) -> Any:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from tailsift.kernels.compiler import signed, step
-from tailsift.kernels.intrinsics import copy_bytes
-from tailsift.kernels.simd import is_plain
+from tailsift.kernels.intrinsics import copy_bytes, is_plain
 from tailsift.kernels.text import Bytes
 
 MOST_BYTES_PER_BYTE = 6

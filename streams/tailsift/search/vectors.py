@@ -105,7 +105,8 @@ class Vectors:
             return self._overlap(self.weigh(query), self._tfidf, np.minimum, rows)
         if by == "jaccard":
             shared = self._overlap(query, self._tfidf, lambda theirs, _: np.ones(len(theirs)), rows)
-            return shared / (self._of_rows(self._distinct_terms, rows) + max(query.nnz, 1) - shared)
+            either = self._of_rows(self._distinct_terms, rows) + max(query.nnz, 1) - shared
+            return np.asarray(shared / either)
         return self.along(unit_rows(self.weigh(query)), rows)
 
     def along(self, direction: Matrix, rows: Codes) -> Scores:

@@ -1,10 +1,13 @@
 """Tails and term weights: pure functions of scalars or arrays, usable on any counts."""
 
-from tailsift.stats.bounds import ScoreBounds, kl_divergence, paper_score, score_bounds
 from tailsift.stats.tails import (
+    ScoreBounds,
     intensity,
+    kl_divergence,
+    paper_score,
     poisson_pvalue,
     poisson_score,
+    score_bounds,
     tail_confidence,
     tail_pvalue,
     tail_score,

@@ -11,7 +11,7 @@ from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
 from tailsift.edge.clauses import Clause, InexpressibleError
-from tailsift.engine.terms.paths import UNCUT
+from tailsift.engine.terms.urls import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")

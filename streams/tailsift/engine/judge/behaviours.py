@@ -47,27 +47,31 @@ class Behaviour(NamedTuple):
     sentence: str  # "{}" stands for the target
     implied_by: tuple[Slot, ...]  # it is not tested in a segment that one of these terms defines
     holds: Question
-    risk: Question | None  # for a harm: whether a request could do it, as far as is known before it is served
+    risk: Question | None = None
 
 
 BEHAVIOURS: list[Behaviour] = []
 
 
 def _behaviour(
-    shows: Shows,
-    known: Known,
-    prior: float,
-    least: float,
-    sentence: str,
-    *implied_by: Slot,
-    risk: Question | None = None,
+    shows: Shows, known: Known, prior: float, least: float, sentence: str, *implied_by: Slot
 ) -> Callable[[Question], int]:
     """Add a row to the table. The decorated function's name is bound to the number of its counter."""
 
     def declare(holds: Question) -> int:
         name = holds.__name__.replace("_", "-")
-        BEHAVIOURS.append(Behaviour(name, shows, known, prior, least, sentence, implied_by, holds, risk))
+        BEHAVIOURS.append(Behaviour(name, shows, known, prior, least, sentence, implied_by, holds))
         return FIRST_BEHAVIOUR + len(BEHAVIOURS) - 1
+
+    return declare
+
+
+def _risk(could: Question) -> Callable[[int], int]:
+    """Say which requests could do a harm, as far as is known before they are served."""
+
+    def declare(counter: int) -> int:
+        BEHAVIOURS[-1] = BEHAVIOURS[-1]._replace(risk=could)
+        return counter
 
     return declare
 
@@ -81,14 +85,8 @@ def _is_a_page(view: Record) -> bool:
 # Harms, the gravest first.
 
 
-@_behaviour(
-    Shows.BOTH,
-    Known.UNLESS_IT_GOES_ON,
-    0.3,
-    0.3,
-    "keeps submitting the form{}",
-    risk=lambda view, at: not view.is_read or (at.is_form and view.arrival != Arrival.EXTERNAL),
-)
+@_risk(lambda view, at: not view.is_read or (at.is_form and view.arrival != Arrival.EXTERNAL))
+@_behaviour(Shows.BOTH, Known.UNLESS_IT_GOES_ON, 0.3, 0.3, "keeps submitting the form{}")
 def knocks(view: Record, at: Record) -> bool:
     is_account = at.path_kind == PathKind.ACCOUNT
     # A form is answered with a page or a redirect, and a page's own call with a few bytes.
@@ -112,20 +110,15 @@ def knocks(view: Record, at: Record) -> bool:
     return bool(is_shown_again or view.status == 401 or (at.is_form and (view.rank <= 1 or at.has_knocked)))
 
 
-@_behaviour(
-    Shows.BOTH,
-    Known.AT_ONCE,
-    0.03,
-    0.03,
-    "probes for scripts and secrets{}",
-    risk=lambda view, at: at.is_probe,
-)
+@_risk(lambda view, at: at.is_probe)
+@_behaviour(Shows.BOTH, Known.AT_ONCE, 0.03, 0.03, "probes for scripts and secrets{}")
 def probes(view: Record, at: Record) -> bool:
     # A site that redirects everything to HTTPS answers a probe that way too.
     least = 300 if at.path_kind == PathKind.PRIVATE and not at.is_trusted else 400
     return bool(at.is_probe and least <= view.status < 500 and view.status not in (304, 401))
 
 
+@_risk(lambda view, at: not at.is_served)
 @_behaviour(
     Shows.BOTH,
     Known.AT_ONCE,
@@ -135,7 +128,6 @@ def probes(view: Record, at: Record) -> bool:
     Slot.PATH,
     Slot.TEMPLATE,
     Slot.PAGE_RARITY,
-    risk=lambda view, at: not at.is_served,
 )
 def fails(view: Record, at: Record) -> bool:
     # Crawlers and apps meet dead links and missing records in the course of their work.
@@ -145,28 +137,15 @@ def fails(view: Record, at: Record) -> bool:
     return bool(400 <= view.status < 500 and view.status not in (401, 429, 499) and is_suspect)
 
 
-@_behaviour(
-    Shows.BOTH,
-    Known.AT_ONCE,
-    0.01,
-    0.01,
-    "crawls{} under a search engine's name",
-    risk=lambda view, at: view.sender == Sender.UNVERIFIED,
-)
+@_risk(lambda view, at: view.sender == Sender.UNVERIFIED)
+@_behaviour(Shows.BOTH, Known.AT_ONCE, 0.01, 0.01, "crawls{} under a search engine's name")
 def impostor(view: Record, at: Record) -> bool:
     # The real one may have a few networks that are not on its list yet.
     return bool(view.sender == Sender.UNVERIFIED and at.is_new_network and not view.from_proxy)
 
 
-@_behaviour(
-    Shows.HARM,
-    Known.AT_ONCE,
-    0.5,
-    0.25,
-    "takes pages that people rarely read{}",
-    Slot.PATH,
-    risk=lambda view, at: at.is_rare and view.is_read and not at.is_call,
-)
+@_risk(lambda view, at: at.is_rare and view.is_read and not at.is_call)
+@_behaviour(Shows.HARM, Known.AT_ONCE, 0.5, 0.25, "takes pages that people rarely read{}", Slot.PATH)
 def rare_pages(view: Record, at: Record) -> bool:
     is_page = at.is_browser or at.is_document or view.sender in (Sender.UNVERIFIED, Sender.HEADLESS)
     return bool(
@@ -174,7 +153,8 @@ def rare_pages(view: Record, at: Record) -> bool:
     )
 
 
-@_behaviour(Shows.HARM, Known.AFTER_A_WHILE, 0.8, 0.8, "floods the site{}", risk=lambda view, at: True)
+@_risk(lambda view, at: True)
+@_behaviour(Shows.HARM, Known.AFTER_A_WHILE, 0.8, 0.8, "floods the site{}")
 def floods(view: Record, at: Record) -> bool:
     # Without assets in the log, a crowd that reads one page and leaves looks just the same.
     return bool(
@@ -240,14 +220,8 @@ def hurried(view: Record, at: Record) -> bool:
     )
 
 
-@_behaviour(
-    Shows.AUTOMATION,
-    Known.AT_ONCE,
-    0.3,
-    0.3,
-    "is one program at work, by its user agent",
-    risk=lambda view, at: view.sender == Sender.HEADLESS,
-)
+@_risk(lambda view, at: view.sender == Sender.HEADLESS)
+@_behaviour(Shows.AUTOMATION, Known.AT_ONCE, 0.3, 0.3, "is one program at work, by its user agent")
 def one_program(view: Record, at: Record) -> bool:
     # One client under a library's user agent is left to the ceilings. The same from many addresses is not.
     return bool(

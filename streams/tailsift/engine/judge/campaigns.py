@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.behaviours import COUNTERS
 from tailsift.engine.layout import FIRST_CAMPAIGN, HORIZONS, HOURS, SKETCH_SIZE, Records
 from tailsift.engine.terms.slots import Slot
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.intrinsics import clear_record
 from tailsift.kernels.text import Record
@@ -44,8 +44,7 @@ def open_campaign(site: Record, campaigns: Records, finding: Record, of_others: 
     return place
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def open_for_review(sites: Records, index: int, campaigns: Records, findings: Records) -> int:
     return open_campaign(sites[index], campaigns, findings[-1], False)
 
@@ -100,8 +99,7 @@ def count_cost(campaign: Record, action: int, requests: float, size: float, dura
     campaign.duration_ms += duration_ms
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def count_views(campaigns: Records, place: int, ring: Records, places: NDArray[np.intp]) -> None:
     """Add sampled views to a campaign's size. Each counts for as many views as it represents."""
     campaign = campaigns[place]

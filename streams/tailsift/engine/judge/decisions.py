@@ -1,17 +1,39 @@
-"""Decides a request: by the operator's settings, its address, the weights or a conviction. It only reads."""
+"""Decides a request, and picks the terms that are its reasons. It only reads the state."""
 
 from tailsift.engine.judge.behaviours import COUNTERS, risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
 from tailsift.engine.judge.convictions import FEW_HARMS, action_for
-from tailsift.engine.judge.odds import belief, weigh_view
-from tailsift.engine.layout import CEILING, ROBOT_POLICY, Action, Scratch, State
-from tailsift.engine.terms.slots import JUDGED_SLOTS, SLOTS, Client, PathKind, Policy, Sender
+from tailsift.engine.judge.odds import belief, deciding_slot, weigh_view
+from tailsift.engine.layout import (
+    CEILING,
+    PEOPLE,
+    REASONS,
+    ROBOT_POLICY,
+    Action,
+    Output,
+    Records,
+    Scratch,
+    State,
+)
+from tailsift.engine.terms.slots import (
+    GROUP_STARTS,
+    GROUPS,
+    JUDGED_SLOTS,
+    SLOTS,
+    Client,
+    PathKind,
+    Policy,
+    Sender,
+    Slot,
+)
+from tailsift.engine.windows.scores import read_term
 from tailsift.engine.windows.table import short_key
-from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, set_segment_keys
+from tailsift.engine.windows.tallies import ADDRESS, PARTS, WHOLE_SITE, set_segment_keys
 from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
 _REGULAR = 4  # harmless views or polls
+_MENTION = 1e-9  # the weight of a term that is shown for context
 
 
 @inlined_step
@@ -101,3 +123,64 @@ def over_ceiling(scratch: Scratch, limits: Record) -> int:
         if scratch.keys[slot] and 0 < limits.ceilings[slot] <= scratch.rows[slot].tf:
             return slot
     return -1
+
+
+@step
+def explain(scratch: Scratch, site: Record, models: Records, limits: Record, row: int, out: Output) -> None:
+    progress = out.progress[0]
+    for slot in range(SLOTS):
+        scratch.weights[slot] = 0
+    if out.verdicts[row].action:
+        _note_reasons(scratch, models, limits, out.verdicts[row])
+    for slot in range(SLOTS if len(out.readings) else 0):
+        if scratch.keys[slot]:
+            _read(scratch, site, limits, row, slot, out.readings[progress.readings])
+            progress.readings += 1
+    for rank in range(REASONS if out.verdicts[row].action else 0):
+        heaviest = Slot.CLIENT.value
+        for slot in range(SLOTS):
+            if scratch.weights[slot] > scratch.weights[heaviest]:
+                heaviest = slot
+        if rank == 0 or scratch.weights[heaviest] > 0:
+            _read(scratch, site, limits, row, heaviest, out.reasons[progress.reasons])
+            progress.reasons += 1
+            scratch.weights[heaviest] = 0
+
+
+@step
+def _read(scratch: Scratch, site: Record, limits: Record, row: int, slot: int, reading: Record) -> None:
+    read_term(scratch.rows[slot], site, limits, reading)
+    reading.row = row
+    reading.slot = slot
+    reading.trait = scratch.traits[slot]
+    reading.weight = scratch.weights[slot]
+
+
+@step
+def _note_reasons(scratch: Scratch, models: Records, limits: Record, verdict: Record) -> None:
+    """Give each term that counted its weight."""
+    at = scratch.context[0]
+    if at.campaign == CEILING or at.campaign == ROBOT_POLICY:
+        scratch.weights[
+            over_ceiling(scratch, limits) if at.campaign == CEILING else Slot.USER_AGENT.value
+        ] = _MENTION
+    elif at.convicted >= 0:
+        evidence = 0.0
+        for counter in range(COUNTERS):
+            evidence += verdict.signs[counter]
+        scratch.weights[Slot.CLIENT.value] = _MENTION
+        for slot in PARTS[at.convicted]:
+            if slot >= 0:
+                is_hidden = at.convicted == ADDRESS and scratch.page[0].from_proxy
+                scratch.weights[Slot.USER_AGENT.value if is_hidden else slot] = evidence
+    elif at.model < 0:  # it shares its client's last verdict
+        scratch.weights[Slot.CLIENT.value] = _MENTION
+    for group in range(GROUPS if at.model >= 0 else 0):
+        slot = deciding_slot(scratch, at.model, PEOPLE, group)
+        if slot >= 0:
+            scratch.weights[slot] = scratch.rows[slot].weights[at.model, PEOPLE]
+            continue
+        for slot in range(GROUP_STARTS[group], GROUP_STARTS[group + 1]):
+            if scratch.keys[slot]:
+                scratch.weights[slot] = models[at.model].defaults[group, PEOPLE]  # as for any unlisted value
+                break

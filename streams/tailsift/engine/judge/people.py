@@ -32,7 +32,7 @@ from tailsift.engine.terms.slots import Arrival, Client, Slot
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.engine.windows.table import find, find_short, short_key
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, address_key, fade, set_segment_keys
-from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, inlined_step, step
 from tailsift.kernels.text import Record
 
 COUNTED_VIEWS = 10  # of one visit, towards what people read
@@ -173,8 +173,7 @@ def amend_view(
     view.marks = view.marks & ~lost | gained
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def withdraw_views(state: State, index: int, scratch: Scratch, places: NDArray[np.intp]) -> None:
     """Take recent views out of their segments' tallies, now that a campaign explains them."""
     for place in places:

@@ -1,29 +1,33 @@
 """Keeps samples of page views, from which the review learns what people and campaigns look like.
 
 Each is a ring buffer. It takes every view while they are few, and an even share of them when they would
-otherwise push out the span of time that it is meant to cover.
+otherwise push out the span of time that it is meant to cover. The texts of their terms go in another
+ring buffer, so that a hash can be turned back into text.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.traits import trait_key
 from tailsift.engine.judge.visits import FEW_PAGES
-from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch
-from tailsift.engine.terms.slots import Client, Slot
-from tailsift.engine.windows.table import short_key
+from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch, State
+from tailsift.engine.terms.slots import JUDGED_SLOTS, Client, Slot
+from tailsift.engine.windows.table import places_of, short_key
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.intrinsics import copy_record
-from tailsift.kernels.text import Record
+from tailsift.kernels.intrinsics import copy_bytes, copy_record
+from tailsift.kernels.text import Bytes, Record
 
 # Half of the time that each sample is meant to cover, in seconds.
 _SPANS = np.array([40.0 if sample <= Sample.RECENT_OTHERS else HORIZONS[HOURS] for sample in Sample])
 _CLIENT_KIND = Slot.CLIENT.kind
 _SAMPLED_VIEWS = 30  # of a person's visit
 _SAMPLED_CALLS = 3  # of a page's first loads, for each of a person's first pages
+LONGEST_TEXT = 511  # a longer one is kept as its prefix
+_MARGIN = LONGEST_TEXT + 2
 
 
 @step
@@ -110,3 +114,31 @@ def offer(site: Record, samples: Records, sample: int, view: Record) -> int:
     samples[sample, place].weight *= thinning
     site.sampled[sample] += 1
     return signed(site.sampled[sample])
+
+
+@step
+def keep_texts(scratch: Scratch, spans: NDArray[np.int32], text: Bytes, shard: Record, ring: Bytes) -> None:
+    size = len(ring) - _MARGIN
+    for slot in range(JUDGED_SLOTS):
+        row, start = scratch.rows[slot], spans[slot, 0]
+        length = min(spans[slot, 1] - start, LONGEST_TEXT)
+        if length and (row.text_at == 0 or shard.text_end - row.text_at > size // 2):
+            at = shard.text_end % size
+            ring[at], ring[at + 1] = length >> 8, length & 255
+            copy_bytes(ring, at + 2, text, start, length)
+            row.text_at = shard.text_end + 1
+            shard.text_end += length + 2
+
+
+def texts_of(state: State, short_keys: NDArray[np.uint32]) -> list[str | None]:
+    """None where the text is no longer known."""
+    places = places_of(state.terms.keys, short_keys)
+    size, end = len(state.texts) - _MARGIN, int(state.shard["text_end"][0])
+    ring, texts = state.texts.data, list[str | None]()
+    for place, position in zip(places.tolist(), state.terms.rows["text_at"][places].tolist(), strict=True):
+        if place < 0 or position == 0 or end - position >= size - _MARGIN:
+            texts.append(None)
+            continue
+        at = (position - 1) % size + 2
+        texts.append(str(ring[at : at + (ring[at - 2] << 8 | ring[at - 1])], "utf-8", "ignore"))
+    return texts

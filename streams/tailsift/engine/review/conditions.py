@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.engine.judge.term_texts import texts_of
+from tailsift.engine.judge.samples import texts_of
 from tailsift.engine.layout import Records, State
 from tailsift.engine.review.views import Floats, Keys, Mask, column, share
 from tailsift.engine.review.weights import Codes, Vocabulary

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.alarms import GRANT
 from tailsift.engine.judge.campaigns import count_views
 from tailsift.engine.layout import DAY, Records, Sample, State
-from tailsift.engine.review.campaign import Campaign, SiteCampaigns
-from tailsift.engine.review.incidents import Stage, moment, report
+from tailsift.engine.review.incidents import Campaign, SiteCampaigns, Stage, moment, report
 from tailsift.engine.review.model import uninstall
 from tailsift.engine.review.views import Mask, SiteViews, pick
 from tailsift.kernels.text import Record

@@ -5,12 +5,12 @@ from bisect import bisect_right
 import numpy as np
 
 from tailsift.engine.judge.behaviours import COUNTERS, HARMS, floods, rare_pages
-from tailsift.engine.judge.term_texts import texts_of
+from tailsift.engine.judge.samples import texts_of
 from tailsift.engine.judge.traits import TRAITS, trait_texts
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import Records
-from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.context import Review
+from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.views import column, distinct, pages, pick
 from tailsift.engine.terms.slots import GROUP_STARTS, LABELS, Slot
 from tailsift.records import IncidentTerm, SampleRequest

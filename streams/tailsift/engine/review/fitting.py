@@ -10,9 +10,9 @@ from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, hurried,
 from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
 from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, WINDOW, Records, Sample
-from tailsift.engine.review.campaign import Campaign
 from tailsift.engine.review.context import PATIENCE, Review
 from tailsift.engine.review.descriptions import describe
+from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.model import HarmBudget, Model, fit, install
 from tailsift.engine.review.populations import people_until, usual_traffic
 from tailsift.engine.review.rules import campaign_rules

@@ -1,18 +1,18 @@
-"""A campaign as an incident record."""
+"""What the review remembers of each campaign, and the incident record that is made of it."""
 
 import math
 import re
 from datetime import UTC, datetime
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from tailsift.engine.judge.behaviours import BEHAVIOURS, FIRST_BEHAVIOUR, HARMS, SIGN_NAMES, Shows, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE
 from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, SKETCH_SIZE, Action
-from tailsift.engine.review.campaign import Campaign
 from tailsift.kernels.text import Bytes, Record
-from tailsift.records import Incident
+from tailsift.records import Incident, IncidentTerm, Rule, SampleRequest
 
 Stage = Literal["open", "update", "close"]
 
@@ -22,13 +22,49 @@ _HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
+class Campaign(msgspec.Struct, kw_only=True, eq=False):
+    """Plain times are on the site's clock. A new field needs a default, for the sake of saved state."""
+
+    id: str
+    place: int
+    serial: int
+    start: datetime  # of its incident
+    onset: float  # of its present run
+    shift: float  # of the clock, when it last ran
+    closed_at: float = 0
+    patience: float = 0  # seconds of silence, after which it closes
+    is_attack: bool = False
+    reported: int = 0  # its requests when it was last reported
+    earlier: int = 0  # its requests before its present run
+    target: str = ""  # where it goes, in words
+    path: int = 0  # the short key of its target, if that is one path
+    shown: int = 0  # the harms that many of its members do, as bits
+    terms: list[IncidentTerm] = []
+    samples: list[SampleRequest] = []
+    rules: list[Rule] = []
+    no_rule: str | None = None
+    # The rest are for a campaign that has weights.
+    model: int = -1
+    segment: list[tuple[int, int]] = []  # that last raised an alarm for it
+    weighted: bytes = b""  # the keys of the terms that have them
+    harm: float = 0  # the share of people's visits that it is expected to hit
+    visit_rate: float = 0  # people's visits per second, before it began
+    examples: int = 0  # the size of the sample of people at its last fit
+    fitted_load: float = 0
+    peak_rate: float = 0
+    is_standing: bool = False  # it was there before the first line
+
+
+class SiteCampaigns(msgspec.Struct):
+    """One site's campaigns, by place. Those that have closed stay until the place is needed."""
+
+    name: str
+    campaigns: dict[int, Campaign] = {}
+
+
 def moment(seconds: float) -> datetime:
     """The time, clamped to what can be written: a line may have any date, and a rule ends after it."""
     return datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
-
-
-def kind_of(campaign: Campaign, record: Record) -> Literal["attack", "scan", "crowd"]:
-    return "crowd" if record["is_crowd"] else "attack" if campaign.is_attack else "scan"
 
 
 def report(site: str, campaign: Campaign, record: Record, now: datetime, state: Stage) -> Incident:
@@ -37,11 +73,11 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
     start = min(campaign.start, last_seen)
     seconds = (last_seen - start).total_seconds() + 1
     addresses, user_agents = (min(_distinct(sketch), requests) for sketch in record["sketches"])
-    evidence = _evidence(record)
+    scores = zip(SIGN_NAMES, record["scores"].tolist(), strict=True)
     return Incident(
         id=campaign.id,
         site=site,
-        kind=kind_of(campaign, record),
+        kind="crowd" if record["is_crowd"] else "attack" if campaign.is_attack else "scan",
         state=state,
         time=now,
         start=start,
@@ -57,17 +93,12 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
         server_ms_per_second=round(float(record["duration_ms"]) / seconds, 1)
         if record["duration_ms"]
         else None,
-        signs=evidence,
+        signs={name: score / 10 for name, score in scores if score and not record["is_crowd"]},
         terms=campaign.terms,
         samples=campaign.samples,
         rules=list(campaign.rules),
         no_rule="it behaves like people" if record["is_crowd"] else campaign.no_rule,
     )
-
-
-def _evidence(record: Record) -> dict[str, float]:
-    scores = zip(SIGN_NAMES, record["scores"].tolist(), strict=False)
-    return {} if record["is_crowd"] else {name: score / 10 for name, score in scores if score}
 
 
 def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
-from tailsift.engine.review.campaign import Campaign
+from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.populations import Population, is_overhit, strata
 from tailsift.engine.review.views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn

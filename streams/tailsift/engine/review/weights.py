@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tailsift.engine.layout import Records
 from tailsift.engine.review.views import Floats
 from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
-from tailsift.kernels.compiler import kernel, of_fixed_types, signed
+from tailsift.kernels.compiler import fixed_kernel, signed
 from tailsift.kernels.text import Bytes
 
 Codes = NDArray[np.intp]
@@ -63,8 +63,7 @@ class Vocabulary:
         return np.bincount(codes.ravel(), flat, len(self.keys)).astype(np.float64, copy=False)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _number(
     views: Records,
     table: NDArray[np.uint32],
@@ -145,8 +144,7 @@ def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded) -> Weight
     )
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _categorise(
     slot_of: Bytes,
     ours: Floats,
@@ -174,8 +172,7 @@ def _categorise(
                 out[code] = slot * _TIERS + 1 + (ratio >= 12)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _choose(codes: Codes, votes: Floats, categories: Bytes, chosen: Bytes, totals: Floats) -> None:
     """Categories rise with the slot, so the least in a group is its most specific."""
     for group in range(GROUPS):

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from tailsift.engine.layout import Table
-from tailsift.engine.review.campaign import SiteCampaigns
+from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.saving import version_1
 from tailsift.engine.saving.schema import Arrays, Layout, arrays_of, copy_by_name, layout_of, places
 from tailsift.engine.shard import Shard

@@ -25,9 +25,8 @@ from tailsift.engine.layout import (
     Sample,
     State,
 )
-from tailsift.engine.review.campaign import Campaign, SiteCampaigns
 from tailsift.engine.review.context import PATIENCE
-from tailsift.engine.review.incidents import moment
+from tailsift.engine.review.incidents import Campaign, SiteCampaigns, moment
 from tailsift.engine.review.views import column
 from tailsift.engine.saving.schema import Array, Arrays, Layout
 from tailsift.engine.terms.slots import Rarity, Sender, Slot

@@ -7,13 +7,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.columns import times_of
-from tailsift.engine.terms.paths import kind_of_path
 from tailsift.engine.terms.slots import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
-from tailsift.engine.terms.urls import Spans, find, is_among, mark, split_path, split_query
+from tailsift.engine.terms.urls import Spans, find, is_among, kind_of_path, mark, split_path, split_query
 from tailsift.engine.terms.user_agents import Vocabulary, split_agent, vocabulary
-from tailsift.kernels.address_text import LONGEST_NETWORK, write_network
-from tailsift.kernels.addresses import read_address
-from tailsift.kernels.compiler import inlined_step, kernel, of_fixed_types, signed, step
+from tailsift.kernels.addresses import LONGEST_NETWORK, read_address, write_network
+from tailsift.kernels.compiler import fixed_kernel, inlined_step, signed, step
 from tailsift.kernels.hashing import hash_bytes
 from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.text import Bytes, Record, Text
@@ -66,8 +64,7 @@ def terms_of(texts: Mapping[str, Text], facts: NDArray[np.void], seed: np.uint64
     return terms
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _extract(
     offsets: NDArray[np.int64],
     slots: NDArray[np.int64],

@@ -7,8 +7,8 @@ starts again from nothing.
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.kernels.compiler import kernel, of_fixed_types, signed, step
-from tailsift.kernels.simd import among_eight
+from tailsift.kernels.compiler import fixed_kernel, signed, step
+from tailsift.kernels.intrinsics import among_eight
 
 WAYS = 8
 _HALF = np.uint64(32)
@@ -69,8 +69,7 @@ def places_of(keys: NDArray[np.uint64], short_keys: NDArray[np.uint32]) -> NDArr
     return places
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _find_short_keys(
     keys: NDArray[np.uint64], short_keys: NDArray[np.uint32], places: NDArray[np.int64]
 ) -> None:

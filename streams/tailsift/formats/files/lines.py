@@ -8,7 +8,7 @@ import numpy as np
 
 from tailsift.formats.byte_ops import NEWLINE, byte_set, find
 from tailsift.formats.spans import Integers, Spans, read_only
-from tailsift.kernels.compiler import kernel, of_fixed_types
+from tailsift.kernels.compiler import fixed_kernel, kernel
 from tailsift.kernels.text import Bytes
 
 # No server logs a longer line: the most generous accept 1 MiB of headers, and escapes multiply that by 6.
@@ -75,8 +75,7 @@ def _find_starts(data: Bytes, starts: Integers) -> int:
     return count
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def trim(lines: Spans) -> None:
     """Strip blanks and byte-order marks in place. Overlong lines are left alone, to be rejected."""
     data = lines.data

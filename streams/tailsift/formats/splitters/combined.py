@@ -26,7 +26,7 @@ from tailsift.formats.byte_ops import (
 )
 from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.text import Bytes
 
 _STYLE = Style("combined")
@@ -51,8 +51,7 @@ def match_combined(lines: Spans) -> Matches:
     return found.keep(outcomes != _NO_MATCH)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArray[np.uint8]) -> None:
     data = lines.data
     for row in range(len(outcomes)):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tailsift.formats.byte_ops import COLON, COMMA, DASH, DOT, OPEN_BRACE, QUOTE, SPACE, byte_set, find_quote
 from tailsift.formats.log_fields import REQUIRED_FIELDS, Dialect, Matches, drop_if_truncated, rejected
 from tailsift.formats.spans import Flags, Integers, Spans
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.text import Bytes
 from tailsift.settings.logs import FIELDS
 
@@ -188,8 +188,7 @@ def _index(dialects: Sequence[Dialect]) -> _Keys:
     return _Keys(children, numbers, required, fields, ranks, takes)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _split_objects(lines: Spans, keys: _Keys, values: _Values, best: Integers, out: _Out) -> None:
     data = lines.data
     for row in range(len(lines.starts)):

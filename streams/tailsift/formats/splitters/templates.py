@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tailsift.formats.byte_ops import BACKSLASH, byte_set
 from tailsift.formats.log_fields import Fields, Matches, Style, add, drop_if_truncated
 from tailsift.formats.spans import Flags, Integers, Spans
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.text import Bytes, Record
 
 _LETTERS_AND_DIGITS = (string.ascii_letters + string.digits).encode()
@@ -126,8 +126,7 @@ def _compile(tokens: Sequence[Token], escaped: bool) -> _Program:
     return _Program(steps, np.frombuffer(text + b"\0", np.uint8), allowed, stops)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _match_lines(
     lines: Spans,
     program: _Program,

@@ -21,8 +21,15 @@ from tailsift.formats.byte_ops import (
 )
 from tailsift.formats.spans import Flags, Integers, Spans, written_by
 from tailsift.formats.values.decoding import clean_text
-from tailsift.kernels.address_text import LONGEST_IPV6, write_address
-from tailsift.kernels.addresses import Addresses, Ranges, is_address, is_ipv4, read_addresses
+from tailsift.kernels.addresses import (
+    LONGEST_IPV6,
+    Addresses,
+    Ranges,
+    is_address,
+    is_ipv4,
+    read_addresses,
+    write_address,
+)
 from tailsift.kernels.compiler import kernel
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Text

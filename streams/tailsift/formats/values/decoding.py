@@ -22,9 +22,9 @@ from tailsift.formats.byte_ops import (
     starts_with,
 )
 from tailsift.formats.spans import Spans, written_by
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, kernel, step
+from tailsift.kernels.intrinsics import is_plain
 from tailsift.kernels.json import literal
-from tailsift.kernels.simd import is_plain
 from tailsift.kernels.text import Bytes, Text
 
 _X, _U = b"xu"
@@ -43,8 +43,7 @@ def clean_text(spans: Spans, limit: int, *, escaped: bool = True) -> Text:
     return written_by(_clean, spans, limit, escaped, scratch, rows=rows, room=room)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _clean(spans: Spans, limit: int, escaped: bool, scratch: Bytes, out: Text) -> None:
     data = spans.data
     at = 0

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tailsift.formats.byte_ops import write_hex
 from tailsift.formats.spans import Integers
-from tailsift.kernels.compiler import kernel, of_fixed_types
+from tailsift.kernels.compiler import fixed_kernel, kernel
 from tailsift.kernels.hashing import combine, hash_bytes, seed_of
 from tailsift.kernels.text import Bytes, Text
 
@@ -36,8 +36,7 @@ def make_ids(
     return ids
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _absorb(text: Text, digests: Words) -> None:
     for row in range(len(digests)):
         if text.offsets[row] < text.offsets[row + 1]:

@@ -27,7 +27,7 @@ from tailsift.formats.byte_ops import (
     write_hex,
 )
 from tailsift.formats.spans import written_by
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.hashing import hash_bytes, seed_of
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
@@ -149,8 +149,7 @@ def mask_urls(urls: Text, limit: int, settings: Settings, *, keep_host: bool) ->
     return written_by(_mask_urls, urls, limit, keep_host, masking, rows=rows, room=room)
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _mask_urls(urls: Text, limit: int, keep_host: bool, masking: _Masking, out: Text) -> None:
     data, at = urls.data, 0
     for row in range(len(urls.offsets) - 1):

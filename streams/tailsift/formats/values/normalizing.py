@@ -26,7 +26,7 @@ from tailsift.formats.byte_ops import (
 from tailsift.formats.log_fields import Fields, Style, add
 from tailsift.formats.spans import Spans, written_by
 from tailsift.formats.values.decoding import decoded
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, kernel, step
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 
@@ -136,8 +136,7 @@ def _split_requests(lines: Spans) -> Fields:
     return {"method": method, "url": url, "protocol": protocol}
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _narrow_to_parts(method: Spans, url: Spans, protocol: Spans) -> None:
     for row in range(len(url.starts)):
         parts = _request_parts(url.data, url.starts[row], url.ends[row])

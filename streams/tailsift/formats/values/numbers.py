@@ -4,7 +4,7 @@ import numpy as np
 
 from tailsift.formats.byte_ops import DASH, DOT, LOWER_CASE, PLUS, ZERO
 from tailsift.formats.spans import Integers, Spans
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.text import Bytes
 
 UNKNOWN, INVALID = -1, -2
@@ -20,8 +20,7 @@ def read_numbers(spans: Spans, decimals: int) -> Integers:
     return numbers
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _read_numbers(spans: Spans, decimals: int, numbers: Integers) -> None:
     data = spans.data
     for row in range(len(numbers)):

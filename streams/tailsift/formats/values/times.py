@@ -21,7 +21,7 @@ from tailsift.formats.byte_ops import (
 )
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.formats.values.numbers import INVALID, read_numbers
-from tailsift.kernels.compiler import kernel, of_fixed_types, step
+from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes
 
@@ -59,8 +59,7 @@ def read_times(spans: Spans, timezone: str) -> tuple[Integers, Flags]:
     return times, zoneless
 
 
-@of_fixed_types
-@kernel
+@fixed_kernel
 def _read_dates(spans: Spans, times: Integers, zoneless: Flags) -> None:
     data = spans.data
     for row in range(len(times)):
