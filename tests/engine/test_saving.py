@@ -110,7 +110,8 @@ def test_a_saved_layout_with_other_fields_and_terms_opens(monkeypatch):
     opened = Engine(SETTINGS)
     opened.shards.update([saving.unpack(packed, SETTINGS)])
     rest = frame(requests[version_1.CUT :])
-    assert opened.process(rest)[2:] == Engine.from_bytes(SETTINGS, wanted).process(rest)[2:]
+    found, expected = opened.process(rest), Engine.from_bytes(SETTINGS, wanted).process(rest)
+    assert (found.lines, found.incidents, found.rules) == (expected.lines, expected.incidents, expected.rules)
 
 
 def test_a_later_format_is_refused_by_name():

@@ -34,7 +34,7 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
 
     With WORDs, list only those whose line has all of them, as in `tailsift robots list ai-crawler`.
     """
-    from tailsift.engine.senders import is_verifiable, robot_policies
+    from tailsift.engine.sender_policies import is_verifiable, robot_policies
     from tailsift.engine.terms.known_robots import known_robots
     from tailsift.engine.terms.slots import Policy
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tailsift.engine import checking, saving
-from tailsift.engine.senders import Senders
+from tailsift.engine.sender_policies import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import shard_of
 from tailsift.engine.terms.extract import extract_terms

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from tailsift.engine import layout
 from tailsift.engine.layout import Output, Pause, Scratch, State, Table
+from tailsift.engine.request_loop import scan
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
 from tailsift.engine.review.surges import on_alarm
-from tailsift.engine.scan import scan
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
 from tailsift.engine.windows.tallies import WHOLE_SITE

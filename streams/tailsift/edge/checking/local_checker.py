@@ -12,7 +12,7 @@ from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, R
 from tailsift.engine import Engine
 from tailsift.engine.checking import check, knows
 from tailsift.engine.layout import Action
-from tailsift.engine.senders import Senders
+from tailsift.engine.sender_policies import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.terms.extract import terms_of
 from tailsift.engine.terms.slots import FACTS, Terms

@@ -1,12 +1,12 @@
 """Counts a request that has been judged, now that its response may be used."""
 
-from tailsift.engine.judge.alarms import examine
 from tailsift.engine.judge.behaviours import HARMS, VIEWS, floods, knocks, marks_of
 from tailsift.engine.judge.campaigns import count_cost, count_member, count_sender, number_campaign
 from tailsift.engine.judge.convictions import MANY_HARMS
 from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.people import amend_views, follow_client, learn_habits
 from tailsift.engine.judge.samples import note_load, sample_view
+from tailsift.engine.judge.segment_tests import examine
 from tailsift.engine.layout import FIRST_CAMPAIGN, HOURS, Pause, Scratch, State
 from tailsift.engine.terms.slots import Client, PathKind, Policy
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, keep, open_tally

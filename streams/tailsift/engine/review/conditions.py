@@ -14,7 +14,7 @@ import numpy as np
 
 from tailsift.engine.judge.samples import texts_of
 from tailsift.engine.layout import Records, State
-from tailsift.engine.review.views import Floats, Keys, Mask, column, share
+from tailsift.engine.review.sampled_views import Floats, Keys, Mask, column, share
 from tailsift.engine.review.weights import Codes, Vocabulary
 from tailsift.engine.terms.known_robots import ROBOT_HINTS
 from tailsift.engine.terms.slots import LABELS, Rarity, Slot, slots_of

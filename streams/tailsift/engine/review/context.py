@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.judge.alarms import GRANT
 from tailsift.engine.judge.campaigns import count_views
+from tailsift.engine.judge.segment_tests import GRANT
 from tailsift.engine.layout import DAY, Records, Sample, State
 from tailsift.engine.review.incidents import Campaign, SiteCampaigns, Stage, moment, report
-from tailsift.engine.review.model import uninstall
-from tailsift.engine.review.views import Mask, SiteViews, pick
+from tailsift.engine.review.sampled_views import Mask, SiteViews, pick
+from tailsift.engine.review.thresholds import uninstall
 from tailsift.kernels.text import Record
 from tailsift.records import Incident, Rule
 from tailsift.settings import Settings

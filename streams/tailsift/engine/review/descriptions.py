@@ -11,7 +11,7 @@ from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import Records
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.views import column, distinct, pages, pick
+from tailsift.engine.review.sampled_views import column, distinct, pages, pick
 from tailsift.engine.terms.slots import GROUP_STARTS, LABELS, Slot
 from tailsift.records import IncidentTerm, SampleRequest
 

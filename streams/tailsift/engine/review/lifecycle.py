@@ -2,15 +2,15 @@
 
 import math
 
-from tailsift.engine.judge.alarms import CROWD
 from tailsift.engine.judge.behaviours import fails, knocks, probes
+from tailsift.engine.judge.segment_tests import CROWD
 from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.descriptions import describe
-from tailsift.engine.review.fitting import is_stale, refit
 from tailsift.engine.review.incidents import Campaign
+from tailsift.engine.review.members import is_stale, refit
 from tailsift.engine.review.rules import MEMBERS_FOR_A_RULE, conviction_rules
-from tailsift.engine.review.views import in_segment, segment_of
+from tailsift.engine.review.sampled_views import in_segment, segment_of
 
 ATTACK, LASTING_ATTACK = 300, 500  # requests in one run, and in all; a scanner needs twice the second
 _GROWTH = 4  # in members, between looks at a campaign without weights

@@ -10,7 +10,7 @@ from tailsift.engine.judge.traits import update_traits
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import SAMPLE_SIZE, Records, Sample
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.views import Mask, SiteViews, among, column, distinct, join, pick, share
+from tailsift.engine.review.sampled_views import Mask, SiteViews, among, column, distinct, join, pick, share
 from tailsift.engine.terms.slots import Client, Slot
 
 _ONSET_DOUBT = 30  # seconds

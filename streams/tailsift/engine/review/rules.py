@@ -21,9 +21,8 @@ from tailsift.engine.review.conditions import (
 )
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.model import HarmBudget, Model
 from tailsift.engine.review.populations import is_overhit, strata
-from tailsift.engine.review.views import (
+from tailsift.engine.review.sampled_views import (
     Floats,
     Keys,
     Mask,
@@ -35,7 +34,8 @@ from tailsift.engine.review.views import (
     share,
     visit_starts,
 )
-from tailsift.engine.senders import PREFETCH_PROXY, spared_conditions
+from tailsift.engine.review.thresholds import HarmBudget, Model
+from tailsift.engine.sender_policies import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.sites import OVERFLOW_NAME
 from tailsift.engine.terms.slots import ORIGIN_SLOTS, Rarity, Sender, Slot
 from tailsift.engine.terms.urls import ASSET_PATTERN

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from tailsift.engine.judge.alarms import CROWD, LEAST_VIEWS
 from tailsift.engine.judge.behaviours import HARMS, VIEWS
 from tailsift.engine.judge.campaigns import open_for_review
 from tailsift.engine.judge.evidence import LEAST_SURGE, SWARM
 from tailsift.engine.judge.people import withdraw_views
+from tailsift.engine.judge.segment_tests import CROWD, LEAST_VIEWS
 from tailsift.engine.layout import ALARM, DAYS, HORIZONS, MODELS, Records, Sample, Scratch
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.descriptions import target_of
-from tailsift.engine.review.fitting import WEAK, fit_campaign, renders, unexplained
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.views import (
+from tailsift.engine.review.members import WEAK, fit_campaign, renders, unexplained
+from tailsift.engine.review.sampled_views import (
     Floats,
     column,
     distinct,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.layout import Records
-from tailsift.engine.review.views import Floats
+from tailsift.engine.review.sampled_views import Floats
 from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
 from tailsift.kernels.compiler import fixed_kernel, signed
 from tailsift.kernels.text import Bytes

@@ -27,7 +27,7 @@ from tailsift.engine.layout import (
 )
 from tailsift.engine.review.context import PATIENCE
 from tailsift.engine.review.incidents import Campaign, SiteCampaigns, moment
-from tailsift.engine.review.views import column
+from tailsift.engine.review.sampled_views import column
 from tailsift.engine.saving.schema import Array, Arrays, Layout
 from tailsift.engine.terms.slots import Rarity, Sender, Slot
 from tailsift.engine.windows.table import places_of

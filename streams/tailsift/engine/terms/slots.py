@@ -12,10 +12,11 @@ from tailsift.kernels.text import Bytes
 class Slot(IntEnum):
     """Each kind of term, and what is done with it.
 
-    `kind` goes into the term's hash, so it must never change; saved state knows a slot by its name.
+    `kind` goes into the term's hash, so it must never change. 23 to 25 were once used and may not be again.
     `field` is the request's field that it comes from. The judge makes those that have none.
     `group` is the piece of evidence that it is weighed as. A group's terms stand together, the most
-    specific first, and the terms that are not weighed come last.
+    specific first, and the terms that are not weighed come last. Order matters beyond that: the terms up
+    to `COUNTRY` come from the address, those up to `HEADERS` from the sender, and repeatable ones end it.
     `listed` is the most values that a rule may list.
     """
 

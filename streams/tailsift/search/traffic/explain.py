@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from tailsift.engine.judge.traits import trait_texts
-from tailsift.engine.senders import Senders
+from tailsift.engine.sender_policies import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Policy, Sender
 from tailsift.errors import TailsiftError

@@ -5,18 +5,17 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.engine.judge.alarms import LEAST_VIEWS
 from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, floods, hurried, knocks, no_assets
 from tailsift.engine.judge.evidence import ONE_SOURCE, SWARM
+from tailsift.engine.judge.segment_tests import LEAST_VIEWS
 from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, WINDOW, Records, Sample
 from tailsift.engine.review.context import PATIENCE, Review
 from tailsift.engine.review.descriptions import describe
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.model import HarmBudget, Model, fit, install
 from tailsift.engine.review.populations import people_until, usual_traffic
 from tailsift.engine.review.rules import campaign_rules
-from tailsift.engine.review.views import (
+from tailsift.engine.review.sampled_views import (
     Floats,
     Mask,
     SiteViews,
@@ -29,6 +28,7 @@ from tailsift.engine.review.views import (
     repeats,
     share,
 )
+from tailsift.engine.review.thresholds import HarmBudget, Model, fit, install
 from tailsift.engine.terms.slots import Arrival, Slot
 from tailsift.engine.windows.tallies import SETTLING
 

@@ -8,7 +8,7 @@ import numpy as np
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.populations import Population, is_overhit, strata
-from tailsift.engine.review.views import Floats, Mask, pick, repeats, visit_starts
+from tailsift.engine.review.sampled_views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
 from tailsift.kernels.text import Record
