@@ -15,9 +15,17 @@ NOW = 1000 * (EPOCH + ATTACK_START + 3 * MINUTE)
 _LINE = '{ip} - - [{0:%d/%b/%Y:%T %z}] "{method} {url} {protocol}" {status} {bytes} "{1}" "{user_agent}"\n'
 
 
-def past(**changes):
-    shift = round(1000 * time.time()) - NOW
+def past(error=0, **changes):
+    """`error` is the seconds by which the log's clock is fast."""
+    shift = round(1000 * (time.time() + error)) - NOW
     return [each | {"time": each["time"] + shift} | changes for each in attacked() if each["time"] < NOW]
+
+
+def ticking(error):
+    """Without end, a visitor's request every second, by a clock that is fast by `error`."""
+    while True:
+        yield [coming("person")[0] | {"time": round(1000 * (time.time() + error))}]
+        time.sleep(1)
 
 
 def coming(label, seconds=30):
@@ -68,5 +76,5 @@ def watching(folder, *options):
                 return client.ask(Request(url=path))
 
         until(lambda: probe("/readyz").status == 200, "watch to catch up")
-        process.port, process.probe = port, probe
+        process.port, process.probes, process.probe = port, probes, probe
         yield process

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import itertools
 import resource
 import socket
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -110,6 +112,30 @@ def test_the_probes_answer_while_the_event_loop_that_started_them_is_stuck():
     answers = asyncio.run(stuck())
     assert [answer.status for answer in answers] == [503, 503, 200]
     assert b"the consumer has made no progress" in answers[0].body
+
+
+def peak_mib(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) >> 10
+
+
+def test_forty_unfinished_requests_of_30_mb_take_little_memory_on_any_port_of_watch(tmp_path):
+    (tmp_path / "access.log").write_bytes(line() + b"\n")
+    (decisions, console), filling = free_ports(2), b"a" * 30_000_000
+    options = f"--set=edge.decisions_listen={decisions}", f"--set=edge.decisions_keys={'k' * 16}"
+    url, header, body = b"GET /", b"GET / HTTP/1.1\r\nA: ", UNFINISHED.replace(b"900000", b"31000000")
+    with watching(tmp_path, *options, f"--set=console.listen={console}") as watch:
+        before = peak_mib(watch)
+        cases = itertools.product([watch.port, watch.probes, decisions, console], [url, header])
+        for port, start in [*cases, (watch.port, body), (console, body)]:
+            with contextlib.ExitStack() as stack:
+                for _ in range(40):
+                    connection = stack.enter_context(socket.create_connection((HOST, port), 30))
+                    with contextlib.suppress(ConnectionError):
+                        connection.sendall(start)
+                        connection.sendall(filling)
+                assert peak_mib(watch) - before < 250, (port, start)
+        with Client(watch.port) as client:
+            assert client.ask(Request(url="/auth-request")).status == 204
 
 
 def test_watch_outlasts_more_idle_connections_than_it_may_have_files(tmp_path):

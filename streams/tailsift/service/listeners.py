@@ -1,6 +1,7 @@
 """Every port that tailsift listens on goes through here, and so has the same limits."""
 
 import asyncio
+import gc
 import logging
 import resource
 import socket
@@ -45,7 +46,7 @@ class Listener:
             raise TailsiftError(f"cannot listen on {host_and_port(address)}: {error.strerror}") from None
         self.max_connections = int(share * min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _MAX_FILES))
         self.connections: set[_Connection] = set()
-        self.pending_bytes = 0
+        self.pending_bytes = self._closed_bytes = 0
 
     async def serve_routes(self, routes: Iterable[web.AbstractRouteDef]) -> None:
         async def note_answer(request: web.Request, _: web.StreamResponse) -> None:
@@ -76,6 +77,14 @@ class Listener:
             server.close()
             self._close_idle_since(time.monotonic())
 
+    def note_closed(self, size: int) -> None:
+        """HTTP parsers leave what they read in reference cycles, and the collector does not go by size."""
+        if size > _LONGEST_LINE:
+            self._closed_bytes += size
+            if self._closed_bytes > MAX_PENDING_BYTES // 2:
+                self._closed_bytes = 0
+                asyncio.get_running_loop().call_soon(gc.collect)
+
     def _close_idle_since(self, moment: float) -> None:
         for connection in [each for each in self.connections if each.idle_since <= moment]:
             connection.abort()
@@ -87,7 +96,7 @@ class _Connection(asyncio.Protocol):
 
     def __init__(self, listener: Listener, protocol: ProtocolFactory) -> None:
         self._listener, self._http = listener, protocol(self.answered)
-        self.idle_since, self.pending_bytes = time.monotonic(), 0
+        self.idle_since, self.pending_bytes, self._most_pending = time.monotonic(), 0, 0
 
     def answered(self) -> None:
         """Only an answer ends the idle time, so a request that trickles in does not."""
@@ -112,6 +121,7 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         listener, size = self._listener, len(data) + _HEADER_OVERHEAD * data.count(b"\n")
         self.pending_bytes += size
+        self._most_pending = max(self._most_pending, self.pending_bytes)
         listener.pending_bytes += size
         while listener.pending_bytes > MAX_PENDING_BYTES:
             max(listener.connections, key=lambda each: each.pending_bytes).abort()
@@ -121,6 +131,7 @@ class _Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._release()
         self._http.connection_lost(error)
+        self._listener.note_closed(self._most_pending)
 
     def pause_writing(self) -> None:
         self._http.pause_writing()

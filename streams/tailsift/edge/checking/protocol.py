@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 import httptools
 
 _MAX_PIPELINED = 64  # requests that may wait on one connection
+_LONGEST_HEAD = 2**21  # twice what Caddy and Traefik accept; joining the pieces of a longer one is slow
 _LONGEST_REPEATED = 2**13  # bytes kept of a header that comes many times, so that joining them stays cheap
 
 
@@ -41,6 +42,7 @@ class CheckProtocol(asyncio.Protocol):
         self._waiting = deque[Request]()  # the first is being answered
         self._url, self._body = b"", bytearray()
         self._headers: dict[bytes, bytes] = {}
+        self._unfinished_bytes = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -52,6 +54,7 @@ class CheckProtocol(asyncio.Protocol):
         self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
+        self._unfinished_bytes += len(data)
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade:
@@ -61,6 +64,8 @@ class CheckProtocol(asyncio.Protocol):
             self._refuse(400)
         if len(self._waiting) > _MAX_PIPELINED:
             self._refuse(413)
+        elif self._unfinished_bytes - len(self._body) > _LONGEST_HEAD:
+            self._refuse(431)
 
     def on_url(self, piece: bytes) -> None:
         self._url += piece
@@ -77,7 +82,7 @@ class CheckProtocol(asyncio.Protocol):
         keeps_alive = self._parser.should_keep_alive() and not self._parser.should_upgrade()
         path = self._url.partition(b"?")[0]
         self._waiting.append(Request(path, self._headers, bytes(self._body), keeps_alive))
-        self._url, self._headers, self._body = b"", {}, bytearray()
+        self._url, self._headers, self._body, self._unfinished_bytes = b"", {}, bytearray(), 0
         if len(self._waiting) == 1:
             self._begin()
 
