@@ -10,8 +10,11 @@ FROM python:3.11-slim-bookworm
 COPY --from=build /opt/tailsift /opt/tailsift
 # The kernels are compiled for the processor that the container runs on, and kept here.
 ENV PATH=/opt/tailsift/bin:$PATH NUMBA_CACHE_DIR=/var/cache/tailsift
+# The console's token goes in /var/lib/tailsift, where `docker exec ... tailsift search` finds it.
+ENV XDG_STATE_HOME=/var/lib
 RUN useradd --uid 10001 --no-create-home tailsift \
- && install --directory --owner tailsift /var/cache/tailsift
+ && install --directory --owner tailsift /var/cache/tailsift \
+ && install --directory --owner tailsift --mode 700 /var/lib/tailsift
 USER 10001
 WORKDIR /tmp
 ENTRYPOINT ["tailsift"]

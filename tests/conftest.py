@@ -26,6 +26,14 @@ def pytest_make_collect_report():
     return fail_unlisted_skip((yield))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """Consoles keep their tokens in the user's state folder, which tests must leave alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(folder := tmp_path_factory.mktemp("state")))
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real logs and reference values, which is kept beside the checkout."""

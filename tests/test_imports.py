@@ -13,7 +13,8 @@ from tests.conftest import ROOT
 PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
-    {"columns", "errors", "files", "heap", "records", "wording"},
+    {"errors"},
+    {"columns", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
     {"stats"},
     {"engine"},

@@ -53,7 +53,7 @@ spec:
           image: registry.example/tailsift:0.1.0
           args: [worker, --config, /etc/tailsift/tailsift.toml]
           envFrom:
-            # Such as TAILSIFT_KAFKA_PASSWORD, TAILSIFT_STATE_HASH_KEY and TAILSIFT_ALERTS_WEBHOOK.
+            # Such as TAILSIFT_KAFKA_PASSWORD, TAILSIFT_STATE_HASH_KEY and TAILSIFT_CONSOLE_TOKEN.
             - secretRef:
                 name: tailsift
                 optional: true
@@ -80,12 +80,15 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/tailsift, readOnly: true}
             - {name: kernels, mountPath: /var/cache/tailsift}
+            - {name: token, mountPath: /var/lib/tailsift}
       volumes:
         - name: settings
           configMap:
             name: tailsift
         - name: kernels
           emptyDir: {sizeLimit: 100Mi}
+        - name: token
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

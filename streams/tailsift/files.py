@@ -1,19 +1,30 @@
-"""Replaces a file atomically, so that it is whole for a reader and after a crash."""
+"""Replaces a file so that it is whole for a reader and after a crash, and locks one."""
 
+import fcntl
+import glob
 import os
-import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from tailsift.errors import TailsiftError
 
-def replace_file(path: Path, contents: bytes) -> None:
-    """The file keeps its permissions, and a symbolic link to it stays a link."""
+PRIVATE = 0o600
+
+
+def replace_file(path: Path, contents: bytes, mode: int | None = None) -> None:
+    """Without a `mode` the file keeps its permissions. A symbolic link to it stays a link."""
     path = path.resolve()
     # The new file is hidden and has another extension, so that nginx's `include *.conf` does not load it.
     new = path.with_name(f".{path.name}.{os.getpid()}.new")
     try:
-        with new.open("wb") as file:
-            if path.exists():
-                shutil.copymode(path, new)
+        if mode is None and path.exists():
+            mode = stat.S_IMODE(path.stat().st_mode)
+        # It is never more open than it will be, since whoever opened it meanwhile could go on reading.
+        with os.fdopen(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode or 0o666), "wb") as file:
+            if mode is not None:
+                new.chmod(mode)
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())
@@ -22,3 +33,19 @@ def replace_file(path: Path, contents: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         new.unlink(missing_ok=True)
+
+
+def remove_unfinished(path: Path) -> None:
+    """Remove what was left by processes that were killed while they replaced this file."""
+    for each in path.parent.glob(f".{glob.escape(path.name)}.*.new"):
+        each.unlink()
+
+
+@contextmanager
+def locked(path: Path, refusal: str) -> Iterator[None]:
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise TailsiftError(refusal) from None
+        yield

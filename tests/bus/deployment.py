@@ -41,11 +41,11 @@ def until(condition, what, patience=PATIENCE):
     return result
 
 
-def get(port, path):
+def get(port, path, **headers):
     """(None, "") while nothing listens."""
     with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=10)) as connection:
         try:
-            connection.request("GET", path)
+            connection.request("GET", path, headers=headers)
         except ConnectionRefusedError:
             return None, ""
         answer = connection.getresponse()

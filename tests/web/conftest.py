@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 from tailsift.engine import Engine
 from tailsift.service.endpoints import serve_console
 from tailsift.web.live_console import Host
+from tailsift.web.tokens import kept_token
 from tests.broker import free_ports
 from tests.formats.samples import parse, settings_with
 from tests.web.hostile import hostile_log
@@ -52,6 +53,7 @@ def start_console(lines, flags=()):
     server.console.add(parsed.requests, outcome, parsed.rejects)
     server.engine, server.verdicts = engine, list(map(json.loads, outcome.lines.splitlines()))
     server.url = f"http://127.0.0.1:{server.server_port}"
+    server.token = settings.console.token or kept_token(settings.console.address)
     return server
 
 

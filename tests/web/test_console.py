@@ -3,7 +3,11 @@
 import contextlib
 import http.client
 import json
+import logging
+import re
 import socket
+import stat
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -13,8 +17,9 @@ from tailsift.errors import TailsiftError
 from tailsift.service.endpoints import serve_console
 from tailsift.settings import console as console_settings
 from tailsift.web.live_console import Host
+from tailsift.web.tokens import kept_token
 from tests.broker import free_ports
-from tests.edge.live import watching
+from tests.edge.live import TAILSIFT, watching
 from tests.formats.samples import line, settings_with
 from tests.invoking import invoke
 from tests.web.conftest import start_console
@@ -24,6 +29,7 @@ TOKEN = "a-token-of-this-test"
 
 
 def get(server, path, **headers):
+    headers = {"Authorization": f"Bearer {server.token}"} | headers
     with contextlib.closing(
         http.client.HTTPConnection("127.0.0.1", server.server_port, timeout=60)
     ) as connection:
@@ -87,27 +93,44 @@ def test_a_bad_question_gets_its_cause(console, path, status, said):
     assert (found, said in body["error"]) == (status, True), body
 
 
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"Host": "localhost:1"}, 200),
-        ({"Host": "[::1]:1"}, 200),
-        ({"Host": "127.0.0.1.example"}, 403),
-        ({"Host": "["}, 403),
-        ({"Sec_Fetch_Site": "cross-site"}, 403),
-    ],
-)
-def test_without_a_token_it_answers_only_its_own_page_on_loopback(console, headers, status):
-    assert get(console, "/api/search?query=a", **headers)[0] == status
+def test_it_answers_no_other_sites_page(console):
+    assert get(console, "/api/search?query=a", Sec_Fetch_Site="cross-site")[0] == 403
 
 
-def test_with_a_token_every_answer_needs_it(guarded):
-    for kind in ("overview", "search", "similar", "explain", "clusters", "phrases"):
-        assert (
-            get(guarded, f"/api/{kind}")[0]
-            == get(guarded, f"/api/{kind}", Authorization="Bearer é")[0]
-            == 401
-        )
+def test_every_answer_needs_the_token(console, guarded):
+    kinds = ("overview", "search", "similar", "explain", "clusters", "phrases")
+    for server, other in ((console, guarded), (guarded, console)):
+        for given in ("", "Bearer ", "Bearer é", f"Bearer {other.token}"):
+            assert {get(server, f"/api/{kind}", Authorization=given)[0] for kind in kinds} == {401}
+
+
+def test_a_token_is_made_kept_for_its_owner_and_sent_only_to_its_console(
+    console, monkeypatch, tmp_path, state_home
+):
+    (file,) = state_home.glob(f"tailsift/*-{console.server_port}.token")
+    assert (file.read_text(), stat.S_IMODE(file.stat().st_mode)) == (console.token, 0o600)
+    assert kept_token(("127.0.0.1", console.server_port + 1)) != console.token
+    assert kept_token(("tailsift.example", console.server_port)) == ""
+    assert invoke("search", "*", "--worker", f"localhost:{console.server_port}").exit_code == 0
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))  # as for another user
+    assert "needs its token" in tailsift(console, "search", "*").stderr
+
+
+def test_with_nowhere_to_keep_it_the_link_still_has_it_and_a_given_one_is_not_logged(
+    monkeypatch, tmp_path, caplog
+):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
+    caplog.set_level(logging.INFO, "tailsift.worker")
+    with contextlib.closing(start_console([line()], {"console.token": TOKEN})):
+        assert "token" not in "".join(caplog.messages)
+    with contextlib.closing(start_console([line()])) as server:
+        assert get(server, "/api/overview")[0] == 401
+        server.token = re.search(r"#token=(\w+)", caplog.text)[1]
+        assert get(server, "/api/overview")[0] == 200
+
+
+def test_a_given_token_serves_under_any_name(guarded):
     assert get(guarded, "/api/overview", Authorization=f"Bearer {TOKEN}", Host="tailsift.example")[0] == 200
     assert "console.token" in tailsift(guarded, "search", "*").stderr
     assert tailsift(guarded, "search", "*", "--count", "--set", f"console.token={TOKEN}").stdout == "1\n"
@@ -145,8 +168,9 @@ def test_from_an_incident_to_its_requests_and_their_reasons(console, page, width
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
     page.set_viewport_size({"width": width, "height": 800})
-    page.goto(console.url)
+    page.goto(f"{console.url}/#token={console.token}")
     shows("Attack, going on")
+    assert console.token not in page.url
     page.locator(".figures a").first.click()
     shows(f"of {len(console.verdicts):,} requests match")
     shows(MARKUP)
@@ -177,6 +201,9 @@ def test_watch_serves_it_too(tmp_path):
     (tmp_path / "access.log").write_bytes(b"\n".join([line(), line(agent="curl"), b"nonsense", b""]))
     server = SimpleNamespace(server_port=free_ports(1)[0])
     with watching(tmp_path, f"--set=console.listen={server.server_port}"):
+        server.token = re.search(r"/#token=(\w+)", (tmp_path / "watch.out").read_text())[1]
+        command = [*TAILSIFT, "search", "curl", "--count", f"--set=console.listen={server.server_port}"]
+        assert subprocess.run(command, capture_output=True).stdout == b"1\n"
         assert get(server, "/api/search?query=curl")[1]["requests"][0]["line"] == 2
         assert "method:GET" in [each["term"] for each in get(server, "/api/explain?subject=2")[1]["terms"]]
         assert get(server, "/api/overview")[1]["rejected"]["total"] == 1

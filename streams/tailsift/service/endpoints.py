@@ -14,9 +14,10 @@ from tailsift.service import log
 from tailsift.service.health import Health
 from tailsift.service.listeners import Job, Listener, in_background
 from tailsift.settings import Settings
-from tailsift.settings.worker import Address, host_and_port
+from tailsift.settings.worker import Address
 from tailsift.web.live_console import Console, Host
 from tailsift.web.server import console_routes
+from tailsift.web.tokens import keep_token, link_to, new_token
 
 
 class ConsoleServer(NamedTuple):
@@ -43,12 +44,26 @@ def serve_console(settings: Settings, host: Host) -> ConsoleServer | None:
             raise TailsiftError(f"the console {error}") from None
         log.warning("no console: %s. The setting console.listen gives it another address", error)
         return None
+    given = settings.console.token
+    token = given or _kept_new_token(address)
     console, stopped = Console(settings, host), threading.Event()
     threading.Thread(target=console.keep, args=[stopped], name="index", daemon=True).start()
-    serving = in_background(listener.serve_routes(console_routes(console, settings.console.token)))
+    serving = in_background(listener.serve_routes(console_routes(console, token)))
     serving.add_done_callback(lambda _: stopped.set())
-    log.info("the console is at http://%s/", host_and_port(address))
+    log.info("the console is at %s", link_to(address, "" if given else token))
     return ConsoleServer(console, serving)
+
+
+def _kept_new_token(address: Address) -> str:
+    """A worker may have nowhere to write, which must not stop it. The link then has the only copy."""
+    token = new_token()
+    try:
+        keep_token(token, address)
+    except (OSError, RuntimeError) as error:
+        log.warning(
+            "commands will not find the console's token: %s. Set XDG_STATE_HOME or console.token", error
+        )
+    return token
 
 
 def serve_checks(address: Address, routes: Mapping[bytes, Route]) -> Job:

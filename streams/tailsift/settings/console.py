@@ -14,7 +14,7 @@ USUAL_PLACE = "127.0.0.1:9470"
 
 class ConsoleSettings(Section, frozen=True):
     listen: str | int = "auto"  # PORT, HOST:PORT or off; auto is USUAL_PLACE, or off if that is taken
-    token: str = ""
+    token: str = ""  # without it, each start makes one
     memory_mib: Annotated[int, Meta(ge=1)] = 256
 
     def __post_init__(self) -> None:
@@ -25,7 +25,7 @@ class ConsoleSettings(Section, frozen=True):
             raise ValueError(f"console.listen must be {forms}, not {self.listen!r}") from None
         if self.token and not re.fullmatch(r"[!-~]{16,}", self.token):
             raise ValueError("console.token must be at least 16 ASCII characters, without spaces")
-        if address and not (self.token or is_loopback(address[0])):
+        if address and not (self.token or _is_loopback(address[0])):
             raise ValueError(
                 f"console.listen is {self.listen}, which is not loopback, so console.token must be set"
             )
@@ -37,7 +37,7 @@ class ConsoleSettings(Section, frozen=True):
         return WorkerSettings(listen=USUAL_PLACE if self.listen == "auto" else self.listen).address
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,10 +1,8 @@
 """The console's HTTP routes: its page and its API. docs/console.md describes the API."""
 
 import asyncio
-import hmac
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
@@ -12,9 +10,9 @@ from aiohttp import web
 from tailsift.errors import TailsiftError
 from tailsift.search.query import QueryError
 from tailsift.search.traffic.questions import KINDS, Fault, read_question
-from tailsift.settings.console import is_loopback
 from tailsift.web.live_console import Console
 from tailsift.web.page import render_page
+from tailsift.web.tokens import has_token
 
 # Under the worker's logger, so that one handler serves both.
 log = logging.getLogger("tailsift.worker.console")
@@ -25,6 +23,10 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_NEEDS_TOKEN = (
+    "the console needs its token. Run this as the user that started it, or set console.token to the token in"
+    " the link that it logged"
+)
 
 
 def console_routes(console: Console, token: str) -> list[web.RouteDef]:
@@ -33,17 +35,14 @@ def console_routes(console: Console, token: str) -> list[web.RouteDef]:
 
     async def handle(request: web.Request) -> web.Response:
         kind, header = request.path.removeprefix("/api/"), request.headers.get
-        if not (token or _names_loopback(header("Host", ""))):
-            return _json(403, Fault("without console.token, the console answers only as localhost"))
         if request.path == "/":
             return web.Response(body=page, headers=_HEADERS, content_type="text/html", charset="utf-8")
         if kind != "overview" and kind not in KINDS:
             return _json(404, Fault(f"there are /, /api/overview and /api/{', /api/'.join(KINDS)}"))
         if header("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             return _json(403, Fault("the API does not answer other sites' pages"))
-        given = header("Authorization", "").encode(errors="surrogateescape")
-        if token and not hmac.compare_digest(given, f"Bearer {token}".encode()):
-            return _json(401, Fault("the console needs its token, which is the setting console.token"))
+        if not has_token(request.headers, token):
+            return _json(401, Fault(_NEEDS_TOKEN))
         parameters = dict(request.query.items())
         return await asyncio.wrap_future(thread.submit(_answer, console, kind, parameters))
 
@@ -62,14 +61,6 @@ def _answer(console: Console, kind: str, given: dict[str, str]) -> web.Response:
     except Exception:
         log.exception("the console failed to answer /api/%s", kind)
         return _json(500, Fault("the worker failed to answer; its log says why"))
-
-
-def _names_loopback(host: str) -> bool:
-    """Guards against DNS rebinding: any site can point its own name at 127.0.0.1, and read the answers."""
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
 
 
 def _json(status: int, body: object) -> web.Response:

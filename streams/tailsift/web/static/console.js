@@ -48,7 +48,7 @@ function tokenForm() {
     sessionStorage.token = token;
     show();
   };
-  const said = sessionStorage.token ? "That token was refused." : "It is the worker's setting console.token.";
+  const said = sessionStorage.token ? "That token was refused. Unless console.token is set, each start logs a link with a new one." : "Open the link that tailsift logged at its start, or give the setting console.token.";
   return card("This console needs its token", h("p.muted", said), h("div.above", form(input, "Open", keep)));
 }
 
@@ -78,7 +78,15 @@ function route() {
   return [Object.hasOwn(FORMS, name) ? name : "overview", Object.fromEntries(new URLSearchParams(parameters))];
 }
 
+// The token leaves the address at once, so that it is in no link that is copied from there.
+function takeToken() {
+  if (!location.hash.startsWith("#token=")) return;
+  sessionStorage.token = location.hash.slice("#token=".length);
+  history.replaceState(null, "", "#overview");
+}
+
 async function show() {
+  takeToken();
   const [[view, question], thisRequest] = [route(), ++latestRequest];
   const fields = FORMS[view];
   if (fields?.initial) question[fields.name] ??= fields.initial;
