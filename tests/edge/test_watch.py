@@ -8,8 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.broker import HOST, free_ports
-from tests.edge.live import TAILSIFT, combined, past, results, watching
+from tests.edge.live import TAILSIFT, combined, coming, past, results, ticking, watching
 from tests.edge.servers import Client, Request, until
+from tests.engine.driving import HOUR
 
 KEY = "0123456789abcdef"
 
@@ -81,6 +82,27 @@ def test_it_agrees_with_a_replay_across_a_crash_a_stop_and_a_rotation(tmp_path, 
     assert placeless(found[:first] + found[second:]) == placeless(lines(tmp_path / "wanted"))
     assert len(lines(tmp_path / "rejects")) == 1
     assert {post["status"] for post in webhook[1]} == {"firing"}
+
+
+def test_a_live_log_whose_clock_is_slow_gets_rules_and_checks_also_after_a_restart(tmp_path, tailsift):
+    (log := tmp_path / "access.log").write_text(combined(past(-HOUR)))
+
+    def is_enforced():
+        is_exported = "until" in tailsift("export", "nginx", "rules").stdout
+        return is_exported, set(results(process.port, coming("scraper")[:20])) != {"allow"}
+
+    def writes_until_enforced():
+        with log.open("a") as file:
+            file.write(combined(next(live)))
+        return is_enforced() == (True, True)
+
+    with watching(tmp_path, "--rules=rules") as process:
+        assert is_enforced() == (False, False), "so far it is only an old log"
+        live = ticking(-HOUR)
+        until(writes_until_enforced, "the rules")
+    assert "s behind this machine's clock" in (tmp_path / "watch.out").read_text()
+    with watching(tmp_path, "--rules=rules") as process:
+        assert is_enforced() == (True, True)
 
 
 def test_it_overwrites_no_log_and_uses_no_state_that_it_cannot_trust(tmp_path):

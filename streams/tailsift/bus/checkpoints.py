@@ -43,6 +43,7 @@ class Position(msgspec.Struct):
     switch_offset: int | None = msgspec.field(default=None, name="cut")
     merged_topic_id: str = msgspec.field(default="", name="merged_identity")
     merged_offset: int = msgspec.field(default=0, name="merged")
+    clock_offsets: dict[str, float] = {}  # of `LogClocks`, so that the next owner need not measure them
 
 
 class Manifest(msgspec.Struct):

@@ -23,7 +23,7 @@ from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker
-from tailsift.edge.checking.messages import CheckRequest, OnAnswer, columns_of
+from tailsift.edge.checking.messages import CheckRequest, OnAnswer, Site, columns_of
 from tailsift.edge.checking.peers import Peers, peer_routes
 from tailsift.engine import Engine
 from tailsift.formats.inline_requests import clients_of
@@ -64,7 +64,7 @@ class _Router:
         self._context, self._scorer, self._peers = context, scorer, peers
         self._owners: dict[int, str] = {}
         # Checks run in the scoring thread, so they never see a half-updated engine.
-        self.local = LocalChecker(context.settings, self._engine_of, context.compute)
+        self.local = LocalChecker(context.settings, self._engine_of, context.compute, self._offset_of)
         seconds = context.settings.edge.check_ms / 1000
         self._splitting = Batches[CheckRequest, int](self._partitions_of, seconds, if_late=-1, if_failed=-1)
 
@@ -97,6 +97,10 @@ class _Router:
     def _engine_of(self, partition: int) -> Engine | None:
         task = self._scorer.running.get(partition)
         return task.engine if task else None
+
+    def _offset_of(self, partition: int, site: Site) -> float:
+        task = self._scorer.running.get(partition)
+        return task.clocks.offset(*site) if task else 0
 
     async def _partitions_of(self, requests: list[CheckRequest]) -> list[int]:
         settings = self._context.settings

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from copy import deepcopy
+from dataclasses import replace
 
 from aiokafka import TopicPartition
 
@@ -86,7 +87,7 @@ class Scorer:
                     task = self.running.get(fetch.partition)
                     if task is None or task.next_read != (fetch.topic, piece.start):
                         return
-                    await self._score(task, fetch.topic, piece)
+                    await self._score(task, fetch.topic, piece, fetch.is_last and piece.end == fetch.end)
             self._context.health.beat("consumer")  # In a backlog, polls may be minutes apart.
             if records.timestamps:
                 is_last = fetch.is_last and records.end == fetch.end
@@ -179,13 +180,17 @@ class Scorer:
         position = deepcopy(saved.position) if saved else Position()
         return StreamTask(partition, self._context.partitions, settings, engine, position, saved)
 
-    async def _score(self, task: StreamTask, topic: str, records: Records) -> None:
+    async def _score(self, task: StreamTask, topic: str, records: Records, is_caught_up: bool) -> None:
         context = self._context
         requests, outcome, rejects, size = await context.compute(functools.partial(task.score, records))
         task.unsaved_since = task.unsaved_since or time.monotonic()
         task.unsaved_bytes += size
         if records.start < task.delivered[topic]:
             return
+        if outcome:
+            outcome = replace(
+                outcome, rules=task.rules_to_send(outcome, time.time() if is_caught_up else None)
+            )
         # The last record of a rule or an incident is the one that counts, so a worker that wakes from a pause
         # must not send older ones after its successor's.
         if outcome and (outcome.rules or outcome.incidents) and not await self._still_owns(task):

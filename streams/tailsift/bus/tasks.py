@@ -19,6 +19,8 @@ from tailsift.bus.merge.blocks import from_blocks
 from tailsift.bus.partitioning import first_misplaced
 from tailsift.engine import Engine, Outcome
 from tailsift.formats import Reject
+from tailsift.records import Rule
+from tailsift.service.log_clocks import LogClocks
 from tailsift.settings import Settings
 
 _INPUT_PER_BYTE_SAVED = 15  # Checkpoints then add less than a tenth to the broker's traffic.
@@ -59,6 +61,9 @@ class StreamTask:
     switch_by: int | None = None
     unsaved_since: float | None = None
     unsaved_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        self.clocks = LogClocks(self.engine, self.settings, self.position.clock_offsets)
 
     @property
     def offset(self) -> int:
@@ -124,6 +129,12 @@ class StreamTask:
             self.switch_if_due()
         position.progress += end - records.start
         return requests, self.engine.process(requests) if len(requests) else None, rejects, size
+
+    def rules_to_send(self, outcome: Outcome, now: float | None) -> list[Rule]:
+        """The rules, on this machine's clock. `now` is None in a backlog, which shows nothing of clocks."""
+        dated_again = [] if now is None else self.clocks.read(now)
+        self.position.clock_offsets = self.clocks.offsets
+        return self.clocks.dated(outcome.rules) + dated_again
 
     def switch_if_due(self) -> None:
         is_due = self.switch_by is not None and self.offset >= self.switch_by

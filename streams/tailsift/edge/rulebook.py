@@ -15,7 +15,7 @@ from tailsift.records import Condition, Rule
 
 Warn = Callable[[str], None]
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
-# Rules are dated by the web server's clock, which may be this far ahead of ours.
+DRIFT = timedelta(minutes=15)  # how far apart machines' clocks may be; a wrong time zone is further
 _SKEW = timedelta(minutes=1)
 
 
@@ -78,7 +78,9 @@ class Rulebook:
 
     def is_in_force(self, rule: Rule) -> bool:
         now = self._at or datetime.now(UTC)
-        return rule.since - now <= _SKEW and rule.until > max(now, rule.since)
+        # The engine's rules hold from when they are decided, so one that is yet to begin shows a fast clock.
+        early = DRIFT if rule.incident else _SKEW
+        return rule.since - now <= early and rule.until > max(now, rule.since)
 
     def _latest(self, rules: Iterable[Rule]) -> dict[str, Rule]:
         return {rule.id: rule for rule in rules if self._at is None or rule.since <= self._at}

@@ -4,10 +4,10 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import cast
 
 import msgspec
 import polars as pl
@@ -15,6 +15,7 @@ import polars as pl
 from tailsift.columns import EVENT_COLUMNS, TIME_FORMAT
 from tailsift.errors import TailsiftError
 from tailsift.formats.files.reading import files_in, is_log
+from tailsift.formats.output_file import OutputFile
 from tailsift.settings import Settings
 
 _AS_JSON = {
@@ -40,15 +41,24 @@ def request_lines(requests: pl.DataFrame) -> bytes:
 
 
 class Outputs:
-    def __init__(self, files: Mapping[str, BinaryIO]) -> None:
-        self._files = files
+    def __init__(self, files: Mapping[str, OutputFile], piped: Collection[str]) -> None:
+        self._files, self._piped = files, piped
 
     def write(self, **records: bytes | Sequence[msgspec.Struct]) -> None:
-        """Write those that are wanted, and flush, so that whoever follows an output sees each batch."""
+        """Write those that are wanted, with no buffer, so that whoever follows an output sees each batch."""
         for option, some in records.items():
-            if file := self._files.get(option):
-                file.write(some if isinstance(some, bytes) else msgspec.json.Encoder().encode_lines(some))
-                file.flush()
+            if some and (option in self._files or option in self._piped):
+                lines = some if isinstance(some, bytes) else msgspec.json.Encoder().encode_lines(some)
+                if option in self._files:
+                    self._files[option].write(lines)
+                else:
+                    sys.stdout.buffer.write(lines)
+                    sys.stdout.buffer.flush()
+
+    def sync(self) -> None:
+        """Wait until all that was written is on the disk."""
+        for file in self._files.values():
+            file.sync()
 
 
 @contextmanager
@@ -75,11 +85,10 @@ def open_outputs(
         if identity:
             taken[identity] = f"also given for --{option}"
     with ExitStack() as stack:
-        opened = {option: stack.enter_context(path.open("ab")) for option, path in files.items()}
-        for option, path in files.items():
-            if path.is_file() and not append:
-                opened[option].truncate(0)
-        yield Outputs(dict.fromkeys(named, sys.stdout.buffer) | opened)
+        opened = {option: stack.enter_context(closing(OutputFile(path))) for option, path in files.items()}
+        for file in () if append else opened.values():
+            file.empty()
+        yield Outputs(opened, named.keys() - files.keys())
 
 
 def _identity(file: Path | int) -> object:

@@ -5,6 +5,7 @@ endpoints        starts the probes, the console, the inline check and the decisi
 health           the probes and the watchdog
 metrics          the Prometheus metrics
 alerts           which incidents raise an alert, and its delivery
+log_clocks       puts rules on this machine's clock, when a live log's is off
 log_output       the log on standard error
 signals          a clean stop at SIGTERM or Ctrl-C
 crawler_ranges   downloads the search engines' addresses

@@ -39,9 +39,14 @@ def batches_of(
 
 class LocalChecker:
     def __init__(
-        self, settings: Settings, engine_of: Callable[[int], Engine | None], exclusively: Exclusively
+        self,
+        settings: Settings,
+        engine_of: Callable[[int], Engine | None],
+        exclusively: Exclusively,
+        offset_of: Callable[[int, Site], float] = lambda partition, site: 0,
     ) -> None:
-        self._engine_of, self._read = engine_of, _reader(settings)
+        """`offset_of` gives the seconds by which a site's log is behind this machine's clock."""
+        self._engine_of, self._offset_of, self._read = engine_of, offset_of, _reader(settings)
         batches = batches_of(lambda checks: exclusively(lambda: self.judge(checks, time.time())), settings)
         self.ask = batches.ask
 
@@ -56,6 +61,9 @@ class LocalChecker:
         if rows:
             sites = {"site": [each.site.name.encode() for each in checks]}
             terms, clients = self._read({**columns_of([each.values for each in checks]), **sites}, now)
+            if any(behind := [self._offset_of(*key) for key in shards]):
+                by_key = dict(zip(shards, behind, strict=True))
+                terms.facts["time"] -= [by_key[each.partition, each.site] for each in checks]
             out = check(terms, {shard: np.array(some, np.int64) for shard, some in rows.items()})
             ips, offsets = clients.data.tobytes(), clients.offsets.tolist()
             for row, action in enumerate(out.verdicts["action"].tolist()):

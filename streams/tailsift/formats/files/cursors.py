@@ -4,17 +4,16 @@ A file is recognised by fingerprints of its contents. So it keeps its cursor whe
 compressed, and loses it when it is truncated.
 """
 
-import fcntl
 import hashlib
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
 
 from tailsift.errors import TailsiftError
-from tailsift.files import replace_file
+from tailsift.files import locked, replace_file
 from tailsift.formats.files.reading import Position
 
 FINGERPRINT_BYTES = 4096
@@ -54,28 +53,32 @@ class State(msgspec.Struct):
         self.finished = {inode: version for inode, version in self.finished.items() if inode in inodes}
 
 
-class StateFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._saved = path.read_bytes() if path.exists() else b"{}"
+def state_name(destination: str, followed: Path) -> str:
+    return f"{digest(destination.encode() + os.fsencode(followed))}.json"
+
+
+class StateFolder:
+    """Keeps the state of each log in a file, which is locked for as long as `locks` is open."""
+
+    def __init__(self, folder: Path, destination: str, locks: ExitStack) -> None:
+        self._folder, self._destination, self._locks = folder, destination, locks
+        self._states: dict[Path, State] = {}
+        self._saved: dict[Path, bytes] = {}
+
+    def state_of(self, followed: Path) -> State:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder / state_name(self._destination, followed)
+        refusal = f"another tailsift is already shipping {followed} to {self._destination}"
+        self._locks.enter_context(locked(path.with_suffix(".lock"), refusal))
+        self._saved[path] = path.read_bytes() if path.exists() else b"{}"
         try:
-            self.state = msgspec.json.decode(self._saved, type=State)
-        except msgspec.DecodeError as error:
+            self._states[path] = msgspec.json.decode(self._saved[path], type=State)
+        except ValueError as error:
             raise TailsiftError(f"{path} is damaged ({error}); delete it to ship from the start") from None
+        return self._states[path]
 
     def save(self) -> None:
-        if (text := msgspec.json.encode(self.state)) != self._saved:
-            replace_file(self._path, text)
-            self._saved = text
-
-
-@contextmanager
-def open_state(folder: Path, destination: str, followed: Path) -> Iterator[StateFile]:
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{digest(destination.encode() + os.fsencode(followed.absolute()))}.json"
-    with path.with_suffix(".lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TailsiftError(f"another tailsift is already shipping {followed} to {destination}") from None
-        yield StateFile(path)
+        for path, state in self._states.items():
+            if (text := msgspec.json.encode(state)) != self._saved[path]:
+                replace_file(path, text)
+                self._saved[path] = text

@@ -15,7 +15,7 @@ import polars as pl
 
 from tailsift.errors import TailsiftError
 from tailsift.formats.definitions import formats_of
-from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, StateFile, digest, open_state
+from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, StateFolder, digest
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
 from tailsift.formats.files.lines import BLOCK_BYTES
 from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
@@ -35,56 +35,77 @@ def follow_logs(
     destination: str,
     wait: Callable[[float], bool],
 ) -> Iterator[Parsed]:
-    """Yield new requests. A batch counts as delivered when the next one is asked for.
-
-    Each poll ends with an empty batch. `wait` is given the seconds to the next, and returns True to stop.
-    """
-    formats_of(settings)
-    paths = list(dict.fromkeys(Path(name).absolute() for name in names))
-    for name in names:
-        if name == STANDARD_INPUT or not (Path(name).is_dir() or Path(name).is_file()):
-            raise TailsiftError(f"--follow takes files and folders that exist, and {name} is none")
+    """Yield the batches of a `Tailer`, and save its cursors as they move."""
     with ExitStack() as stack:
-        logs = []
+        states = StateFolder(state_folder, destination, stack)
+        tailer = Tailer(names, settings, states.state_of, stack)
+        states.save()
+        yield from tailer.batches(wait, on_moved=states.save)
+
+
+class Tailer:
+    """Moves the cursors in each log's `State`, which the caller saves. `stack` closes its files.
+
+    A new log's state must be saved before anything is read. After a crash, a file that was rotated in the
+    meantime would otherwise pass for one from before the first run, and be skipped.
+    """
+
+    def __init__(
+        self, names: Sequence[str], settings: Settings, state_of: Callable[[Path], State], stack: ExitStack
+    ) -> None:
+        formats_of(settings)
+        paths = list(dict.fromkeys(Path(name).absolute() for name in names))
+        for name in names:
+            if name == STANDARD_INPUT or not (Path(name).is_dir() or Path(name).is_file()):
+                raise TailsiftError(f"--follow takes files and folders that exist, and {name} is none")
+        self._settings, self._logs, self._tails = settings, list[tuple[Rotations, State]](), list[FileTail]()
         for path in paths:
             if not any(is_rotation(path, other) or other in path.parents for other in paths):
-                rotations = stack.enter_context(closing(Rotations(path)))
-                store = stack.enter_context(open_state(state_folder, destination, path))
-                if store.state.history is None:
+                rotations, state = stack.enter_context(closing(Rotations(path))), state_of(path)
+                if state.history is None:
                     names_rotations = any(is_rotation(each, path) for each in paths)
-                    _begin(rotations, store, settings, with_history=names_rotations)
-                logs.append((rotations, store))
+                    state.history = _history(rotations, settings, is_wanted=names_rotations)
+                self._logs.append((rotations, state))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the cursors cover all that was delivered. While files are being merged, they may lag."""
+        return all(tail.is_exact for tail in self._tails)
+
+    def batches(
+        self, wait: Callable[[float], bool], on_moved: Callable[[], None] = lambda: None
+    ) -> Iterator[Parsed]:
+        """Yield new requests. A batch counts as delivered when the next one is asked for.
+
+        Each poll ends with an empty batch. `wait` is given the seconds to the next, and returns True to stop.
+        """
         while True:
             started = time.monotonic()
-            tails = [
-                tail for rotations, store in logs for tail in _changed_files(rotations, store.state, settings)
-            ]
-            for parsed in merged([Source(tail.start, tail.batches()) for tail in tails]):
+            self._tails = [tail for log in self._logs for tail in _changed_files(*log, self._settings)]
+            for parsed in merged([Source(tail.start, tail.batches()) for tail in self._tails]):
                 yield parsed
                 last_lines = dict(parsed.requests.group_by("file").agg(pl.max("line")).iter_rows())
-                for tail in tails:
+                for tail in self._tails:
                     tail.confirm(last_lines.get(display_name(tail.file.name), 0))
-                for _, store in logs:
-                    store.save()
+                on_moved()
                 if wait(0):
                     return
-            for tail in tails:
+            for tail in self._tails:
                 tail.finish()
-            for _, store in logs if tails else ():
-                store.save()
+            if self._tails:
+                on_moved()
             yield Parsed(NO_REQUESTS, [])
             if wait(max(0, started + _POLL_SECONDS - time.monotonic())):
                 return
 
 
-def _begin(rotations: Rotations, store: StateFile, settings: Settings, *, with_history: bool) -> None:
-    """On the first run, note the existing rotations, which are skipped unless `with_history`."""
+def _history(rotations: Rotations, settings: Settings, *, is_wanted: bool) -> list[str]:
+    """The rotations that exist at the first run, and are to be skipped."""
+    files = [] if rotations.is_folder or is_wanted else rotations.files()
+    heads = {digest(_head_of(file, settings)): file.is_live for file in files}
     if not rotations.is_folder:
         first_time(str(rotations.path), settings)  # refuses an unknown format
-    files = [] if rotations.is_folder or with_history else rotations.files()
-    heads = {digest(_head_of(file, settings)): file.is_live for file in files}
-    store.state.history = [head for head, is_live in heads.items() if not is_live]
-    store.save()
+    return [head for head, is_live in heads.items() if not is_live]
 
 
 def _changed_files(rotations: Rotations, state: State, settings: Settings) -> Iterator["FileTail"]:
@@ -164,6 +185,10 @@ class FileTail:
             _, moved = self._unconfirmed.popleft()
             for name in Cursor.__struct_fields__:
                 setattr(self._cursor, name, getattr(moved, name))
+
+    @property
+    def is_exact(self) -> bool:
+        return self._cursor is None or self._confirmed_line <= self._cursor.position.line
 
     def finish(self) -> None:
         self.confirm(0)

@@ -4,19 +4,15 @@ import gc
 import hashlib
 import os
 import sys
-import time
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
-from typing import cast
 
-import msgspec
 import platformdirs
 
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker, warm_up
-from tailsift.files import replace_file
+from tailsift.edge.checking.messages import Site
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.formats.outputs import open_outputs
@@ -26,12 +22,12 @@ from tailsift.service.listeners import Job, in_background
 from tailsift.service.log_output import log_to_standard_error
 from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
+from tailsift.service.watch.rules_output import write_rules
 from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
 from tailsift.web.live_console import Host
 
 _WARN_AFTER = 1000  # requests, which are enough to tell what the log lacks
-_RECENT_SECONDS = 600  # how far a new line's time may be from the clock before a warning
 _SWITCH_SECONDS = 0.0002  # with Python's usual 5 ms, a check would wait that long for the GIL, repeatedly
 
 
@@ -46,6 +42,7 @@ def watch_logs(
     state = state or _default_state(files)
     watcher, wait = Watcher(settings, state, save_seconds), until_told_to_stop()
     with watcher.restored(), open_outputs(wanted, files, settings, append=True) as outputs:
+        batches = watcher.follow(files, wait, before_save=outputs.sync)
         warm_up(settings)
         health = serve_health(settings)
         server = serve_console(settings, Host(lambda: [watcher.engine], watcher.between_batches))
@@ -55,7 +52,7 @@ def watch_logs(
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
         warnings, rules = _LogWarnings(settings), None
-        for parsed, outcome in watcher.follow(files, wait):
+        for parsed, outcome in batches:
             health.beat("reader")
             if failure.done():
                 failure.result()
@@ -70,19 +67,21 @@ def watch_logs(
                     server.console.add(parsed.requests, outcome, parsed.rejects)
                 continue
             health.has_partitions_running = lambda: True
-            warnings.is_live = True
             alerts.caught_up(watcher.open_incidents.values())
             if wanted["rules"] and rules != watcher.book.rules:
-                rules = watcher.book.rules
-                replace_file(Path(wanted["rules"]), msgspec.json.Encoder().encode_lines(rules))
-    log.info("stopped, with the state saved")
+                write_rules(Path(wanted["rules"]), rules := watcher.book.rules)
+    log.info("stopped")
 
 
 def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
     edge, jobs = settings.edge, list[Job]()
     if edge.check_address:
         sys.setswitchinterval(_SWITCH_SECONDS)
-        local = LocalChecker(settings, lambda _: watcher.engine, watcher.exclusively)
+
+        def offset_of(_: int, site: Site) -> float:
+            return watcher.clocks.offset(*site)
+
+        local = LocalChecker(settings, lambda _: watcher.engine, watcher.exclusively, offset_of)
         jobs.append(serve_checks(edge.check_address, check_routes(Checker(settings, local.ask), settings)))
     if edge.decisions_address:
         jobs.append(serve_decisions(edge.decisions_address, watcher.book, settings))
@@ -99,7 +98,7 @@ class _LogWarnings:
 
     def __init__(self, settings: Settings) -> None:
         self._diagnostics: LogDiagnostics | None = LogDiagnostics(settings)
-        self.is_live = self._has_warned_of_time = self._has_warned_of_rejects = False
+        self._has_warned_of_rejects = False
 
     def add(self, parsed: Parsed) -> None:
         if parsed.rejects and not self._has_warned_of_rejects:
@@ -107,13 +106,6 @@ class _LogWarnings:
             log.warning(
                 "cannot read %s, line %s: %s; --rejects has any others", first.file, first.line, first.cause
             )
-        if self.is_live and len(parsed.requests) and not self._has_warned_of_time:
-            newest = cast(datetime, parsed.requests["time"].max())
-            if abs(newest.timestamp() - time.time()) > _RECENT_SECONDS:
-                self._has_warned_of_time = True
-                log.warning(
-                    "a new line is dated %s, and rules go by such times; is logs.timezone right?", newest
-                )
         if self._diagnostics:
             self._diagnostics.add(parsed)
             if self._diagnostics.requests >= _WARN_AFTER:
