@@ -1,44 +1,34 @@
 """The part of CrowdSec's local API that bouncers use, for the rules that are about addresses alone."""
 
 import hmac
+import ipaddress
 import itertools
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
+import platformdirs
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tailsift.edge.clauses import Clause, InexpressibleError, Network, networks_of, translated
 from tailsift.edge.rulebook import Rulebook, Warn
+from tailsift.edge.sent_decisions import Decision, SentDecisions
+from tailsift.records import Rule
 from tailsift.settings.edge import EdgeSettings
 
 _TYPES = {"block": "ban", "challenge": "captcha"}
-_ORIGIN = "tailsift"
+_ORIGIN, _SCENARIO = "tailsift", "tailsift/scraper"
 _ONE_CLIENT = {4: 32, 6: 64}  # prefix lengths
 _MOST_BOUNCERS = 1024
+# How two bouncers' user agents start. Both match only single addresses: the first does so with nftables.
+_FIREWALL, _TRAEFIK = "crowdsec-firewall-bouncer", "crowdsec-bouncer-traefik-plugin"
+_WIDEST_LISTED = 4096  # addresses in a range that is sent to them one by one
 
-
-class Decision(NamedTuple):
-    network: Network
-    type: str
-    until: datetime
-
-    def fields(self) -> dict[str, Any]:
-        is_address = self.network.num_addresses == 1
-        value = str(self.network[0] if is_address else self.network)
-        return {
-            "id": zlib.crc32(f"{value} {self.type}".encode()) >> 1,
-            "origin": _ORIGIN,
-            "scenario": f"{_ORIGIN}/scraper",
-            "scope": "Ip" if is_address else "Range",
-            "type": self.type,
-            "value": value,
-            # Whole seconds, as the nginx bouncer needs. To ipset, 0 would mean for ever.
-            "duration": f"{max(math.ceil((self.until - datetime.now(UTC)).total_seconds()), 1)}s",
-        }
+_ByValue = Mapping[str, Decision]
 
 
 class Decisions:
@@ -47,11 +37,17 @@ class Decisions:
         self._rules: object = None
         self._decisions: dict[Network, Decision] = {}
         self._left_out: dict[str, str] = {}
-        # The decisions last sent to each bouncer, by its key and address, the least recent first.
-        self._last_sent: dict[tuple[str, str | None], Mapping[Network, Decision]] = {}
+        _, port = settings.decisions_address or ("", 0)
+        usual = platformdirs.user_state_path("tailsift") / f"decisions-{port}.json"
+        self._sent = SentDecisions(Path(settings.decisions_state or usual))
+        self._noted: object = None
+        # What each bouncer holds, by its key, address and user agent, the least recent first.
+        self._held: dict[tuple[str, str | None, str], _ByValue] = {}
+        self._too_wide: set[str] = set()
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.get("/health", self._health),
             web.get("/v1/decisions/stream", self._with_key(self._stream)),
             web.get("/v1/decisions", self._with_key(self._query)),
             web.post("/v1/usage-metrics", self._with_key(self._usage)),
@@ -63,7 +59,10 @@ class Decisions:
             decisions, left_out = dict[Network, Decision](), dict[str, str]()
             weakest_first = sorted(rules, key=lambda rule: (rule.action == "block", rule.until))
             for rule, networks in translated(weakest_first, self._networks, left_out):
-                decisions |= {each: Decision(each, _TYPES[rule.action], rule.until) for each in networks}
+                if rule.action == "block" or self._settings.decisions_captcha:
+                    decisions |= {network: _decision(network, rule) for network in networks}
+                else:
+                    left_out[rule.id] = "most bouncers ban for a challenge; see edge.decisions_captcha"
             for rule_id, cause in sorted(left_out.items() - self._left_out.items()):
                 self._warn(f"Rule {rule_id} is left out of the decisions: {cause}.")
             self._rules, self._decisions, self._left_out = rules, decisions, left_out
@@ -104,38 +103,133 @@ class Decisions:
     async def _stream(self, request: web.Request) -> web.Response:
         if request.method == "HEAD":
             return web.Response()
-        bouncer, now = (request.headers["X-Api-Key"], request.remote), self.current()
-        before, self._last_sent[bouncer] = self._last_sent.pop(bouncer, {}), now
-        if len(self._last_sent) > _MOST_BOUNCERS:
-            del self._last_sent[next(iter(self._last_sent))]
-        is_startup = request.query.get("startup") == "true"
-        new = [each for network, each in now.items() if is_startup or before.get(network) != each]
-        gone = [old for network, old in before.items() if network not in now or now[network].type != old.type]
-        return web.json_response({"new": _chosen(new, request), "deleted": _chosen(gone, request)})
+        if (current := self.current()) != self._noted:
+            try:
+                self._sent.note(current.values())
+            except OSError as error:
+                self._warn(f"The decisions cannot be saved, so a restart may leave some in force: {error}")
+            self._noted = current
+        agent = request.headers.get("User-Agent", "").lower().partition("/")[0]
+        bouncer, is_startup = (request.headers["X-Api-Key"], request.remote, agent), _flag(request, "startup")
+        now = self._as_held(current.values(), request, agent)
+        held = self._held.pop(bouncer, None)
+        before = self._as_held(self._maybe_held(is_startup), request, agent) if held is None else held
+        new = {key: each for key, each in now.items() if is_startup or not held or held.get(key) != each}
+        gone = [old for key, old in before.items() if key not in now]
+        for old in (before[key] for key in list(new) if key in before):
+            if agent == _FIREWALL:  # it ignores an address that it holds, but deletes before it adds
+                gone.append(old)
+            elif (old.type, now[old.value].type) == ("ban", "captcha"):
+                # A bouncer that ignores captchas needs the deletion. But Traefik's deletes after it adds,
+                # so the captcha waits for the next pull.
+                gone.append(old)
+                del new[old.value], now[old.value]
+        self._held[bouncer] = now
+        if len(self._held) > _MOST_BOUNCERS:
+            del self._held[next(iter(self._held))]
+        return web.json_response(
+            {"new": list(map(_fields, new.values())), "deleted": list(map(_fields, gone))}
+        )
+
+    def _maybe_held(self, is_startup: bool) -> list[Decision]:
+        """By a bouncer that this process has not met. Traefik's also says `startup` after a failed pull."""
+        now = datetime.now(UTC)
+        return [each for each in self._sent.all if not is_startup or each.until > now]
+
+    def _as_held(
+        self, decisions: Iterable[Decision], request: web.Request, agent: str
+    ) -> dict[str, Decision]:
+        """The decisions that a bouncer asks for, in the form that it can use."""
+        if agent in (_FIREWALL, _TRAEFIK):
+            weakest_first = sorted(decisions, key=lambda each: (each.type == "ban", each.until))
+            decisions = (part for each in weakest_first for part in self._by_address(each))
+        return {each.value: each for each in _chosen(decisions, request)}
+
+    def _by_address(self, decision: Decision) -> list[Decision]:
+        if "/" not in decision.value:
+            return [decision]
+        if (network := ipaddress.ip_network(decision.value)).num_addresses <= _WIDEST_LISTED:
+            return [decision._replace(value=str(address)) for address in network]
+        if decision.value not in self._too_wide:
+            self._too_wide.add(decision.value)
+            self._warn(f"{network} is too wide to list, so nftables and Traefik's stream mode will miss it.")
+        return [decision]
 
     async def _query(self, request: web.Request) -> web.Response:
-        decisions: Iterable[Decision] = self.current().values()
+        decisions = self.current()
         if asked := request.query.get("ip") or request.query.get("range"):
             try:
                 (network,) = networks_of([asked])
             except ValueError:
                 return web.json_response({"message": "that is no address or range"}, status=400)
-            decisions = (
-                each for each in decisions if network[0] in each.network and network[-1] in each.network
-            )
+            contains = _flag(request, "contains", default=True)
+            decisions = {
+                own: each
+                for own, each in decisions.items()
+                if (_covers(own, network) if contains else _covers(network, own))
+            }
         # Bouncers act on the first, so a ban must precede a captcha.
-        return web.json_response(_chosen(sorted(decisions, key=lambda each: each.type), request) or None)
+        found = sorted(_chosen(decisions.values(), request), key=lambda each: each.type)
+        return web.json_response(list(map(_fields, found)) or None)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        return web.json_response({"status": "up"})
 
     async def _usage(self, _: web.Request) -> web.Response:
         return web.Response(status=201)
 
 
-def _chosen(decisions: Iterable[Decision], request: web.Request) -> list[dict[str, Any]]:
-    found = [decision.fields() for decision in decisions]
-    for field in ("scope", "origin", "type", "value"):
-        if wanted := request.query.get(field) or request.query.get(f"{field}s"):
-            found = [each for each in found if each[field].lower() in wanted.lower().split(",")]
-    return found
+def _decision(network: Network, rule: Rule) -> Decision:
+    return Decision(
+        str(network[0] if network.num_addresses == 1 else network), _TYPES[rule.action], rule.until
+    )
+
+
+def _scope(decision: Decision) -> str:
+    return "Range" if "/" in decision.value else "Ip"
+
+
+def _fields(decision: Decision) -> dict[str, Any]:
+    return {
+        "id": zlib.crc32(f"{decision.value} {decision.type}".encode()) >> 1,
+        "origin": _ORIGIN,
+        "scenario": _SCENARIO,
+        "scope": _scope(decision),
+        "type": decision.type,
+        "value": decision.value,
+        # Whole seconds, as the nginx bouncer needs. To ipset, 0 would mean for ever.
+        "duration": f"{max(math.ceil((decision.until - datetime.now(UTC)).total_seconds()), 1)}s",
+    }
+
+
+def _flag(request: web.Request, name: str, default: bool = False) -> bool:
+    return request.query[name].lower() in ("true", "t", "1") if name in request.query else default
+
+
+def _chosen(decisions: Iterable[Decision], request: web.Request) -> list[Decision]:
+    def listed(name: str) -> list[str]:
+        text = request.query.get(name) or request.query.get(f"{name}s") or ""
+        return [word for word in text.lower().split(",") if word]
+
+    def passes(wanted: list[str], value: str) -> bool:
+        return not wanted or value.lower() in wanted
+
+    if not passes(listed("origin"), _ORIGIN) or any(
+        word in _SCENARIO for word in listed("scenarios_not_containing")
+    ):
+        return []
+    if not any(word in _SCENARIO for word in listed("scenarios_containing") or [""]):
+        return []
+    scopes, types, values = map(listed, ("scope", "type", "value"))
+    return [
+        each
+        for each in decisions
+        if passes(scopes, _scope(each)) and passes(types, each.type) and passes(values, each.value)
+    ]
+
+
+def _covers(outer: Network, inner: Network) -> bool:
+    return inner[0] in outer and inner[-1] in outer
 
 
 def _without(network: Any, spared: Network) -> Iterator[Network]:

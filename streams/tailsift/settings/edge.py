@@ -16,6 +16,8 @@ class EdgeSettings(Section, frozen=True):
     advertise: str = ""  # HOST:PORT, at which other workers reach this one's check
     decisions_listen: str | int = ""
     decisions_keys: tuple[str, ...] = ()
+    decisions_captcha: bool = False
+    decisions_state: str = ""  # a file; by default, one for each port in the user's state folder
     whole_addresses: bool = False
 
     def __post_init__(self) -> None:
