@@ -8,13 +8,23 @@
 #     tailsift:
 #       address: 127.0.0.1:9466
 #       forwardedHeaders: {trustedIPs: [127.0.0.1/32], notAppendXForwardedFor: true}
+#
+# Behind a CDN, list its networks in forwardedHeaders.trustedIPs of your own entry points, and in tailsift's
+# proxies.trusted. If you set proxies.header, add that header to authRequestHeaders.
 
 http:
   middlewares:
     tailsift:
+      chain:
+        middlewares: [tailsift-unforge, tailsift-ask]
+    # A CDN passes on what a client writes in these headers. Without them, the check is told the request itself.
+    tailsift-unforge:
+      headers:
+        customRequestHeaders: {X-Forwarded-Host: "", X-Forwarded-Method: "", X-Forwarded-Uri: ""}
+    tailsift-ask:
       forwardAuth:
         address: http://127.0.0.1:9466/forward-auth
-        trustForwardHeader: false
+        trustForwardHeader: true
         authRequestHeaders: [Cookie, Referer, User-Agent]
     tailsift-or-pass:
       errors:
@@ -27,6 +37,7 @@ http:
       rule: Path(`/forward-auth`)
       middlewares: [tailsift-or-pass]
       service: tailsift
+      observability: {accessLogs: false, metrics: false, tracing: false}
   services:
     tailsift:
       loadBalancer:
