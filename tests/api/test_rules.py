@@ -11,7 +11,7 @@ import pytest
 from tailsift import Rules, TailsiftError, load_settings
 from tailsift.edge.clauses import clause_of, column_test, value_test
 from tests.broker import HOST
-from tests.edge.samples import action_of, hostile_case, rule, written
+from tests.edge.samples import CLIMBING, UNDER_API, action_of, hostile_case, rule, sparing_api, written
 from tests.edge.servers import until
 
 REQUEST = {"ip": "192.0.2.1", "url": "/search?q=1"}
@@ -32,6 +32,11 @@ def test_a_column_is_matched_as_its_values_are():
     for clause in (clause_of(condition) for each in given for condition in each.match):
         texts = sorted({getattr(each, clause.field) for each in requests})
         assert column_test(clause, pl.Series(texts)) == list(map(value_test(clause), texts)), clause
+
+
+def test_no_path_climbs_out_of_an_allowed_folder():
+    rules, urls = Rules([sparing_api()]), CLIMBING + UNDER_API
+    assert [url for url in urls if rules.match(REQUEST | {"url": url, "method": "GET"})] == CLIMBING
 
 
 def test_a_request_without_a_url_is_refused():

@@ -34,6 +34,9 @@ NETWORKS = [
 # fmt: on
 DISGUISED_PAGES = ["/page#.js", "/page;.js", "/page%23.js", "/page%3B.js", "/page;a=b/c.css", "/page.json"]
 ASSETS = ["/app.js", "/APP.JS", "/a%20b/caf%C3%A9.png", "/app.js?v=1;2"]
+CLIMBING = ["/api/../page", "/api/%2e%2e/page", "/api/.%2E/page", "/api/%2e./page", "/api/..%2fpage"]
+CLIMBING += ["/api/a/..;/../page", "/api/%252e%252e/page", "/api/" + "a" * 3000 + "/../../page"]
+UNDER_API = ["/api/", "/api/a.b/c.json", "/api/a?range=1..2"]
 _URL_FIELDS = ("path", "query")
 
 
@@ -50,13 +53,20 @@ def rule(*match, **fields):
     return decode_rule(written(*match, **fields).encode())
 
 
+def sparing_api(**fields):
+    """With the guard that `allow.paths` adds."""
+    return rule(("method", "in", ["GET"]), ("path", "prefix", ["/health", "/api/"], True), **fields)
+
+
 def holds(rule, request):
     path, _, query = request.url.partition("?")
     fields = request._asdict() | {"path": path, "query": query}
     fields |= {name: "" for name in ("referer", "user_agent") if fields[name] == "-"}
     site = request.host.lower().partition(":")[0].rstrip(".")
+    climbs = ".." in path.lower().replace("%2e", ".") or "%252e" in path.lower()
     return rule.site in ("", site) and all(
         any(_TESTS[each.op](fields[each.field], value) for value in each.values) != each.negated
+        or (climbs and (each.field, each.op, each.negated) == ("path", "prefix", True))
         for each in rule.match
     )
 

@@ -93,9 +93,13 @@ class Client(contextlib.AbstractContextManager):
             assert is_reused, f"no answer to {request}"
             return self.ask(request)
         lines = (line.decode().partition(":") for line in iter(lambda: self._stream.readline().strip(), b""))
-        headers = {name.lower(): value.strip() for name, _, value in lines}
-        assert "transfer-encoding" not in headers
+        headers = {}
+        for name, _, value in lines:
+            headers[name.lower()] = "\n".join([*headers.get(name.lower(), "").splitlines(), value.strip()])
         body = self._stream.read(0 if request.method == "HEAD" else int(headers.get("content-length", 0)))
+        is_chunked = "transfer-encoding" in headers and request.method != "HEAD"
+        while is_chunked and (chunk := self._stream.read(int(self._stream.readline(), 16) + 2)[:-2]):
+            body += chunk
         if headers.get("connection") == "close" or first.startswith(b"HTTP/1.0"):
             self.__exit__()
         return Answer(int(first.split()[1]), headers, body)
@@ -125,15 +129,21 @@ def running(command, log, port=None, **options):
 
 
 class Nginx:
-    """With `realip`, it takes the client from X-Forwarded-For."""
+    """With `realip`, it takes the client from X-Forwarded-For. `site` replaces the usual locations."""
 
-    def __init__(self, folder, *, realip=True, http="", server=""):
+    def __init__(self, folder, *, realip=True, http="", server="", site=""):
         self.folder, self.export, self.log = folder, folder / "tailsift.conf", folder / "access.log"
         (self.port,) = free_ports(1)
         self.command = [program("nginx"), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
         temporary = "".join(
             f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
+        usual = f"""
+            include {DEPLOY}/nginx-challenge.conf;
+            include {DEPLOY}/nginx-rules.conf;
+            add_header X-Rules $tailsift_rules always;
+            {server}
+            location / {{ try_files /nothing @page; }}"""
         (folder / "nginx.conf").write_text(f"""
             daemon off; pid nginx.pid; error_log stderr warn; {"user root;" * (os.getuid() == 0)} events {{}}
             http {{
@@ -143,11 +153,7 @@ class Nginx:
                 {http}
                 server {{
                     listen {HOST}:{self.port};
-                    include {DEPLOY}/nginx-challenge.conf;
-                    include {DEPLOY}/nginx-rules.conf;
-                    add_header X-Rules $tailsift_rules always;
-                    {server}
-                    location / {{ try_files /nothing @page; }}
+                    {site or usual}
                     location @page {{ return 200 served; }}
                 }}
             }}""")

@@ -8,8 +8,10 @@ import re
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -21,7 +23,7 @@ from tailsift.engine.terms.slots import GROUP_STARTS, Slot
 from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
-from tests.edge.samples import ASSETS, DISGUISED_PAGES
+from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API
 from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, running, until
 from tests.engine.driving import attacked, frame, settings, share_stopped
 
@@ -59,6 +61,15 @@ def test_it_judges_as_the_engine_would_the_same_request_in_a_log(sections):
     parsed = parse_records(lines, chosen, partition=0, offsets=range(len(lines))).requests
     assert found == engine.check(parsed).verdicts["action"].to_list()
     assert 20 < found.count("allow") < len(found) - 20
+
+
+def test_no_path_climbs_out_of_an_allowed_folder():
+    """Parsing cuts the longest of these, and masks the dots of the last."""
+    climbing = [*CLIMBING, "/api/a;jsessionid=0123456789abcdef/../../page"]
+    chosen = settings(allow={"paths": ["/api/"]}, robots={"block": ["GPTBot"]})
+    requests = [{"ip": "192.0.2.1", "url": url, "user_agent": "GPTBot/1.0"} for url in climbing + UNDER_API]
+    _, found = ruled(chosen, [each for each in attacked() if each["time"] < NOW], requests)
+    assert found == ["block"] * len(climbing) + ["allow"] * len(UNDER_API)
 
 
 @pytest.fixture(scope="module")
@@ -199,7 +210,7 @@ def caddy(folder, check):
 
 
 @contextlib.contextmanager
-def traefik(folder, check):
+def traefik(folder, check, cdn=""):
     port, spare = free_ports(2)
     shipped = (DEPLOY / "traefik.yml").read_text().replace("9465", str(check)).replace("9466", str(spare))
     site = (
@@ -209,8 +220,9 @@ def traefik(folder, check):
     (folder / "traefik.yml").write_text(
         "global: {checkNewVersion: false, sendAnonymousUsage: false}\n"
         "providers: {file: {filename: dynamic.yml}}\n"
+        "accessLog: {filePath: access.log, addInternals: true}\n"
         + "".join(re.findall(r"^#   (.*\n)", shipped, re.M))
-        + f"  web: {{address: '{HOST}:{port}'}}\n"
+        + f"  web: {{address: '{HOST}:{port}', forwardedHeaders: {{trustedIPs: [{cdn}]}}}}\n"
     )
     with running([program("traefik")], folder / "traefik.out", port, cwd=folder), Client(port) as client:
         until(lambda: client.ask(Request()).status != 404, "Traefik's routes")
@@ -243,9 +255,41 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
             watch.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.parametrize("server", [nginx, caddy, traefik])
+def test_behind_a_cdn_it_is_told_the_client_and_nothing_that_the_client_forged(tmp_path, server):
+    asked = []
+
+    class Check(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.headers)
+            self.send_response(204)
+            self.end_headers()
+
+    forged = {"X-Forwarded-Uri": "/a.js", "X-Forwarded-Host": "other.example", "X-Forwarded-Method": "HEAD"}
+    request = Request("192.0.2.7", "/page?a", more=(*forged.items(), ("X-Tailsift-Country", "AQ")))
+    with ThreadingHTTPServer((HOST, 0), Check) as check:
+        threading.Thread(target=check.serve_forever, args=[0.05], daemon=True).start()
+        with (
+            server(tmp_path, check.server_port, *[HOST] * (server is traefik)) as port,
+            Client(port) as client,
+        ):
+            until(
+                lambda: client.ask(request) and asked and asked[-1]["X-Forwarded-Uri"] != "/", "a check", 10
+            )
+        check.shutdown()
+    assert asked[-1]["X-Forwarded-For"].startswith("192.0.2.7, ")
+    told = [asked[-1][name] for name in (*forged, "X-Tailsift-Country")]
+    assert told == ["/page?a", "example.com", "GET", None]
+    if server is traefik:
+        log = (tmp_path / "access.log").read_text()
+        assert ("/page?a" in log, "forward-auth" in log) == (True, False)
+
+
 def test_it_stops_a_page_in_disguise_and_serves_an_asset(watch, suspect, tmp_path):
     urls, wanted = DISGUISED_PAGES + ASSETS, ["challenge"] * len(DISGUISED_PAGES) + ["allow"] * len(ASSETS)
     assert results(watch.port, [suspect | {"url": url} for url in urls]) == wanted
+    cut_at_the_ending = "/" + "a" * 2044 + ".js/../page"
+    assert results(watch.port, [suspect | {"url": cut_at_the_ending}]) == ["challenge"]
     with nginx(tmp_path, watch.port) as port, Client(port) as client:
         # nginx serves a request whose check is slow, so a busy machine may need a second try.
         until(lambda: [client.action(as_sent(suspect, url=url)) for url in urls] == wanted, "the same", 10)

@@ -1,6 +1,6 @@
 """`tailsift export`: which rules it takes, and how it keeps a file current."""
 
-import json
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ GETS = ("method", "in", ["GET"])
 
 def names(result):
     assert result.exit_code == 0, result.stderr
-    return [entry["name"].removeprefix("tailsift-") for entry in json.loads(result.stdout.partition("\n")[2])]
+    return re.findall('"name": "tailsift-(.*)"', result.stdout)
 
 
 def test_the_latest_record_counts_and_only_while_it_is_in_force(tailsift):
@@ -31,6 +31,12 @@ def test_the_latest_record_counts_and_only_while_it_is_in_force(tailsift):
     )
     assert names(tailsift("export", "anubis", "rules")) == ["renewed", "challenge"]
     assert names(tailsift("export", "anubis", "rules", "--at", "2020-01-01T00:05")) == ["past", "renewed"]
+
+
+def test_several_files_add_up_even_where_their_ids_are_the_same(tailsift):
+    Path("wiki").write_text(written(GETS) + written(GETS, id="kept"))
+    Path("shop").write_text(written(GETS, site="shop.example") + written(GETS, id="kept", seconds=-1))
+    assert names(tailsift("export", "anubis", "wiki", "shop")) == ["kept", "r", "r.2"]
 
 
 def test_an_old_replay_is_explained(tailsift):
@@ -102,7 +108,8 @@ def test_following_a_file_feeds_nginx(tmp_path, tailsift):
     server, rules, said = Nginx(tmp_path), tmp_path / "rules", tmp_path / "export.out"
     rules.write_text("")
     nginx, command = shlex.join(server.command), [sys.executable, "-m", "tailsift", "export", "nginx", rules]
-    command += ["--follow", "--pause=0", "--output", server.export]
+    (other := tmp_path / "other").write_text("")
+    command += [other, "--follow", "--pause=0", "--output", server.export]
     command += ["--check", f"{nginx} -t", "--reload", f"{nginx} -s reload"]
     with (
         server.serving(tailsift("export", "nginx", rules).stdout) as client,
@@ -120,4 +127,9 @@ def test_following_a_file_feeds_nginx(tmp_path, tailsift):
 
         rules.write_text(written(GETS) + written(GETS, seconds=-1) + '{"id": "half a li')
         until(lambda: client.action(Request()) == "allow", "the withdrawal")
+
+        other.write_text(written(GETS))
+        until(lambda: client.action(Request()) == "block", "the other file's rule")
+        twin = tailsift("export", "nginx", other, "--follow", "--output", server.export)
+        assert "another tailsift export" in twin.stderr
     assert export.returncode == 0

@@ -21,7 +21,7 @@ from werkzeug.serving import make_server
 from tailsift import ASGIMiddleware, InlineCheck, Rules, TailsiftError, WSGIMiddleware
 from tests.broker import HOST, free_ports
 from tests.edge.live import as_sent, coming, results
-from tests.edge.samples import action_of, hostile_case, rule
+from tests.edge.samples import CLIMBING, UNDER_API, action_of, hostile_case, rule, sparing_api
 from tests.edge.servers import Client, Request, listens, until
 
 ROBOT = Request(user_agent="GPTBot/1.0")
@@ -78,6 +78,11 @@ def test_it_enforces_rules_as_the_oracle_does(app):
         found = list(map(client.action, requests))
     assert found == [action_of(rules, each) for each in requests]
     assert set(found) == {"allow", "challenge", "block"}
+
+
+def test_no_path_climbs_out_of_an_allowed_folder(app):
+    with app(Rules([sparing_api()])) as client:
+        assert [url for url in CLIMBING + UNDER_API if client.action(Request(url=url)) != "allow"] == CLIMBING
 
 
 def test_the_cookie_answers_a_challenge_but_not_a_block(app):

@@ -1,4 +1,4 @@
-"""The exports for Anubis and Cloudflare, read by Google's CEL and by Cloudflare's expression parser."""
+"""The export for Cloudflare, read by its expression parser, and what holds for every target."""
 
 import ipaddress
 import json
@@ -6,7 +6,6 @@ import re
 import time
 from collections import Counter
 from random import Random
-from urllib.parse import parse_qs, unquote
 
 import pytest
 
@@ -14,38 +13,18 @@ from tailsift.edge.exports import anubis, cloudflare, haproxy, nginx
 from tailsift.edge.exports.common import Options
 from tailsift.edge.exports.networks import address_pattern
 from tailsift.engine.terms.urls import ASSET_PATTERN
-from tests.edge.samples import ASSETS, DISGUISED_PAGES, holds, hostile_case, rule
+from tests.edge.samples import (
+    ASSETS,
+    CLIMBING,
+    DISGUISED_PAGES,
+    UNDER_API,
+    holds,
+    hostile_case,
+    rule,
+    sparing_api,
+)
 from tests.edge.servers import Request, library
 from tests.engine.driving import attacked, run
-
-
-@pytest.fixture(scope="module")
-def cel_program():
-    cel = library("cel_expr_python.cel")
-    texts = dict.fromkeys(["remoteAddress", "host", "method", "userAgent", "path"], cel.Type.STRING)
-    maps = dict.fromkeys(["query", "headers"], cel.Type.Map(cel.Type.STRING, cel.Type.STRING))
-    return cel.NewEnv(variables=texts | maps).compile
-
-
-def anubis_test(cel_program, rule):
-    """A function that says whether Anubis would apply the rule to a request; None if it is left out."""
-    text, left_out = anubis.write([rule], Options())
-    assert text.isascii()
-    if left_out:
-        return None
-    (entry,) = json.loads(text.partition("\n")[2])
-    assert entry["action"] == {"block": "DENY", "challenge": "CHALLENGE"}[rule.action]
-    program = cel_program(" && ".join(f"( {test} )" for test in entry["expression"]["all"]))
-
-    def test(request):
-        path, _, query = request.url.partition("?")
-        data = {"remoteAddress": request.ip, "host": request.host, "method": request.method}
-        data |= {"userAgent": request.user_agent, "path": unquote(path)}
-        data["query"] = {key: ",".join(values) for key, values in parse_qs(query, True).items()}
-        data["headers"] = {"Referer": request.referer} if request.referer else {}
-        return program.eval(data=data).value()
-
-    return test
 
 
 def cloudflare_test(rules, plan):
@@ -103,26 +82,6 @@ def cases(fields, count=250):
         yield each, [one for one in requests if each.site in one.host.lower()]
 
 
-def test_anubis_takes_hostile_text_as_text(cel_program):
-    seen = Counter()
-    for each, requests in cases(["user_agent", "referer", "path", "ip", "method"]):
-        paths = [value for one in each.match if one.field == "path" for value in one.values]
-        if (test := anubis_test(cel_program, each)) is None:
-            assert "%" in "".join(paths)
-            continue
-        # Anubis undoes escapes, and the next test sees to that.
-        for request in requests if "%" not in "".join(paths) else ():
-            if "%" not in request.url:
-                assert test(request) is holds(each, request), (each, request)
-                seen[test(request)] += 1
-    assert min(seen[True], seen[False]) > 600
-
-
-def test_anubis_compares_paths_with_their_escapes_undone(cel_program):
-    spares = anubis_test(cel_program, rule(("path", "in", ["/caf%C3%A9"], True), ("query", "in", [""], True)))
-    assert [spares(Request(url=url)) for url in ("/caf%C3%A9?a", "/cafe?a", "/cafe")] == [False, True, False]
-
-
 def test_a_networks_pattern_matches_its_addresses_alone():
     chance = Random(2)
 
@@ -157,7 +116,7 @@ def test_cloudflare_takes_hostile_text_as_text_and_never_matches_more(plan):
     assert min(seen[True], seen[False]) > 600
 
 
-def test_the_engines_rules_fit_anubis_and_a_free_plan(cel_program):
+def test_the_engines_rules_fit_a_free_plan():
     requests = [
         Request(each["ip"], each["url"], each["user_agent"], each["referer"] or "", each["method"])
         for each in attacked()[::20]
@@ -168,15 +127,33 @@ def test_the_engines_rules_fit_anubis_and_a_free_plan(cel_program):
         each = rule(*(tuple(condition.values()) for condition in record["match"]))
         wanted = [holds(each, request) for request in requests]
         assert any(wanted)
-        assert list(map(anubis_test(cel_program, each), requests)) == wanted
         assert list(map(cloudflare_test([each], "free"), requests)) == wanted
 
 
-@pytest.mark.parametrize("target", ["anubis", "free", "business"])
-def test_the_guard_for_assets_spares_no_page_in_disguise(cel_program, target):
+@pytest.mark.parametrize("target", ["free", "business"])
+def test_the_guard_for_assets_spares_no_page_in_disguise(target):
     guarded = rule(("path", "regex", [ASSET_PATTERN], True))
-    test = anubis_test(cel_program, guarded) if target == "anubis" else cloudflare_test([guarded], target)
+    test = cloudflare_test([guarded], target)
     assert [url for url in DISGUISED_PAGES + ASSETS if test(Request(url=url))] == DISGUISED_PAGES
+
+
+@pytest.mark.parametrize("plan", ["free", "business"])
+def test_no_path_climbs_out_of_an_allowed_folder(plan):
+    test = cloudflare_test([sparing_api()], plan)
+    assert [url for url in CLIMBING + UNDER_API if test(Request(url=url))] == CLIMBING
+
+
+def test_cloudflare_gets_at_most_64_regular_expressions_in_one_expression():
+    patterns = [f"^/{number}$" for number in range(70)]
+    for rules in (
+        [rule(("referer", "regex", patterns))],
+        [rule(("referer", "regex", patterns[at : at + 10]), id=str(at)) for at in range(0, 70, 10)],
+    ):
+        written = json.loads(cloudflare.write(rules, Options(plan="business")).text)["rules"]
+        counts = [each["expression"].count(" matches ") for each in written]
+        assert (sum(counts), max(counts) <= 64) == (70, True)
+    whole = cloudflare.write([rule(("referer", "regex", patterns, True))], Options(plan="business"))
+    assert "64 regular expressions" in whole.left_out["r"]
 
 
 def test_cloudflare_packs_short_rules_splits_long_ones_and_stops_at_the_plans_limit():

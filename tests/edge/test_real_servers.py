@@ -14,8 +14,17 @@ from tailsift.engine import Engine
 from tailsift.settings.proxies import ProxySettings
 from tests.broker import HOST
 from tests.edge.live import NOW, as_sent, coming
-from tests.edge.samples import ASSETS, DISGUISED_PAGES, action_of, hostile_case, rule
-from tests.edge.servers import Haproxy, Nginx, Request, until
+from tests.edge.samples import (
+    ASSETS,
+    CLIMBING,
+    DISGUISED_PAGES,
+    UNDER_API,
+    action_of,
+    hostile_case,
+    rule,
+    sparing_api,
+)
+from tests.edge.servers import Haproxy, Nginx, Request, program, until
 from tests.engine.driving import attacked, frame, settings
 
 BEHIND_A_PROXY = Options(ProxySettings(trusted=(HOST, "10.0.0.0/8")))
@@ -66,6 +75,38 @@ def test_the_engines_rules_stop_a_page_in_disguise_and_serve_an_asset(target):
     if target[0] is haproxy.write and found[0] == 400:  # its later versions refuse a "#" themselves
         found[0] = "challenge"
     assert found == ["challenge"] * len(DISGUISED_PAGES) + ["allow"] * len(assets)
+
+
+def test_a_challenge_to_an_address_leaves_a_neighbours_assets_alone():
+    """A browser sends no cookie with an asset from another host, or one that it fetches anonymously."""
+    lone = next(as_sent(each) for each in attacked() if each["label"] == "lone scraper")
+    published = Engine(settings()).process(frame(attacked())).rules
+    rules = [each for each in published if each.match[0].field == "ip" and lone.ip in each.match[0].values]
+    found = {
+        (each.action, action_of([each], lone), action_of([each], lone._replace(url="/font.woff2")))
+        for each in rules
+    }
+    assert found - {("block", "block", "block")} == {("challenge", "challenge", "allow")}
+
+
+def test_no_path_climbs_out_of_an_allowed_folder(target):
+    found = actions(target, [sparing_api()], [Request(url=url) for url in CLIMBING + UNDER_API])
+    assert found == ["block"] * len(CLIMBING) + ["allow"] * len(UNDER_API)
+
+
+def test_a_server_refuses_two_exports_rather_than_ignore_one(target, tmp_path):
+    write, server = target
+    texts = [write([rule(("path", "in", [path]))], Options()).text for path in ("/a", "/b")]
+    haproxy_check = [program("haproxy"), "-c", "-f", "tailsift.conf", "-f", "haproxy.cfg"]
+
+    def check(text):
+        (tmp_path / "tailsift.conf").write_text(text)
+        command = [*server.command, "-t"] if write is nginx.write else haproxy_check
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert [check(text).returncode for text in texts] == [0, 0]
+    assert (both := check("".join(texts))).returncode == 1
+    assert "one_tailsift_export_of_all_the_rule_files" in both.stderr
 
 
 def test_with_no_rules_everything_is_served_without_a_warning(target):

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 @click.command()
 @with_rules
 @with_settings
-def decisions(rules: str | None, settings: "Settings") -> None:
+def decisions(rules: tuple[str, ...], settings: "Settings") -> None:
     """Serve the rules on addresses to CrowdSec's bouncers.
 
-    It follows the file RULES, or else the rules topic, and needs the settings edge.decisions_listen and
+    It follows the files RULES, or else the rules topic, and needs the settings edge.decisions_listen and
     edge.decisions_keys. With those, watch and worker serve the same themselves.
     """
-    if rules == "-":
+    if "-" in rules:
         raise click.UsageError("standard input cannot be followed")
     if not (address := settings.edge.decisions_address):
         raise click.UsageError("set edge.decisions_listen and edge.decisions_keys")

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import re
+import socket
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 def with_rules(command: Command) -> Command:
     """Add RULES and `--broker`, one of which says where the rules are. It goes above `with_settings`."""
 
-    @click.argument("rules", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+    @click.argument("rules", nargs=-1, type=click.Path(dir_okay=False, allow_dash=True))
     @click.option("--broker", metavar="HOST:PORT", help="Read the rules topic there, in place of RULES.")
     @functools.wraps(command)
-    def run(rules: str | None, broker: str | None, flags: dict[str, str], **arguments: Any) -> None:
+    def run(rules: tuple[str, ...], broker: str | None, flags: dict[str, str], **arguments: Any) -> None:
         if rules and broker:
             raise click.UsageError("give either RULES or --broker, not both")
         command(rules=rules, flags=flags | {"kafka.broker": broker} if broker else flags, **arguments)
@@ -32,11 +33,11 @@ def with_rules(command: Command) -> Command:
     return run
 
 
-def open_rules(name: str | None, settings: "Settings", at: datetime | None = None) -> "Source":
-    if name:
-        from tailsift.edge.rulebook import RulesFile
+def open_rules(names: tuple[str, ...], settings: "Settings", at: datetime | None = None) -> "Source":
+    if names:
+        from tailsift.edge.rulebook import RulesFiles
 
-        return RulesFile(name, say, at)
+        return RulesFiles(names, say, at)
     from tailsift.bus.rules import RulesTopic
 
     topic = RulesTopic(settings.kafka, say, at)
@@ -51,7 +52,7 @@ def say(message: str) -> None:
 @click.command()
 @click.argument("target", type=click.Choice(["nginx", "haproxy", "anubis", "cloudflare"]))
 @click.option("--output", metavar="FILE", type=click.Path(path_type=Path), help="Replace FILE, in one step.")
-@click.option("--follow", is_flag=True, help="Keep FILE current, as rules come and go.")
+@click.option("--follow", is_flag=True, help="Keep FILE or the zone current, as rules come and go.")
 @click.option("--check", metavar="COMMAND", help="Run this on each new FILE; a failure restores the old.")
 @click.option("--reload", metavar="COMMAND", help="Then run this, to make the server load FILE.")
 @click.option(
@@ -77,11 +78,17 @@ def say(message: str) -> None:
     default="free",
     help="Your Cloudflare plan.  [default: free]",
 )
+@click.option("--zone", metavar="ID", help="Put the rules in this Cloudflare zone, beside its own.")
+@click.option(
+    "--owner",
+    metavar="NAME",
+    help="Exports to one zone add up if their owners differ.  [default: this machine's name, and RULES]",
+)
 @with_rules
 @with_settings
 def export(
     target: str,
-    rules: str | None,
+    rules: tuple[str, ...],
     output: Path | None,
     follow: bool,
     check: str | None,
@@ -90,34 +97,48 @@ def export(
     at: datetime | None,
     sources: tuple[str, ...],
     plan: str,
+    zone: str | None,
+    owner: str | None,
     settings: "Settings",
 ) -> None:
     """Print the rules in force, in a blocker's language.
 
-    RULES is a file that --rules wrote, or - for standard input. Without it, the rules topic is read. A rule
+    RULES are files that --rules wrote, or - for standard input. Without them, the rules topic is read. A rule
     that the blocker cannot express is left out, with a message.
     """
-    if not output and (follow or check or reload):
+    if (zone and (target != "cloudflare" or output)) or (owner and not zone):
+        raise click.UsageError("--zone is for cloudflare, in place of --output, and --owner needs it")
+    if not output and ((follow and not zone) or check or reload):
         raise click.UsageError("--follow, --check and --reload need --output")
-    if follow and (at or rules == "-"):
+    if follow and (at or "-" in rules):
         raise click.UsageError("--follow goes with neither --at nor standard input")
 
     from tailsift.edge.clauses import report_left_out
     from tailsift.edge.exports.common import Options
-    from tailsift.edge.exports.installing import Installer, keep_current
+    from tailsift.edge.exports.installing import Destination, ExportedFile, keep_current
 
     module = importlib.import_module(f"tailsift.edge.exports.{target}")
     options = Options(settings.proxies, _sources(sources, getattr(module, "SOURCE", None)), plan, not at)
     source, write = open_rules(rules, settings, at), functools.partial(module.write, options=options)
     _explain_absences(source.book, at)
-    if follow and output:
+    destination: Destination | None = None
+    if zone:
+        from tailsift.edge.exports.cloudflare_api import Zone
+
+        places = [str(Path(name).absolute()) for name in sorted(rules)] or [settings.kafka.rules_topic]
+        destination = Zone(zone, owner or " ".join([socket.gethostname(), *places]), options)
+    elif output:
+        destination = file = ExportedFile(write, output, check, reload)
+        if follow:
+            click.get_current_context().with_resource(file.claimed())
+    if follow and destination:
         with until_interrupted():
-            keep_current(source, write, Installer(output, check, reload), pause, say)
+            keep_current(source, destination, pause, say)
         return
-    text, left_out = write(source.book.in_force())
+    text, left_out = (destination.write if destination else write)(source.book.in_force())
     report_left_out(left_out, {}, say)
-    if output:
-        Installer(output, check, reload).install(text)
+    if destination:
+        destination.install(text)
     else:
         click.echo(text, nl=False)
 

@@ -9,6 +9,7 @@ from ipaddress import IPv4Network, IPv6Network
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tailsift.records import Condition, Rule
+from tailsift.settings.allowlists import CLIMBING_PATH
 from tailsift.wording import printable
 
 if TYPE_CHECKING:
@@ -34,6 +35,14 @@ class Clause(NamedTuple):
     op: str
     values: tuple[str, ...]
     negated: bool = False
+
+    @property
+    def spares_folders(self) -> bool:
+        """If so, its values do not match a path that also matches `CLIMBS`."""
+        return (self.field, self.op, self.negated) == ("path", "prefix", True)
+
+
+CLIMBS = Clause("path", "regex", (CLIMBING_PATH,))
 
 
 def clauses_of(rule: Rule) -> list[Clause]:
@@ -61,6 +70,9 @@ def value_test(clause: Clause) -> Callable[[str], bool]:
     """A function that says whether any of the clause's values matches a text. It ignores the negation."""
     if clause.op == "in":
         return frozenset(clause.values).__contains__
+    if clause.spares_folders:
+        climbs = value_test(CLIMBS)
+        return lambda text: text.startswith(clause.values) and not climbs(text)
     if clause.op == "prefix":
         return lambda text: text.startswith(clause.values)
     if clause.op == "cidr":

@@ -95,6 +95,29 @@ class Source(Protocol):
         """Read any changes, waiting no longer than this for them."""
 
 
+class RulesFiles:
+    """The rules of several files together. A record replaces only those of its own file."""
+
+    def __init__(self, names: Iterable[str], warn: Warn, at: datetime | None = None) -> None:
+        self.book, self._files = Rulebook(at), [RulesFile(name, warn, at) for name in dict.fromkeys(names)]
+        self._merge()
+
+    def refresh(self, seconds: float) -> None:
+        for file in self._files:
+            file.refresh(seconds / len(self._files))
+        self._merge()
+
+    def _merge(self) -> None:
+        merged: dict[str, Rule] = {}
+        for number, file in enumerate(self._files, 1):
+            for rule in file.book.rules:
+                name = rule.id
+                while name in merged:
+                    name += f".{number}"
+                merged[name] = rule if name == rule.id else msgspec.structs.replace(rule, id=name)
+        self.book.replace(merged.values())
+
+
 class RulesFile:
     """JSON lines, which may be added to, edited or replaced. While they are faulty, the last rules stay."""
 

@@ -11,6 +11,7 @@ from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
 from tailsift.records import Condition
 from tailsift.settings import Settings
+from tailsift.settings.allowlists import CLIMBING_PATH
 
 # Google's crawlers, and then the fetchers that it runs for its users. App Engine and Apps Script run
 # anyone's code, so their names are left out.
@@ -26,7 +27,9 @@ _SENDERS = {"search-engine": Sender.SEARCH_ENGINE, "http-library": Sender.APP, "
 # Chrome's prefetch proxy fetches pages for people who see them among Google's results, and no assets.
 PREFETCH_PROXY = ("72.14.201.0/24", "193.186.4.0/24", "162.120.184.0/23")
 _MILDEST_FIRST = (Policy.ALLOW, Policy.CHALLENGE, Policy.BLOCK)
-_CLIMBS = r"(?i)(\.|%2e){2}"  # a path that climbs out of an allowed folder
+# Parsing masks secrets, and cuts a URL at 2,048 bytes. Either may hide the dots with which a path climbs.
+_MAY_CLIMB = f"{CLIMBING_PATH}|(=|%3d)masked-"
+_LONGEST_ALLOWED_PATH = 2000
 
 
 class Senders:
@@ -77,7 +80,8 @@ class Senders:
             is_under = pl.select(
                 pl.any_horizontal(paths.str.starts_with(prefix) for prefix in allow.paths)
             ).to_series()
-            policy[(is_under & ~paths.str.contains(_CLIMBS)).to_numpy()] = Policy.ALLOW
+            may_climb = paths.str.contains(_MAY_CLIMB) | (paths.str.len_bytes() > _LONGEST_ALLOWED_PATH)
+            policy[(is_under & ~may_climb).to_numpy()] = Policy.ALLOW
 
     def is_prefetch(self, terms: Terms) -> np.ndarray:
         """Which requests are a browser's reads through Chrome's prefetch proxy."""

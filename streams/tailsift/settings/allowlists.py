@@ -25,6 +25,9 @@ _BING = """
 157.55.39.0/24 191.233.204.224/28 199.30.24.0/23 207.46.13.0/24
 """
 
+# A server resolves `/api/../page` to `/page`, however the dots are escaped, so no prefix vouches for it.
+CLIMBING_PATH = r"(?i)(\.|%2e)(\.|%2e)|%252e"
+
 
 class RobotSettings(Section, frozen=True):
     """`allow`, `challenge` and `block` list robots' names or kinds. Any other robot is judged."""

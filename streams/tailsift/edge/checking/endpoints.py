@@ -1,5 +1,6 @@
 """The check over HTTP. `X-Tailsift-Result` says what was found, and the status says what to do."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import get_args
@@ -11,11 +12,14 @@ from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.messages import HEADERS, CheckAnswer, Result
 from tailsift.edge.checking.protocol import Reply, Request, Route, response
 from tailsift.settings import Settings
+from tailsift.settings.allowlists import CLIMBING_PATH
 
 CHECKS = Counter("tailsift_checks", "Inline checks answered", ["result"])
 
 _Respond = Callable[[Request, CheckAnswer], bytes]  # to a request that is to be refused
 _LONGEST_VALUE = 2**13  # more than is kept of any field
+_LONGEST_PATH, _NEVER_CUT = 2000, 500  # a URL is cut at 2,048 bytes, and decoding can make four of one
+_CLIMBS = re.compile(CLIMBING_PATH.encode())
 
 
 def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
@@ -32,6 +36,8 @@ def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
         # The end of the list of addresses counts, and the start of anything else.
         values = [header(HEADERS["ip"], b"")[-_LONGEST_VALUE:]]
         values += [header(name, b"")[:_LONGEST_VALUE] for name in names]
+        if len(values[1]) > _NEVER_CUT:
+            values[1] = _safe_to_cut(values[1])
         if values[0] and values[1]:
             checker.check(header(b"x-forwarded-host", b"")[:255], values, answer)
         else:
@@ -43,6 +49,14 @@ def check_routes(checker: Checker, settings: Settings) -> dict[bytes, Route]:
         b"/auth-request": partial(ask, _for_nginx),
         b"/forward-auth": partial(ask, _for_the_client),
     }
+
+
+def _safe_to_cut(url: bytes) -> bytes:
+    """Parsing cuts a long URL, and `/aaa….js/../page` would then be an asset. With a `;`, no path is one."""
+    path, sign, query = url.partition(b"?")
+    if len(path) > _LONGEST_PATH or _CLIMBS.search(path):
+        return path[:1] + b";" + path[1:] + sign + query
+    return url
 
 
 def _for_nginx(request: Request, ruling: CheckAnswer) -> bytes:

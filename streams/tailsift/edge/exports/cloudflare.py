@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tailsift.edge.clauses import Clause, InexpressibleError, field_in, translated, value_test
+from tailsift.edge.clauses import CLIMBS, Clause, InexpressibleError, field_in, translated, value_test
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, end_of, name_of
 from tailsift.edge.exports.literals import Literal, literals_of
-from tailsift.edge.exports.patterns import asset_endings, patterns_of
+from tailsift.edge.exports.patterns import PATH_DELIMITERS, asset_endings, patterns_of
 from tailsift.records import Rule
 
 _MOST_RULES = {"free": 5, "pro": 20, "business": 100, "enterprise": 1000}
@@ -26,9 +26,9 @@ _FIELDS = {
     "country": "ip.src.country",
     "asn": "ip.src.asnum",
 }
-_PATH_DELIMITERS = Clause("path", "regex", ("(?i)#|;|%23|%3b",))
 _ASN = re.compile("0|[1-9][0-9]{0,9}")
-_LONGEST = 4096
+BEFORE = "http.request.timestamp.sec lt"
+_LONGEST, _MOST_REGEXES = 4096, 64  # in one expression
 _ROOM_FOR_END = 48
 
 
@@ -38,15 +38,17 @@ class _CustomRule(NamedTuple):
     names: tuple[str, ...]
 
 
-def write(rules: Sequence[Rule], options: Options) -> Export:
+def write(rules: Sequence[Rule], options: Options, taken: int = 0) -> Export:
+    """`taken` is how many of the plan's rules the zone uses for other things."""
     left_out, packed, most = dict[str, str](), list[_CustomRule](), _MOST_RULES[options.plan]
     has_regex = options.plan in _WITH_REGEX
     for rule, parts in translated(rules, lambda clauses: _parts(clauses, has_regex, most), left_out):
         end, filled = end_of(rule, options), list(packed)
         for part in parts:
-            _place(filled, rule, f"({part} and http.request.timestamp.sec lt {end})" if end else f"({part})")
-        if len(filled) > most:
-            left_out[rule.id] = f"the {most} rules of the {options.plan} plan are full"
+            _place(filled, rule, f"({part} and {BEFORE} {end})" if end else f"({part})")
+        if len(filled) > most - taken:
+            others = f", and the zone uses {taken} for other things" if taken else ""
+            left_out[rule.id] = f"the {most} rules of the {options.plan} plan are full{others}"
         else:
             packed = filled
     ruleset = [
@@ -58,10 +60,14 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
 
 def _place(packed: list[_CustomRule], rule: Rule, expression: str) -> None:
     for number, (action, earlier, names) in enumerate(packed):
-        if action == rule.action and len(both := f"{earlier} or {expression}") <= _LONGEST:
+        if action == rule.action and _fits(both := f"{earlier} or {expression}", _LONGEST):
             packed[number] = _CustomRule(action, both, (*names, name_of(rule)))
             return
     packed.append(_CustomRule(rule.action, expression, (name_of(rule),)))
+
+
+def _fits(expression: str, longest: int) -> bool:
+    return len(expression) <= longest and expression.count(' matches r"') <= _MOST_REGEXES
 
 
 def _described(names: Sequence[str]) -> str:
@@ -71,12 +77,13 @@ def _described(names: Sequence[str]) -> str:
 def _parts(clauses: list[Clause], has_regex: bool, most: int) -> list[str]:
     """Expressions of which any one may hold. A rule that is too long for one has a list cut in two."""
     tests = {clause: _test(clause, has_regex) for clause in clauses}
-    if len(whole := " and ".join(tests.values())) <= _LONGEST - _ROOM_FOR_END:
+    if _fits(whole := " and ".join(tests.values()), _LONGEST - _ROOM_FOR_END):
         return [whole]
     lists = [clause for clause in clauses if not clause.negated and len(clause.values) > 1]
     if not lists or most < 2:
         raise InexpressibleError(
-            f"it does not fit in the plan's expressions, of {_LONGEST:,} characters each"
+            f"it does not fit in the plan's expressions, of {_LONGEST:,} characters and"
+            f" {_MOST_REGEXES} regular expressions each"
         )
     longest = max(lists, key=lambda clause: len(tests[clause]))
     others, middle = [clause for clause in clauses if clause != longest], len(longest.values) // 2
@@ -94,7 +101,9 @@ def _test(clause: Clause, has_regex: bool) -> str:
         test = " or ".join(f'{field} matches r"{pattern}"' for pattern in patterns_of(clause))
     elif endings := asset_endings(clause):
         has_ending = _any_of(field, _literals(clause._replace(values=(f"(?i){endings}",))))
-        test = f"({has_ending}) and not ({_any_of(field, _literals(_PATH_DELIMITERS))})"
+        test = f"({has_ending}) and not ({_any_of(field, _literals(PATH_DELIMITERS))})"
+    elif clause.spares_folders:
+        test = f"({_any_of(field, _literals(clause))}) and not {_test(CLIMBS, has_regex)}"
     else:
         test = _any_of(field, _literals(clause))
     # A log cannot tell "-" from nothing, so neither may a rule.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tailsift.edge.clauses import MAPPED, Clause, InexpressibleError, field_in, networks_of, translated
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
-from tailsift.edge.exports.patterns import patterns_of
+from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule
 from tailsift.settings.proxies import FORWARDED_HEADER, ProxySettings
 
@@ -25,6 +25,9 @@ _HEAD = f"""\
 # {SIGNATURE}. Edits will be lost.
 # Load this before your own configuration, and write `frontend NAME from tailsift`.
 # txn.tailsift_action is then "block", "challenge" or unset, and txn.tailsift_rule names the rule.
+
+# A second export would replace these defaults in silence, so this makes HAProxy refuse it.
+http-errors load_one_tailsift_export_of_all_the_rule_files
 
 defaults tailsift
     mode http"""
@@ -63,7 +66,7 @@ def _tests(formats: Mapping[str, str], clauses: list[Clause]) -> dict[Clause, li
     for clause in clauses:
         if clause.field != "ip":
             field_in(formats, clause.field, NO_SOURCE)
-            tests[clause] = [f"-m reg -- '{pattern}'" for pattern in patterns_of(clause)]
+            tests[clause] = [f"-m reg -- '{pattern}'" for pattern in pcre_patterns_of(clause)]
         elif any(MAPPED[0] in network for network in networks_of(clause.values)):
             raise InexpressibleError("HAProxy would take one of its IPv6 networks to hold all of IPv4")
         else:

@@ -1,13 +1,16 @@
 """Installs an export: replaces the file, then runs the operator's commands to check and reload it."""
 
+import fcntl
 import os
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from tailsift.edge.clauses import report_left_out
 from tailsift.edge.exports.common import SIGNATURE, Export
@@ -22,11 +25,43 @@ _COMMAND_SECONDS = 60
 _OUTPUT_BYTES = 2000
 
 
+class Destination(Protocol):
+    """Its methods raise `TailsiftError` or `OSError`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def write(self, rules: Sequence[Rule]) -> Export: ...
+
+    def install(self, text: str) -> None: ...
+
+
 @dataclass(frozen=True)
-class Installer:
+class ExportedFile:
+    translate: Callable[[Sequence[Rule]], Export]
     path: Path
     check: str | None = None
     reload: str | None = None
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Two exports that kept one file current would undo each other's rules."""
+        path = self.path.resolve()
+        with path.with_name(f".{path.name}.lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise TailsiftError(
+                    f"another tailsift export follows into {self.path}. Give one export all the rule files"
+                ) from None
+            yield
+
+    def write(self, rules: Sequence[Rule]) -> Export:
+        return self.translate(rules)
 
     def install(self, text: str) -> None:
         """`nginx -t` can only check a file that is installed, so the old one is put back if that fails."""
@@ -52,28 +87,26 @@ class Installer:
         raise TailsiftError(f"--output would overwrite {self.path}, which tailsift export did not write")
 
 
-def keep_current(
-    source: Source, write: Callable[[Sequence[Rule]], Export], installer: Installer, pause: float, say: Warn
-) -> None:
+def keep_current(source: Source, destination: Destination, pause: float, say: Warn) -> None:
     """Runs for ever, with at least `pause` seconds between reloads. Only a first failure is raised."""
-    rules, export = None, Export("", {})
+    done, known = None, dict[str, str]()
     installed, next_install = None, 0.0
     while True:
-        if time.monotonic() >= next_install:
-            if rules != (rules := source.book.in_force()):
-                known, export = export.left_out, write(rules)
-                report_left_out(export.left_out, known, say)
-            if export.text != installed:
-                try:
-                    installer.install(export.text)
-                except (TailsiftError, OSError) as error:
-                    if installed is None:
-                        raise
-                    say(f"{error}. Trying again in {_RETRY_SECONDS} s.")
-                    installed, next_install = "", time.monotonic() + _RETRY_SECONDS
-                else:
-                    say(f"Rules in {installer.path}: {len(rules or ()) - len(export.left_out)}.")
-                    installed, next_install = export.text, time.monotonic() + pause
+        if time.monotonic() >= next_install and (rules := source.book.in_force()) != done:
+            try:
+                text, left_out = destination.write(rules)
+                report_left_out(left_out, known, say)
+                known = left_out
+                if text != installed:
+                    destination.install(text)
+                    say(f"Rules in {destination.name}: {len(rules) - len(left_out)}.")
+                    installed, next_install = text, time.monotonic() + pause
+                done = rules
+            except (TailsiftError, OSError) as error:
+                if installed is None:
+                    raise
+                say(f"{error}. Trying again in {_RETRY_SECONDS} s.")
+                done, installed, next_install = None, "", time.monotonic() + _RETRY_SECONDS
         source.refresh(_POLL_SECONDS)
 
 

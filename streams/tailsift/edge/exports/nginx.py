@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tailsift.edge.clauses import Clause, field_in, networks_of, translated, value_test
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
-from tailsift.edge.exports.patterns import patterns_of
+from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule
 from tailsift.settings.proxies import FORWARDED_HEADER, ProxySettings
 
@@ -22,6 +22,9 @@ _VARIABLES = {
 _HEAD = f"""\
 # {SIGNATURE}, for the http block. Edits will be lost.
 # $tailsift_action is "block", "challenge" or empty. $tailsift_rules lists the rules that matched.
+
+# A second export would override these variables in silence, so this makes nginx refuse it.
+log_format include_one_tailsift_export_of_all_the_rule_files "";
 
 map $request_uri $tailsift_path {{ "~^([^?]*)" $1; }}
 map $request_uri $tailsift_query {{ "~\\?(.*)" $1; }}
@@ -75,7 +78,7 @@ class _File:
     def _text(self, clause: Clause) -> tuple[str, str]:
         variable = field_in(self._variables, clause.field, NO_SOURCE)
         # Plain keys would ignore case and overflow the hash. But nginx tries no pattern on an empty value.
-        keys = [f"~{pattern}" for pattern in patterns_of(clause)] + [""] * value_test(clause)("")
+        keys = [f"~{pattern}" for pattern in pcre_patterns_of(clause)] + [""] * value_test(clause)("")
         return _map(variable, dict.fromkeys(keys, int(not clause.negated)), int(clause.negated))
 
     def _geo(self, clause: Clause) -> tuple[str, str]:

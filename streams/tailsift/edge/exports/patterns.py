@@ -10,11 +10,12 @@ import warnings
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
-from tailsift.edge.clauses import Clause, InexpressibleError
+from tailsift.edge.clauses import CLIMBS, Clause, InexpressibleError
 from tailsift.engine.terms.urls import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")
+PATH_DELIMITERS = Clause("path", "regex", ("(?i)#|;|%23|%3b",))
 
 _PLAIN = frozenset(string.ascii_letters + string.digits + "/_,:=%@")
 _OPERATORS = frozenset(".()[]+*?|^")
@@ -41,6 +42,12 @@ def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
     if max(map(len, found)) > _LONGEST:
         raise InexpressibleError(f"a value of {clause.field} takes over {_LONGEST:,} characters to write")
     return [pattern or "^" for pattern in found]
+
+
+def pcre_patterns_of(clause: Clause) -> list[str]:
+    """Only PCRE can look ahead, so the other targets test `CLIMBS` apart."""
+    guard = f"^(?!.*{patterns_of(CLIMBS)[0]})" if clause.spares_folders else ""
+    return [guard + pattern for pattern in patterns_of(clause)]
 
 
 def asset_endings(clause: Clause) -> str | None:

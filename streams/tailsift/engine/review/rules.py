@@ -221,16 +221,23 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
         is_hidden = segment == ADDRESS and views["from_proxy"].any()
         rules.pop(rule_id(campaign, number), None)
         if not is_hidden and (match := _match(review, views, segment, bool(record["of_others"]))):
-            rule = new_rule(review, campaign, number, match, _coverage(members, views, segment), 0.0)
             is_blocked = (
                 segment == ADDRESS and len(match[0].values) == 1 and views["action"][-1] == Action.BLOCK
             )
+            if segment == ADDRESS and not is_blocked and _may_match_browsers(match, record["of_others"]):
+                match.append(NO_ASSETS)
+            rule = new_rule(review, campaign, number, match, _coverage(members, views, segment), 0.0)
             rules[rule.id] = msgspec.structs.replace(rule, action="block") if is_blocked else rule
         elif segment == ADDRESS:
             otherwise = (
                 "its address is a proxy's" if is_hidden else "people share its address and its user agent"
             )
     adopt(review, campaign, list(rules.values()), otherwise)
+
+
+def _may_match_browsers(match: list[Condition], of_others: bool) -> bool:
+    """If so, a person at the address would lose any asset that is sent without the challenge's cookie."""
+    return not of_others or all(each.field != "user_agent" or each.negated for each in match)
 
 
 def _coverage(members: Records, views: Records, segment: int) -> float:
