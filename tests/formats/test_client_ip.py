@@ -138,3 +138,38 @@ def test_a_real_log_behind_cloudflare_is_marked_and_others_are_not(shared):
 def test_mistaken_settings_are_refused(flags, message):
     with pytest.raises(TailsiftError, match=message):
         settings_with(flags)
+
+
+@pytest.mark.parametrize(
+    ("peer", "forwarded"),
+    [
+        ("35.191.3.4", f"{FORGED}, {CLIENT},34.120.10.20"),
+        ("2600:2d00:1:1::8", f"{CLIENT}, 2600:1901:0:1::"),
+        (BALANCER, f"{FORGED},{CLIENT},34.120.10.20, 130.211.0.9"),
+        ("35.191.3.4", f"{FORGED}, {CLIENT}, {CLOUDFLARE},34.120.10.20"),
+        ("35.191.3.4", CLIENT),  # The balancer was told to write the client alone.
+        ("2600:9000:5200::1", f"{FORGED}, {CLIENT}"),
+    ],
+)
+def test_clients_behind_googles_balancer_and_cloudfront(peer, forwarded):
+    settings = settings_with({"proxies.trusted": "google,private,cloudflare,cloudfront"})
+    assert column("ip", [logged(peer, forwarded)], settings) == [CLIENT]
+
+
+@pytest.mark.parametrize(
+    ("head", "tail", "site"),
+    [
+        (f"{CLIENT} {BALANCER}", "", ""),
+        (f"{FORGED}, {CLIENT} {BALANCER}", "", ""),
+        (f"{FORGED},{CLIENT} {BALANCER}", "", ""),
+        (f"a.example {FORGED}, {CLIENT}, {BALANCER}", "", "a.example"),
+        (f"a.example:443 {FORGED},{CLIENT}", "", "a.example"),
+        # These have a forged Host.
+        (f"{FORGED} {CLIENT}", "", FORGED),
+        (f"{FORGED} {BALANCER}", f' "{CLIENT}"', FORGED),
+        (f"{FORGED},{FORGED} {BALANCER}", f' "{CLIENT}"', ""),
+    ],
+)
+def test_forwarded_addresses_at_the_start_of_a_combined_line(head, tail, site):
+    parsed = parse([line(head=f"{head} - -") + tail.encode()], settings_with({"proxies.trusted": "private"}))
+    assert parsed.requests.select("site", "ip").rows() == [(site, CLIENT)]

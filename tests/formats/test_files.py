@@ -194,8 +194,8 @@ def test_whole_lines_that_only_look_like_parts_stay_apart(saved):
 
 
 def test_a_spreadsheets_thousands_are_not_taken_for_a_fraction(saved):
-    requests, (reject,) = read(saved(b"time;ip;url;bytes\n1709294400;::1;/;512.0\n1709294400;::1;/;1.234\n"))
-    assert (requests["bytes"].to_list(), "`bytes`" in reject.cause) == ([512], True)
+    requests, rejects = read(saved(b"time;ip;url;bytes\n1709294400;::1;/;512.0\n1709294400;::1;/;1.234\n"))
+    assert (requests["bytes"].to_list(), rejects) == ([512, None], [])
 
 
 def test_a_sender_cannot_write_a_header(saved):

@@ -37,9 +37,10 @@ def made_up(rng, odd=ODD):
 
 def requests_for(name, count=300):
     # Envoy does not escape a sender's quotes. Another test covers what happens then.
-    odd = [each for each in ODD if '"' not in each] if name in ("envoy text", "istio") else ODD
+    unescaped = {"envoy text": '"', "istio": '"', "bunny": "|"}.get(name, "\0")
+    odd = [each for each in ODD if unescaped not in each]
     rng = random.Random(name)
-    return [made_up(rng, odd) for _ in range(count)]
+    return [made_up(rng, odd) | ({"method": "GET"} if name == "bunny" else {}) for _ in range(count)]
 
 
 def assert_holds(found, requests, writer):
@@ -208,3 +209,79 @@ def test_envelopes_have_a_limit():
 def test_a_format_that_cannot_work_is_refused(flags, message):
     with pytest.raises(TailsiftError, match=message):
         read_logs(["-"], settings_with(flags))
+
+
+INPUTS = {
+    "host-before-referer.log": ("", {}),
+    "openlitespeed.log": ("", {}),
+    "forwarded-first.log": ("", {"proxies.trusted": "private"}),
+    "google-balancer.log": ("", {"proxies.trusted": "google"}),
+    "nginx-proxy-manager.log": ("www.example.com", {}),
+    "s3.log": ("www.example.com", {}),
+    "bunny.log": ("www.example.com", {}),
+    "azure-gateway.jsonl": ("www.example.com", {}),
+}
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_layouts_from_operators_reports(shared, name):
+    site, flags = INPUTS[name]
+    requests, rejects = read(shared / "inputs" / name, settings=settings_with(flags))
+    assert (rejects, requests["ip"].to_list()) == ([], ["203.0.113.7", "2001:db8::7"])
+    assert set(requests.select("time", "site", "url", "status", "bytes", "referer", "user_agent").rows()) == {
+        (
+            *(datetime(2025, 11, 4, 10, tzinfo=UTC), site, "/shop/item?id=4", 200, 512),
+            None if "azure" in name else "https://www.example.com/",
+            "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
+        )
+    }
+
+
+def test_a_sender_cannot_forge_a_combined_line_inside_bunnys():
+    (request,) = requests_for("bunny", 1)
+    forged = 'x - - [01/Mar/2024:12:00:00 +0000] "GET /forged HTTP/1.1" 200 1'
+    found = request_of(WRITERS["bunny"].write(request | {"ip": "203.0.113.7", "referer": forged}).encode())
+    assert (found["ip"], found["url"], found["country"]) == ("203.0.113.7", request["url"], "US")
+
+
+@pytest.mark.parametrize("time", ["1709294400", "1709294400.000", "1709294400000"])
+def test_msec_may_be_in_any_unit(time):
+    settings = settings_with({"logs.log_format": "$msec|$remote_addr|$request_uri|$status"})
+    assert request_of(f"{time}|::1|/a|n/a".encode(), settings)["time"] == datetime(2024, 3, 1, 12, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(("start", "separator"), [("#Fields: ", " "), ("", " "), ("", ","), ("", "\t")])
+def test_cloudfronts_real_time_logs_are_read_from_their_fields(start, separator):
+    cells = {"timestamp": "1709294400.250", "c-ip": "203.0.113.7", "sc-status": "200", "cs-host": "a.example"}
+    cells |= {"cs-uri-stem": "/a?b=1", "x-host-header": "d1.cloudfront.net", "time-taken": "0.002"}
+    cells |= {
+        "cs-user-agent": "Fox/1.0%20(a,%20b)",
+        "cs-referer": "https://b.example/",
+        "cs-uri-query": "b=1",
+    }
+    settings = settings_with({"logs.log_format": start + separator.join(cells)})
+    found = request_of("\t".join(cells.values()).encode(), settings)
+    assert [found[name] for name in ("site", "url", "user_agent", "referer", "duration_ms")] == (
+        ["a.example", "/a?b=1", "Fox/1.0 (a, b)", "https://b.example/", 2]
+    )
+
+
+def test_haproxys_site_is_the_captured_host_or_else_that_of_an_absolute_url():
+    (request,) = requests_for("haproxy", 1)
+    urls = ["https://B.example:8443/a", "/a", "/x://c.example/", "*"]
+    lines = [WRITERS["haproxy"].write(request | {"site": "a.example", "url": url}).encode() for url in urls]
+    assert column("site", lines) == ["b.example", "", "", ""]
+    assert column("site", lines, settings_with({"logs.haproxy_captures": "Host"})) == ["a.example"] * 4
+
+
+@pytest.mark.parametrize(("names", "hour"), [("date time", 13), ("date-local time-local", 12)])
+def test_iis_advanced_logging(tmp_path, names, hour):
+    agent = "Mozilla/5.0 (compatible; Bot/2.1; +https://a.example/)"
+    (path := tmp_path / "log").write_text(
+        f"#Fields:  {names} c-ip cs-uri-stem cs(User-Agent) Host sc-status TimeTakenMS\n"
+        f'2024-03-01 13:00:00.000 203.0.113.7 /a "{agent}" "a.example" 200 15\n'
+    )
+    requests, _ = read(path, settings=settings_with({"logs.timezone": "Europe/Paris"}))
+    assert requests.select("time", "site", "user_agent", "duration_ms").rows() == [
+        (datetime(2024, 3, 1, hour, tzinfo=UTC), "a.example", agent, 15)
+    ]

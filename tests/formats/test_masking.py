@@ -1,5 +1,7 @@
+import json
 import random
 import re
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -25,7 +27,7 @@ def shape(url):
 
 NAMES = """password Passwd pwd pass1 user[password] user%5Bpass%5D newPassword password_confirmation otp token
     access_token accessToken csrfmiddlewaretoken api_key X-Api-Key apikey client_secret PHPSESSID session_id
-    auth X-Amz-Signature X-Amz-Credential sig jwt"""
+    auth X-Amz-Signature X-Amz-Credential sig jwt newpass userpass psw oldpw passwordconfirm by_pass"""
 
 
 @pytest.mark.parametrize("name", NAMES.split())
@@ -65,6 +67,9 @@ def test_secrets_in_other_places(url, expected):
         "/s?code=US&key=color&session=morning&sort_key=created_at_descending&postalCode=9410500&token=",
         "/s?utm_source=a&gclid=Cj0KCQiA5rGuBhCnARIsAN11vgQ&id=0123456789abcdef0123456789abcdef",
         "/filter/pass=1/colour=red",
+        "/wiki/Token:Foo?q=key:value,auth:x&bypass=1&cacheBypass=2&t=12:30",
+        "/s?u=https://a.example:8443/@jo&v=https%3A%2F%2Fa.example%26mail%3Djo%40b.example&w=//a.example&x=a@b",
+        '/s?q={"name":"password","code":"US","page":2}',
     ],
 )
 def test_ordinary_parameters_are_left_alone(url):
@@ -75,17 +80,67 @@ def test_a_referer_loses_its_user_and_password():
     assert request_of(event(referer="https://jo:p@ss@a.example/x@y"))["referer"] == "https://a.example/x@y"
 
 
-def test_different_tokens_stay_different_and_the_key_matters():
-    urls = column("url", [event(url=f"/?token={number % 500}") for number in range(1000)])
+def test_under_the_operators_key_different_secrets_stay_different():
+    ours = settings_with(state__hash_key="ours")
+    urls = column("url", [event(url=f"/?token={number % 500}") for number in range(1000)], ours)
     assert len(set(urls)) == 500
     assert urls[:500] == urls[500:]
-    assert masked("/?token=0", settings_with(state__hash_key="ours")) != urls[0]
+    assert masked("/?token=0", settings_with(state__hash_key="theirs")) != urls[0]
 
 
-def test_under_the_public_key_nothing_written_can_confirm_a_guessed_password():
-    assert request_of(line("GET /?password=cat HTTP/1.1")) == request_of(line("GET /?password=dog HTTP/1.1"))
-    ours = settings_with(state__hash_key="ours")
-    assert masked("/?password=cat", ours) != masked("/?password=dog", ours)
+@pytest.mark.parametrize("name", ["password", "code", "token", "email"])
+def test_under_the_public_key_nothing_written_can_confirm_a_guess(name):
+    settings = settings_with(logs__secret_parameters="email")
+    first, second = (
+        request_of(
+            line(f"GET /?{name}={code} HTTP/1.1", referer=f"https://a.example/?{name}={code}"), settings
+        )
+        for code in (123456, 654321)
+    )
+    assert first == second
+
+
+@pytest.mark.parametrize(
+    ("sent", "url"),
+    [
+        ("Authorization: Basic aHVudGVy", "Authorization: @"),
+        ("Authorization: Bearer hunter HTTP/1.1", "Authorization: @"),
+        ("X-API-KEY:hunter", "X-API-KEY:@"),
+        (r"a\r\nCookie: a=hunter; b=2", r"a\x0d\x0aCookie: @"),
+        ("AUTH hunter", "AUTH @"),
+        ("user=jo&password=hunterGET / HTTP/1.1", "user=jo&password=@"),
+        (r"{\x22pass\x22:\x22hunter\x22}GET / HTTP/1.1", '{"pass":"@"}GET / HTTP/1.1'),
+        ("GET /?a={pin:1234,b:2} HTTP/1.1", "/?a={pin:@,b:2}"),
+        ("GET /?a={'pw': 'x'} HTTP/1.1", "/?a={'pw': '@'}"),
+        ("GET /?next=https://jo:p%2Fs@s@a.example/x@y HTTP/1.1", "/?next=https://@@a.example/x@y"),
+        ("GET /?next=//jo:pw@a.example HTTP/1.1", "/?next=//@@a.example"),
+    ],
+)
+def test_secrets_that_are_no_parameter(sent, url):
+    request = request_of(line(sent))
+    assert (request["method"] in ("", "GET"), shape(request["url"])) == (True, url)
+
+
+def test_secrets_are_masked_however_they_are_nested_and_encoded():
+    rng, urls = random.Random(8), []
+    for _ in range(3000):
+        secret = "hun" + "".join(rng.choices("\"\\&=,:{}/ @%'é", k=rng.randrange(4))) + "ter"
+        name, plain = rng.choice(["password", "newpass", "api_key", "user.pin"]), quote(secret, safe="")
+        record = {"a": "kept", "b": {name: rng.choice([secret, [secret]])}, "c": "also"}
+        as_json = json.dumps(record, separators=rng.choice([(",", ":"), (", ", ": ")]))
+        inner = rng.choice(
+            [
+                as_json,
+                json.dumps({"body": as_json}),
+                f"https://jo:{plain}@kept.example/also",
+                f"/kept?{name}={plain}&also=1",
+            ]
+        )
+        for _ in range(rng.randrange(3 - ("%" in inner))):
+            inner = rng.choice([quote, quote_plus])(inner, safe="")
+        urls.append(f"/a?q={inner}")
+    for url, found in zip(urls, column("url", [event(url=url) for url in urls]), strict=True):
+        assert re.findall("hun|ter|kept|also", found) == ["kept", "also"], url
 
 
 def test_the_operator_can_name_more_secrets():
@@ -96,8 +151,8 @@ def test_the_operator_can_name_more_secrets():
 def test_masking_and_cutting_again_changes_nothing():
     rng = random.Random(5)
     pieces = """= = & & ? ; / # % %3D %3d %26 %3F %5B token pw key code x 1234567 é € eyJ masked- http:// @ -
-        abcdefghijklmno \\ \x01"""
-    pieces = pieces.split()
+        abcdefghijklmno \\ \x01 : : %3A " " ": %22 { } [ , // %2F %40 %253D %2526 +"""
+    pieces = [*pieces.split(), " "]
 
     def url():
         padding = "x" * rng.choice([0, LIMITS["url"] - rng.randrange(70)])
@@ -117,6 +172,9 @@ def test_masking_and_cutting_again_changes_nothing():
         b'{"Authorization":["Negotiate hunter2"]}',
         b'{"api_key": "hunter2"}',
         b"1.2.3.4 Bearer hunter2",
+        b'1.2.3.4 /?a={"newpass":"hunter2"}',
+        b"1.2.3.4 %7B%22psw%22%3A%22hunter2",
+        b"1.2.3.4 " + b"x" * 170 + b" https://jo:hunter2abcdef@a.example/",
         b"proxy https://jo:hunter2@a.example/",
         rb'{"u": "/?a\u003dhunter2"}',
     ],

@@ -64,3 +64,16 @@ def test_what_a_real_server_wrote(name, flags):
             ("2001:db8::1", False),
             ("127.0.0.1", True),
         ]
+
+
+@pytest.mark.parametrize(
+    ("name", "duration_ms"),
+    [("caddy-console", 0.03228), ("caddy-string-durations", 0.01605), ("caddy-console-iso8601", 0.008977)],
+)
+def test_caddys_other_encodings(name, duration_ms):
+    path = Path(__file__).parent / "servers" / f"{name}.log"
+    requests, _ = read(path, settings=settings_with({"logs.timezone": "Asia/Kolkata"}))
+    assert requests.select("site", "ip", "url", "user_agent", "duration_ms").rows() == [
+        ("shop.example", "127.0.0.1", MASKED, "Fox/1.0 (X11)", duration_ms)
+    ]
+    assert requests["time"][0].replace(microsecond=0) == datetime(2027, 1, 2, 14, 18, 14, tzinfo=UTC)

@@ -11,7 +11,7 @@ import pytest
 from tailsift.errors import TailsiftError
 from tailsift.formats.values import LIMITS
 from tailsift.settings import load_settings
-from tests.formats.samples import cause_of, column, event, line, parse
+from tests.formats.samples import cause_of, column, event, line, parse, read
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
 
@@ -95,7 +95,7 @@ def test_decimals_are_read_exactly():
 
 
 @pytest.mark.parametrize(
-    "text", [".", "1.2.3", "1,234", "1e", "1e+", "1e999999999999999999999", "9" * 40, "--1", "0x10"]
+    "text", [".", "1.2.3", "1,2", "1e", "1e+", "1e999999999999999999999", "9" * 40, "--1", "0x10"]
 )
 def test_other_numbers_are_rejected(text):
     assert "`bytes`" in cause_of(event(bytes=text))
@@ -150,3 +150,21 @@ def test_json_escapes_are_undone():
     records = [event(user_agent=text).replace(b"/", rb"\/") for text in sent]
     assert [json.loads(record)["user_agent"] for record in records] == sent
     assert column("user_agent", records) == [plain_clean(text.encode()) for text in sent]
+
+
+@pytest.mark.parametrize("text", ["n/a", "N/A", "1,234", "1'234'567", "1.234.567", "null"])
+def test_a_placeholder_or_a_thousands_separator_costs_only_the_value(tmp_path, text):
+    records = [event(status=text, bytes=text), line(response=f"{text} {text}")]
+    assert parse(records).requests.select("status", "bytes").rows() == [(None, None)] * 2
+    (path := tmp_path / "log").write_text(f"time;ip;url;status;bytes\n1709294400;::1;/a;200;{text}\n")
+    assert read(path)[0].select("status", "bytes").rows() == [(200, None)]
+
+
+def test_durations_may_have_units():
+    written = {"1.5ms": 1.5, "29.6µs": 0.0296, "850ns": 0.00085, "2.5s": 2500, "1h1m0.5s": 3_660_500, "0s": 0}
+    written |= dict.fromkeys(["1x", "ms", "1ms2", "9" * 30 + "h"])
+    records = [
+        json.dumps({"msec": 1709294400, "ip": "::1", "uri": "/", "request_time": text}, ensure_ascii=False)
+        for text in written
+    ]
+    assert column("duration_ms", [record.encode() for record in records]) == list(written.values())

@@ -192,6 +192,49 @@ def caddy(r):
     return compact(record | {"resp_headers": {"Server": ["Caddy"], "Set-Cookie": ["id=hidden"]}})
 
 
+def caddy_console(r):
+    record = json.loads(caddy(r)) | {"duration": f"{r['duration_ms']:.0f}ms"}
+    kept = {key: value for key, value in record.items() if key not in ("level", "ts", "logger", "msg")}
+    time = f"{r['time']:%Y/%m/%d %H:%M:%S.%f}"[:-3]
+    return f"{time}\tINFO\thttp.log.access.log0\thandled request\t{json.dumps(kept)}"
+
+
+def proxy_manager(r, upstream="", sent_to=""):
+    url, referer, agent = map(escaped, (r["url"], r["referer"], r["user_agent"]))
+    return (
+        f"[{r['time']:%d/%b/%Y:%H:%M:%S %z}] {upstream}{r['status']} - {r['method']} https {r['site']} "
+        f'"{url}" [Client {r["ip"]}] [Length {r["bytes"]}] [Gzip 2.10] {sent_to}"{agent}" "{referer}"'
+    )
+
+
+def s3(r):
+    return (
+        f"{'79a5' * 16} {r['site']} [{r['time']:%d/%b/%Y:%H:%M:%S %z}] {r['ip']} - 3E57427F3EXAMPLE "
+        f'REST.GET.OBJECT a/b "{request_line(r)}" {r["status"]} - {r["bytes"]} 999 {r["duration_ms"]:.0f} 1 '
+        f'"{r["referer"] or "-"}" "{r["user_agent"] or "-"}" - c2FtcGxl= SigV4 - - a.example TLSv1.3 - -'
+    )
+
+
+def bunny(r):
+    cells = ["HIT", r["status"], round(r["time"].timestamp() * 1000), r["bytes"], 1001, r["ip"], r["referer"]]
+    cells += [f"https://{r['site']}{r['url']}", "NY", r["user_agent"], "5f" * 16, "US"]
+    return "|".join("-" if cell is None else str(cell) for cell in cells)
+
+
+def azure(r, version=2):
+    found = {"clientIP": r["ip"], "httpMethod": r["method"], "httpStatus": r["status"], "host": "backend"}
+    found |= {"httpVersion": r["protocol"], "sentBytes": r["bytes"], "originalHost": r["site"]}
+    if version == 2:
+        found |= {"originalRequestUriWithArgs": r["url"], "requestUri": "/rewritten"}
+        found |= {"userAgent": r["user_agent"], "timeTaken": r["duration_ms"] / 1000}
+    else:
+        path, _, query = r["url"].partition("?")
+        query += "&" * bool(query) + "X-AzureApplicationGateway-CACHE-HIT=0&SERVER-ROUTED=10.4.0.4"
+        found |= {"requestUri": path, "requestQuery": query, "timeTaken": r["duration_ms"]}
+        found |= {"userAgent": (r["user_agent"] or "-").replace(" ", "+")}
+    return compact({"timeStamp": stamp(r), "operationName": "ApplicationGatewayAccess", "properties": found})
+
+
 def traefik(r):
     record = {"ClientAddr": with_port(r), "ClientHost": r["ip"], "DownstreamContentSize": r["bytes"]}
     record |= {"DownstreamStatus": r["status"], "Duration": int(r["duration_ms"] * 10**6), "OriginStatus": 0}
@@ -320,6 +363,20 @@ WRITERS = {
     "alb": Writer(alb, "alb", _NO_REFERER),
     "nginx-json": Writer(nginx_json, "nginx-json", _ALL),
     "caddy": Writer(caddy, "caddy", _ALL),
+    "caddy console": Writer(caddy_console, "caddy", _ALL),
+    "combined in quotes": Writer(lambda r: f'"{combined(r)}"', "combined", _COMBINED),
+    "nginx-proxy-manager": Writer(
+        lambda r: proxy_manager(r, "- 502, 504 : 200 ", "[Sent-to 10.1.2.3] "),
+        "nginx-proxy-manager",
+        "site bytes referer user_agent",
+    ),
+    "nginx-proxy-manager redirect": Writer(
+        proxy_manager, "nginx-proxy-manager", "site bytes referer user_agent"
+    ),
+    "s3": Writer(s3, "s3", _ALL),
+    "bunny": Writer(bunny, "bunny", "site bytes referer user_agent"),
+    "azure": Writer(azure, "azure", _NO_REFERER),
+    "azure v1": Writer(lambda r: azure(r, 1), "azure", _NO_REFERER),
     "traefik": Writer(traefik, "traefik", _ALL),
     "envoy": Writer(envoy_json, "envoy", _NO_REFERER),
     "cloudflare": Writer(cloudflare, "cloudflare", _ALL),

@@ -54,6 +54,12 @@ def with_log_options(command: Command) -> Command:
         help="The JSON key or the column that holds a field, such as ip=client.addr. May be repeated.",
     )
     @click.option(
+        "--site",
+        metavar="HOST[=FILES]",
+        multiple=True,
+        help="The site of lines that name none, such as shop.example=shop.log. May be repeated.",
+    )
+    @click.option(
         "--trust",
         metavar="PROXY",
         multiple=True,
@@ -65,6 +71,7 @@ def with_log_options(command: Command) -> Command:
             "logs.format": arguments.pop("format"),
             "logs.log_format": arguments.pop("log_format"),
             "logs.fields": ",".join(arguments.pop("field")),
+            "logs.sites": arguments.pop("site"),
             "proxies.trusted": ",".join(arguments.pop("trust")),
         }
         command(flags=flags | {key: value for key, value in given.items() if value}, **arguments)

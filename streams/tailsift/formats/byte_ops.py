@@ -17,8 +17,8 @@ OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE = b"[]{"
 LOWER_CASE = 0x20  # the bit that makes an ASCII letter small
 
 HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
-HEX_VALUES = np.full(256, -(2**20), np.int64)  # any other byte makes the whole number negative
-HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_HEX_VALUES = np.full(256, -(2**20), np.int64)  # any other byte makes the whole number negative
+_HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
 def byte_set(members: bytes) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
@@ -54,6 +54,12 @@ def find_quote(data: Bytes, at: int, end: int) -> int:
         if quote == end or (quote - escapes) % 2 == 0:
             return quote
         at = quote + 1
+
+
+@step
+def hex_pair(data: Bytes, at: int, end: int) -> int:
+    """The value of two hex digits, or a negative number."""
+    return 16 * _HEX_VALUES[data[at]] + _HEX_VALUES[data[at + 1]] if at + 1 < end else -1
 
 
 @step

@@ -1,7 +1,7 @@
 """Counts what was read from logs, in bounded memory, and warns of input that weakens the verdicts."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tailsift.columns import times_of
 from tailsift.formats import Parsed, Reject
+from tailsift.formats.files.sites import log_name
 from tailsift.formats.values.client_ip import count_owners
 from tailsift.settings import Settings
 from tailsift.settings.proxies import PROXY_NETWORKS
@@ -35,6 +36,7 @@ class LogDiagnostics:
         self._first_rejects: list[Reject] = []
         self._sites: Counter[str] = Counter()
         self._more_sites = False
+        self._unnamed_logs: set[str] = set()  # those with lines that name no site
         self._without_zone = 0
         self._without_agent = 0
         self._from_proxies = 0
@@ -49,6 +51,8 @@ class LogDiagnostics:
         self._first_rejects += parsed.rejects[: _REJECTS_SHOWN - len(self._first_rejects)]
         self._without_zone += parsed.times_without_zone
         self._formats += parsed.formats
+        if len(self._unnamed_logs) < _SITES_COUNTED:
+            self._unnamed_logs.update(map(log_name, parsed.files_without_site))
         self._skipped_files += parsed.skipped_files
         if len(requests := parsed.requests):
             self.requests += len(requests)
@@ -57,12 +61,6 @@ class LogDiagnostics:
             self._add_times(times_of(requests))
             self._add_sites(requests["site"])
             self._add_proxies(requests)
-
-    def tallied(self, batches: Iterable[Parsed]) -> Iterator[Parsed]:
-        """Yield the batches. Each is added once it has been dealt with, when the next is asked for."""
-        for parsed in batches:
-            yield parsed
-            self.add(parsed)
 
     def _add_times(self, times: NDArray[np.int64]) -> None:
         first, last = (_EPOCH + timedelta(milliseconds=int(each)) for each in (times.min(), times.max()))
@@ -94,7 +92,12 @@ class LogDiagnostics:
 
     def sites(self) -> str:
         if not any(self._sites):
-            return "one (the log names none)"
+            pooled = len(self._unnamed_logs)
+            return (
+                f"one, pooled from {pooled:,} logs that name none"
+                if pooled > 1
+                else "one (the log names none)"
+            )
         largest = self._sites.most_common(_SITES_SHOWN)
         text = ", ".join(f"{printable(site) or 'unnamed'} ({count:,})" for site, count in largest)
         if rest := len(self._sites) - len(largest):
@@ -114,7 +117,7 @@ class LogDiagnostics:
 
     def assumptions(self) -> Iterator[str]:
         if skipped := self._skipped_files:
-            names = ", ".join(skipped[:_FILES_SHOWN]) + (", ..." if skipped[_FILES_SHOWN:] else "")
+            names = _first_few(skipped)
             yield printable(
                 f"Skipped {counted(len(skipped), 'file')} with no access line of a known format: {names}"
             )
@@ -131,6 +134,12 @@ class LogDiagnostics:
             yield (
                 "The log has no user agents, so scrapers can be told from people only by their addresses "
                 "and what they fetch, and search engines and monitors are not recognised. Log User-Agent."
+            )
+        if len(self._unnamed_logs) > 1:
+            yield printable(
+                f"These logs name no site, so they were pooled as one, and its rules apply to every site: "
+                f"{_first_few(sorted(self._unnamed_logs))}. If they are of different sites, name each with "
+                "--site HOST=FILE."
             )
         yield from self._proxies()
         if self._without_address > _PROXY_SHARE * self.requests:
@@ -154,3 +163,7 @@ class LogDiagnostics:
             f"{share(self._from_proxies, self.requests)} of the requests come from a proxy or CDN rather "
             f"than a client, mostly from {whose}. No rule bans those addresses. {advice}"
         )
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:_FILES_SHOWN]) + (", ..." if names[_FILES_SHOWN:] else "")

@@ -22,6 +22,7 @@ class Style(NamedTuple):
     encodings: tuple[tuple[str, int], ...] = ()  # fields, each with a `values.decoding.Encoding`
     utc: bool = False  # its times are in UTC even if they name no zone
     host_in_url: bool = False
+    method: str = ""  # assumed, in a format that logs none
     peer_in_forwarded: bool = False  # the server adds its peer to the list before it logs it
     exact: bool = False  # our own events: values are kept as they are, or refused
     json: bool = False

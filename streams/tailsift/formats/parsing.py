@@ -14,9 +14,10 @@ import polars as pl
 from tailsift.columns import REQUEST_COLUMNS
 from tailsift.formats.definitions import Formats, formats_of
 from tailsift.formats.files.lines import LONGEST_LINE, trim
+from tailsift.formats.layouts import LayoutCheck
 from tailsift.formats.log_fields import Faults, Matches, faults_where
 from tailsift.formats.rejects import Reject, excerpts
-from tailsift.formats.spans import Flags, Integers, Spans
+from tailsift.formats.spans import Flags, Integers, Spans, read_only
 from tailsift.formats.values import to_columns
 from tailsift.formats.values.decoding import Encoding, decoded
 from tailsift.formats.values.normalizing import normalize, undo_encodings
@@ -33,6 +34,7 @@ class Parsed:
     times_without_zone: int = 0  # requests for which the setting logs.timezone was assumed
     formats: Counter[str] = field(default_factory=Counter)  # the number of requests in each format
     skipped_files: Sequence[str] = ()  # files in a folder that are not access logs
+    files_without_site: Sequence[str] = ()  # those in which a request was read that names no site
 
 
 class Batch(NamedTuple):
@@ -71,8 +73,13 @@ def parse_lines(
     positions: Integers,
     unfinished: bool = False,
     formats: Formats | None = None,
+    site: str = "",
+    layout: LayoutCheck | None = None,
 ) -> Batch:
-    """`source` and `positions` are hashed into the ids. `unfinished` lines may be missing their end."""
+    """`source` and `positions` are hashed into the ids. `unfinished` lines may be missing their end.
+
+    `site` is for lines that name none. `layout` is shown the lines, and changes none of them.
+    """
     too_long = lines.ends - lines.starts > LONGEST_LINE
     faults = faults_where(too_long, f"it is longer than {LONGEST_LINE // 2**20} MiB")
     matcher = _Matcher(formats_of(settings), faults, unfinished)
@@ -80,6 +87,11 @@ def parse_lines(
     rows = (~too_long).nonzero()[0]
     for found, its_lines in matcher.find(_some(lines, rows), rows, formats or matcher.formats):
         fields, rows = normalize(found.fields, found.style, its_lines), found.rows
+        if layout:
+            layout.add(found, its_lines)
+        for name, text in (("site", site), ("method", found.style.method)):
+            if text:
+                fields[name] = _or_else(fields.get(name, its_lines._replace(ends=its_lines.starts)), text)
         requests, rejected, zoneless = to_columns(fields, found.style, settings, source, positions[rows])
         if rejected:
             faults.update(zip(rows[list(rejected)].tolist(), rejected.values(), strict=True))
@@ -144,6 +156,12 @@ class _Matcher(NamedTuple):
 
     def _reject(self, rows: Integers, cause: str) -> None:
         self.faults.update(dict.fromkeys(rows.tolist(), cause))
+
+
+def _or_else(spans: Spans, text: str) -> Spans:
+    data = read_only(np.append(spans.data, np.frombuffer(text.encode(), np.uint8)))
+    ends = np.full(len(spans.starts), len(data))
+    return spans._replace(data=data).otherwise(Spans(data, ends - len(text), ends))
 
 
 def _some(lines: Spans, rows: Integers) -> Spans:

@@ -6,17 +6,20 @@ import msgspec
 
 from tailsift.formats.spans import Spans
 from tailsift.formats.values.decoding import clean_text
-from tailsift.formats.values.masking import ALWAYS_SECRET
+from tailsift.formats.values.secret_names import ALWAYS_SECRET
 
 _EXCERPT_BYTES = 200
 
 # Nobody knows which part of an unreadable line is a cookie or a secret, so this hides more than is
 # hidden in a request: every value after "=", and everything after a name that announces a credential.
-_NAMES = "|".join("[-_]?".join(name) for name in (*ALWAYS_SECRET, "cookie", "session"))
+_NAMES = "|".join("[-_]?".join(name) for name in (*ALWAYS_SECRET, "passw", "cookie", "session"))
+_ANNOUNCED = rf"""(?:{_NAMES})[a-z_-]{{0,16}}(?:["'\\]|%22)* ?(?:[:,]|%3a)"""
 _HIDDEN = {
-    rf"""(?i)((?:{_NAMES})[a-z_-]{{0,16}}["']? ?[:,]|(?:bearer|basic|digest)(?: |\+|%20)).+""": "${1}...",
+    rf"(?i)({_ANNOUNCED}|(?:bearer|basic|digest)(?: |\+|%20)).+": "${1}...",
     r"""(=|%3[dD])[^ &"]+""": "${1}...",
-    r"""//[^ /"]+@""": "//...@",
+    r"""(//|%2[fF]%2[fF])[^ /"]+(@|%40)""": "${1}...${2}",
+    r"""//[^ /":]*:[^ /"]*$""": "//...",  # The excerpt may end before the @.
+    r"""("(?:AUTH|PASS) )[^"]+""": "${1}...",
 }
 
 

@@ -70,10 +70,9 @@ class Spans(NamedTuple):
         found = self.data.take((self.ends if place < 0 else self.starts) + place, mode="clip")
         return np.where(self.ends - self.starts > max(place, ~place), found, np.uint8(0))
 
-    def without(self, *, first: bytes = b"\xff", last: bytes = b"\xff") -> "Spans":
-        """The spans with this first or last byte stripped, where they have it."""
-        starts = self.starts + (self.byte(0) == ord(first))
-        return Spans(self.data, starts, np.maximum(starts, self.ends - (self.byte(-1) == ord(last))))
+    def without(self, *, first: bytes) -> "Spans":
+        """The spans with this first byte stripped, where they have it."""
+        return Spans(self.data, self.starts + (self.byte(0) == ord(first)), self.ends)
 
 
 def read_only(data: Bytes) -> Bytes:

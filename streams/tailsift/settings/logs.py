@@ -1,5 +1,6 @@
 """Settings of how logs and events are read."""
 
+import re
 import zoneinfo
 
 from tailsift.settings.section import Section
@@ -7,6 +8,7 @@ from tailsift.settings.section import Section
 FORMATS = (
     *("auto", "combined", "common", "vhost", "ingress-nginx", "nginx-json", "caddy", "traefik", "haproxy"),
     *("envoy", "iis", "w3c", "alb", "cloudfront", "cloudflare", "gcp", "ecs", "events", "csv", "parquet"),
+    *("nginx-proxy-manager", "s3", "bunny", "azure"),
 )
 # The fields that a log line can hold. docs/formats.md says how they become a request.
 FIELDS = (
@@ -20,6 +22,7 @@ class LogSettings(Section, frozen=True):
     format: str = "auto"
     log_format: str = ""  # nginx's log_format, Apache's LogFormat, a #Fields line or a CSV header
     fields: tuple[str, ...] = ()  # each FIELD=KEY
+    sites: tuple[str, ...] = ()  # each HOST=FILES, or HOST for every file; for lines that name no site
     haproxy_captures: tuple[str, ...] = ()  # the names of the captured request headers, in order
     timezone: str = "UTC"  # for times that have no zone
     secret_parameters: tuple[str, ...] = ()  # masked as well as the built-in names
@@ -34,6 +37,9 @@ class LogSettings(Section, frozen=True):
             if field not in FIELDS or not key:
                 given, known = f"{field}={key}", ", ".join(FIELDS)
                 raise ValueError(f"logs.fields takes FIELD=KEY, not {given!r}; the fields are {known}")
+        for entry in self.sites:
+            if not re.fullmatch(r"[\w-]+(\.[\w-]+)* *(=.+)?", entry, re.ASCII):
+                raise ValueError(f"logs.sites takes HOST=FILES, as in shop.example=shop.log, not {entry!r}")
         if self.timezone != "UTC" and self.timezone not in zoneinfo.available_timezones():
             raise ValueError(f"logs.timezone must be a name such as Europe/Paris, not {self.timezone!r}")
         for name in self.secret_parameters:

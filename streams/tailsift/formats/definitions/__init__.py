@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from tailsift.errors import TailsiftError
 from tailsift.formats.definitions import log_format, structured
-from tailsift.formats.definitions.plain_text import combined, prefixes, split_by_start, text_formats
+from tailsift.formats.definitions.combined_log import split_combined
+from tailsift.formats.definitions.plain_text import prefixes, split_by_start, text_formats
 from tailsift.formats.log_fields import Dialect, Splitter
 from tailsift.formats.splitters.delimited import W3C_HEADER, DelimitedSplitter, splitter_for_header
 from tailsift.formats.splitters.json_objects import JsonSplitter
@@ -20,6 +21,7 @@ _FAMILIES = {
     **dict.fromkeys(("iis", "w3c"), frozenset({"iis", "w3c"})),
     "traefik": frozenset({"traefik", "combined"}),
 }
+UNKNOWN_FORMAT = "it is no access line of a known format"
 _ANY_DIALECT = ("auto", "csv", "parquet")
 
 
@@ -65,11 +67,9 @@ def _formats_of(logs: LogSettings, proxies: ProxySettings) -> Formats:
     texts = [each for each in text_formats(logs, proxies, every) if is_auto or each.name in allowed]
     splitters: list[Splitter] = [JsonSplitter(dialects)]
     if is_auto or "combined" in allowed:
-        splitters.append(functools.partial(combined, forwarded=bool(proxies.trusted)))
+        splitters.append(functools.partial(split_combined, proxies))
     splitters.append(functools.partial(split_by_start, texts + prefixes()))
-    mismatch = (
-        "it is no access line of a known format" if is_auto else f"it is not in the format {logs.format}"
-    )
+    mismatch = UNKNOWN_FORMAT if is_auto else f"it is not in the format {logs.format}"
     return Formats(tuple(splitters), tuple(dialects), mismatch)
 
 
@@ -79,7 +79,7 @@ def _own_format(text: str, dialects: list[Dialect]) -> Template | DelimitedSplit
         return log_format.nginx_template(text, names)
     if log_format.APACHE_DIRECTIVE.search(text):
         return log_format.apache_template(text, names)
-    if table := splitter_for_header(text, dialects):
+    if table := splitter_for_header(text, dialects) or splitter_for_header(f"{W3C_HEADER} {text}", dialects):
         return table
     raise TailsiftError(
         "logs.log_format has no $variable or %directive, and is no header that names a time, a client and a "

@@ -15,7 +15,7 @@ from tailsift.kernels.text import Bytes
 
 _ENCODED = tuple((field, Encoding.HASHES) for field in ("url", "referer", "user_agent"))
 _TEMPLATE = Template(
-    Style("haproxy", escaped=False, encodings=_ENCODED),
+    Style("haproxy", escaped=False, encodings=_ENCODED, host_in_url=True),
     tokens_of(
         "{ip}:{:number} [{time}] {} {} {:number}/{:number}/{:number}/{:number}/{duration_ms} "
         "{status} {bytes} {:any} {:number}/{:number}/{:number}/{:number}/{:number} {:number}/{:number} "

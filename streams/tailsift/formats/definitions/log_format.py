@@ -119,6 +119,8 @@ def _template(text: str, names: Dialect, *, escaped: bool) -> Template:
 
 def _token(name: str, then: str, names: Dialect) -> Token:
     field, rank = names.keys.get(name, (name if name.startswith("duration_") else "", 0))
+    if name == "msec" and then:  # Logs that are not nginx's have whole seconds or milliseconds.
+        return Token("time", "number", then, least=10, rank=rank)
     if (
         size := int(name.removeprefix("time_of_"))
         if re.fullmatch(r"time_of_\d+", name)
@@ -128,4 +130,5 @@ def _token(name: str, then: str, names: Dialect) -> Token:
     if field == "time":
         return Token(field, "time", then, rank=rank)
     kind = _KINDS.get(name, "number" if _NUMBERS.fullmatch(name) else "text")
+    kind = "count" if kind == "number" and field in ("status", "bytes") else kind
     return Token("" if field == "headers" else field, kind, then, rank=rank)

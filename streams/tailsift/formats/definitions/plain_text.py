@@ -9,8 +9,8 @@ import numpy as np
 from tailsift.formats.definitions.haproxy_httplog import split_haproxy
 from tailsift.formats.log_fields import Dialect, Matches, Splitter, Style
 from tailsift.formats.spans import Spans
-from tailsift.formats.splitters.combined import match_combined
 from tailsift.formats.splitters.delimited import splitter_for_header
+from tailsift.formats.splitters.json_objects import JsonSplitter
 from tailsift.formats.splitters.templates import Template, tokens_of
 from tailsift.formats.values.decoding import clean_text
 from tailsift.settings.logs import LogSettings
@@ -44,6 +44,21 @@ _ENVOY = [
     ),  # Istio's
 ]
 
+_PROXY_MANAGER = '{status} - {method} {} {host} "{url:text}" [Client {ip}] [Length {bytes}] [Gzip {}] '
+_PROXY_MANAGERS = (
+    "[{time}] " + _PROXY_MANAGER + '"{user_agent:text}" "{referer:text}"',
+    "[{time}] {} {:text} " + _PROXY_MANAGER + '[Sent-to {}] "{user_agent:text}" "{referer:text}"',
+)
+_S3 = (
+    '{:hash} {host} [{time}] {ip} {} {} {} {} "{request:any}" {status} {} {bytes} {:number} {duration_ms} '
+    '{:number} "{referer:any}" "{user_agent:any}" {:text}'
+)
+_BUNNY = (
+    "{:address}|{status}|{time:number}|{bytes}|{:number}|{ip}|{referer:any}|{url:any}|{:address}|"
+    "{user_agent:any}|{:hash}|{country:address}{:any}"
+)
+_CADDY_CONSOLE = Template(Style("caddy"), tokens_of("{time:text}\t{}\t{}\t{:text}\t{line:any}"))
+
 # For lines that come without their header, as on Kafka.
 _CLOUDFRONT = """#Fields: date time x-edge-location sc-bytes c-ip cs-method cs(Host) cs-uri-stem sc-status
     cs(Referer) cs(User-Agent) cs-uri-query cs(Cookie) x-edge-result-type x-edge-request-id x-host-header
@@ -64,12 +79,6 @@ _PREFIXES = (
     (r"[0-9A-Za-z_.-]+ +\| ", "{:any}| {line:any}"),  # docker compose logs
     (rf"\[pod/{_NAME}\] |{_DATE}T{_CLOCK}\.[0-9]+Z ", "{} {line:any}"),  # kubectl's --prefix and --timestamps
 )
-
-_TAIL = Style("combined")
-_INGRESS_TAIL = Template(_TAIL, tokens_of(" {:number} {duration_s} [{:any}"))
-_TRAEFIK_TAIL = Template(_TAIL, tokens_of(' {:number} "{:any}" {duration_ms}ms'))
-_FORWARDED_TAIL = Template(_TAIL, tokens_of(' "{forwarded_for:text}"{:any}'))  # nginx's own `main` format
-_SHORTEST_INGRESS_TAIL = 40
 
 
 class Candidate(NamedTuple):
@@ -92,23 +101,18 @@ def split_by_start(candidates: Sequence[Candidate], lines: Spans) -> list[Matche
     return found
 
 
-def combined(lines: Spans, *, forwarded: bool) -> list[Matches]:
-    found = match_combined(lines)
-    tails = found.fields.pop("tail")
-    if (sizes := tails.ends - tails.starts).any():
-        is_number = tails.byte(1) - np.uint8(ord("0")) <= 9
-        for template, likely in (
-            (_INGRESS_TAIL, is_number & (sizes >= _SHORTEST_INGRESS_TAIL)),
-            (_TRAEFIK_TAIL, is_number & (tails.byte(-2) == ord("m"))),
-            (_FORWARDED_TAIL, ~is_number & forwarded),
-        ):
-            if likely.any():
-                rows = likely.nonzero()[0]
-                more = template.match(tails.take(rows))
-                for name, spans in more.fields.items():
-                    found.fields[name] = Spans(lines.data, *np.zeros((2, len(sizes)), np.int64))
-                    found.fields[name].put(rows[more.rows], spans)
-    return [found]
+def _caddy_console(objects: Splitter, lines: Spans) -> list[Matches]:
+    """A time, in UTC unless it names a zone, then a level, a logger, a message and a JSON object."""
+    outer = _CADDY_CONSOLE.match(lines)
+    outer = outer.keep(outer.fields["line"].has_value())
+    return [
+        each._replace(
+            style=each.style._replace(utc=True),
+            rows=outer.rows[each.rows],
+            fields=each.fields | {"time": outer.fields["time"].take(each.rows)},
+        )
+        for each in objects(outer.fields["line"])
+    ]
 
 
 def text_formats(
@@ -126,6 +130,19 @@ def text_formats(
     envoy = Style("envoy", escaped=False, peer_in_forwarded=True)
     for text in _ENVOY:  # `"- - -"` is a TCP connection
         yield template(envoy, rf'\[{_STAMP}\] "([^-]|- [^-]|- - H)', text)
+    for text in _PROXY_MANAGERS:
+        yield template(Style("nginx-proxy-manager"), r"\[[0-9]{2}/[A-Z]", text)
+    bunny = Style("bunny", escaped=False, host_in_url=True, method="GET")
+    yield template(Style("s3", escaped=False), "[0-9a-f]{64} ", _S3)
+    yield template(bunny, r"[A-Z-]+\|[0-9]+\|[0-9]{13}\|", _BUNNY)
+    caddy = next(each for each in dialects if each.style.name == "caddy")
+    # The console's object has no time, so the keys of the client stand in for those of the time.
+    timeless = JsonSplitter([caddy._replace(required=[caddy.required[1], *caddy.required[1:]])])
+    yield Candidate(
+        "caddy",
+        r"[0-9][0-9/:.eTZ+-]*( [0-9:.]+)?\t[^\t]+\thttp\.log\.access",
+        partial(_caddy_console, timeless),
+    )
     iis_start = f"{_DATE} {_CLOCK} [0-9a-f.:%]+ {_NAME} [/*]"
     for start, header in (
         (f"{_DATE}\t{_CLOCK}\t[A-Z]{{3}}", _CLOUDFRONT),

@@ -50,6 +50,19 @@ _CLOUDFRONT_ENCODINGS = (
     ("url", Encoding.EXTRA_PERCENTS),
     ("referer", Encoding.EXTRA_PERCENTS),
 )
+_IIS = _W3C | {"host": "cs-host cs(Host) Host", "duration_ms": "time-taken TimeTakenMS"}
+_IIS_MARKERS = "s-ip s-port s-sitename s-contentpath sc-substatus sc-win32-status TimeTakenMS"
+_PLUSES = (("user_agent", Encoding.PLUSES),)
+_AZURE = {
+    "time": "timeStamp time",
+    "ip": "properties.clientIP",
+    "host": "properties.originalHost properties.host",
+    "method": "properties.httpMethod",
+    "protocol": "properties.httpVersion",
+    "status": "properties.httpStatus",
+    "bytes": "properties.sentBytes",
+    "user_agent": "properties.userAgent",
+}
 _GCP_CLIENT = "jsonPayload.securityPolicyRequestData"
 
 
@@ -168,17 +181,37 @@ _DECLARED = (
         headers="{} {_}",
         markers="response_flags downstream_remote_address :authority authority",
     ),
+    _Format(  # Application Gateway v2
+        Style("azure", utc=True),
+        _AZURE | {"url": "properties.originalRequestUriWithArgs", "duration_s": "properties.timeTaken"},
+    ),
+    _Format(  # v1
+        Style("azure", utc=True, encodings=(*_PLUSES, ("url", Encoding.GATEWAY_PARAMETERS))),
+        _AZURE
+        | {
+            "path": "properties.requestUri",
+            "query": "properties.requestQuery",
+            "duration_ms": "properties.timeTaken",
+        },
+    ),
+    _Format(  # Real-time logs have the viewer's host in cs-host, and the distribution's in x-host-header.
+        Style("cloudfront", utc=True, encodings=_CLOUDFRONT_ENCODINGS),
+        {field: keys for field, keys in _CLOUDFRONT.items() if field != "date"}
+        | {"time": "timestamp", "host": "cs-host x-host-header"},
+        headers="cs-{} {}",
+        markers="cs-host cs-user-agent cs-referer c-ip-version",
+    ),
     _Format(
         Style("cloudfront", utc=True, encodings=_CLOUDFRONT_ENCODINGS),
         {field: _also_for_parquet(keys) for field, keys in _CLOUDFRONT.items()},
         headers="cs({}) cs_{_} {} {_}",
-        markers=_also_for_parquet(_CLOUDFRONT_MARKERS),
+        markers=_also_for_parquet(_CLOUDFRONT_MARKERS) + " timestamp",
     ),
-    _Format(
-        Style("iis", utc=True, encodings=(("user_agent", Encoding.PLUSES),)),
-        _W3C | {"duration_ms": "time-taken"},
+    _Format(Style("iis", utc=True, encodings=_PLUSES), _IIS, headers="cs({}) {}", markers=_IIS_MARKERS),
+    _Format(  # Advanced Logging can write local times.
+        Style("iis", encodings=_PLUSES),
+        _IIS | {"date": "date-local", "time": "time-local"},
         headers="cs({}) {}",
-        markers="s-ip s-port s-sitename sc-substatus sc-win32-status",
     ),
     _Format(Style("w3c", utc=True), _W3C, headers="cs({}) {}", markers="date"),  # time-taken's unit varies
     _Format(

@@ -65,11 +65,12 @@ def merged(sources: Sequence[Source]) -> Iterator[Parsed]:
         return
     waiting = deque(enumerate(sorted(sources, key=lambda source: source.start)))
     queues: list[_Queue] = []
-    without_zone, formats = 0, Counter[str]()
+    without_zone, formats, unnamed = 0, Counter[str](), list[str]()
     while True:
         for queue in queues:
             for parsed in queue.refill():
                 without_zone, formats = without_zone + parsed.times_without_zone, formats + parsed.formats
+                unnamed += parsed.files_without_site
                 if parsed.rejects:
                     yield Parsed(NO_REQUESTS, parsed.rejects)
         queues = [queue for queue in queues if len(queue.sort_times)]
@@ -88,5 +89,5 @@ def merged(sources: Sequence[Source]) -> Iterator[Parsed]:
         requests = pl.concat(frames)
         if len(frames) > 1:
             requests = requests[np.concatenate(sort_times).argsort(kind="stable")]
-        yield Parsed(requests.rechunk(), [], without_zone, formats)
-        without_zone, formats = 0, Counter[str]()
+        yield Parsed(requests.rechunk(), [], without_zone, formats, files_without_site=unnamed)
+        without_zone, formats, unnamed = 0, Counter[str](), list[str]()

@@ -2,8 +2,10 @@
 
 import dataclasses
 import os
+import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,10 +15,12 @@ import polars as pl
 
 from tailsift.columns import times_of
 from tailsift.errors import TailsiftError
-from tailsift.formats.definitions import formats_of
+from tailsift.formats.definitions import UNKNOWN_FORMAT, formats_of
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
 from tailsift.formats.files.lines import BLOCK_BYTES, COMMENT, Lines, join_partial_lines, read_lines
 from tailsift.formats.files.merging import LOOKAHEAD, NO_REQUESTS, Source, merged
+from tailsift.formats.files.sites import log_name, site_of
+from tailsift.formats.layouts import LayoutCheck
 from tailsift.formats.parsing import Parsed, parse_lines
 from tailsift.formats.rejects import Reject
 from tailsift.formats.splitters.delimited import W3C_HEADER
@@ -30,6 +34,7 @@ Progress = Callable[[int], object]
 _MOST_LEADING_REJECTS = 1000  # a file with no request among this many is in no known format
 _PEEK_BYTES = 2**15
 _SMALLEST_BLOCK = 2**18
+_COMMON_TIME = re.compile(r'\[\d\d/\w{3}/\d{4}:[\d:]{8} [+-]\d{4}\]( ")?')
 
 
 class Position(msgspec.Struct, frozen=True):
@@ -43,9 +48,16 @@ class Position(msgspec.Struct, frozen=True):
 
 
 class FileParser:
-    def __init__(self, name: str, settings: Settings, position: Position | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        position: Position | None = None,
+        layout: LayoutCheck | None = None,
+    ) -> None:
         self.position = position or Position()  # the end of the last batch that was yielded
         self._name, self._settings = name, settings
+        self._site, self._layout = site_of(name, settings.logs), layout
         self._usual = formats_of(settings)
         self._formats = (self.position.header and self._usual.under(self.position.header)) or self._usual
 
@@ -84,6 +96,8 @@ class FileParser:
             positions=position.count + np.arange(len(lines.numbers)),
             unfinished=lines.unfinished,
             formats=self._formats,
+            site=self._site,
+            layout=self._layout,
         )
         # Look for a header only before the first request, or a sender could put one in a request.
         header = (
@@ -103,7 +117,8 @@ class FileParser:
         )
         numbers = pl.Series(lines.numbers[batch.rows])
         requests = batch.requests.with_columns(file=pl.lit(self._name), line=numbers)
-        yield Parsed(requests, rejects, batch.times_without_zone, batch.formats)
+        unnamed = [self._name] if (batch.requests["site"] == "").any() else []
+        yield Parsed(requests, rejects, batch.times_without_zone, batch.formats, files_without_site=unnamed)
         if last + 1 < len(lines.numbers):
             yield from self._parse(lines.take(slice(last + 1, None)))
 
@@ -125,16 +140,19 @@ def read_logs(
     """The requests of files and folders, merged by time, in batches with ORIGIN_COLUMNS.
 
     A file that is missing or in no known format is refused by this call, before anything is yielded; in a
-    folder it is skipped. A damaged file raises its error last, after everything that can be read has been.
+    folder it is skipped. One whose fields are in doubt is always refused.
+    A damaged file raises its error last, after everything that can be read has been.
     `on_progress` receives the bytes of the files that have been read since it was last called.
     """
     formats_of(settings)  # refuses a format of the operator's own that cannot work
     starts: dict[object, tuple[int, str]] = {}  # by identity, so that no file is read twice
     skipped: list[str] = []
+    layouts: list[LayoutCheck] = []
     for name in sorted(os.fspath(path) for path in paths):
-        for file, start in _starts(name, settings, skipped):
+        for file, start in _starts(name, settings, skipped, layouts):
             status = os.fstat(0) if file == STANDARD_INPUT else Path(file).stat()
             starts.setdefault((status.st_dev, status.st_ino), (start, file))
+    _refuse_doubtful(layouts, layouts)
     return _LogReader(settings, on_progress).read(starts.values(), skipped)
 
 
@@ -157,19 +175,43 @@ def is_log(path: Path, settings: Settings) -> bool:
     return False
 
 
-def first_time(name: str, settings: Settings) -> int | None:
-    """The time at which a file starts, or None if it is empty. An unknown format raises an error."""
-    logs = _LogReader(settings, None)
-    for parsed in logs.batches(name, lambda: _PEEK_BYTES):
-        return int(times_of(parsed.requests)[:LOOKAHEAD].min())
-    return -1 if logs.damage else None
+def first_time(name: str, settings: Settings, layout: LayoutCheck | None = None) -> int | None:
+    """The time at which a file starts, or None if it is empty. An unknown format raises an error.
+
+    It reads on for as long as `layout` needs more lines.
+    """
+    logs, times = _LogReader(settings, None), list[int]()
+    for parsed in logs.batches(name, lambda: _SMALLEST_BLOCK if times else _PEEK_BYTES, layout):
+        times.extend([] if times else times_of(parsed.requests)[:LOOKAHEAD].tolist())
+        if not layout or layout.is_settled:
+            break
+    return min(times, default=-1 if logs.damage else None)
 
 
-def _starts(name: str, settings: Settings, skipped: list[str]) -> Iterator[tuple[str, int]]:
+def check_layouts(names: Iterable[str], skipped: Collection[str], settings: Settings) -> None:
+    """Refuse logs whose fields are in doubt. The `skipped` ones only help to clear the others."""
+    layouts = {name: LayoutCheck(display_name(name), settings) for name in names}
+    for name, layout in layouts.items():
+        with suppress(UnknownFormatError, FileNotFoundError):
+            first_time(name, settings, layout)
+    _refuse_doubtful([layouts[name] for name in layouts if name not in skipped], layouts.values())
+
+
+def _refuse_doubtful(layouts: Iterable[LayoutCheck], others: Collection[LayoutCheck]) -> None:
+    for layout in filter(LayoutCheck.doubts, layouts):
+        if doubts := layout.doubts(each for each in others if log_name(each.name) == log_name(layout.name)):
+            raise TailsiftError(layout.refusal(doubts))
+
+
+def _starts(
+    name: str, settings: Settings, skipped: list[str], layouts: list[LayoutCheck]
+) -> Iterator[tuple[str, int]]:
     """Yield each log that a file or folder name stands for, with its first time."""
     mode = stat.S_IFIFO if name == STANDARD_INPUT else Path(name).stat().st_mode
     if stat.S_ISREG(mode):
-        if (start := first_time(name, settings)) is not None:
+        layout = LayoutCheck(display_name(name), settings)
+        if (start := first_time(name, settings, layout)) is not None:
+            layouts.append(layout)
             yield name, start
     elif not stat.S_ISDIR(mode):
         yield name, -1  # a pipe can be read only once, so it is not checked ahead
@@ -178,7 +220,7 @@ def _starts(name: str, settings: Settings, skipped: list[str]) -> Iterator[tuple
         refusals = {}
         for file in map(str, files_in(Path(name))):
             try:
-                logs += _starts(file, settings, skipped)
+                logs += _starts(file, settings, skipped, layouts)
             except UnknownFormatError as refusal:
                 refusals[display_name(file)] = refusal
         if not logs:
@@ -203,17 +245,34 @@ class _LogReader:
         if skipped:
             yield Parsed(NO_REQUESTS, [], skipped_files=skipped)
         yield from merged(
-            [Source(start, self.batches(name, self._block_bytes)) for start, name in sorted(starts)]
+            [
+                Source(start, self._checked(name) if start < 0 else self.batches(name, self._block_bytes))
+                for start, name in sorted(starts)
+            ]
         )
         if self.damage:
             raise TailsiftError("; ".join(self.damage))
 
-    def batches(self, name: str, block_bytes: Callable[[], int]) -> Iterator[Parsed]:
+    def _checked(self, name: str) -> Iterator[Parsed]:
+        """A pipe cannot be read ahead, so its requests are held back for as long as a field is in doubt."""
+        layout, held = LayoutCheck(display_name(name), self._settings), []
+        for parsed in self.batches(name, self._block_bytes, layout):
+            held.append(parsed)
+            if not layout.doubts():
+                yield from held
+                held = []
+            elif layout.is_settled:
+                break
+        _refuse_doubtful([layout], [])
+
+    def batches(
+        self, name: str, block_bytes: Callable[[], int], layout: LayoutCheck | None = None
+    ) -> Iterator[Parsed]:
         """Yields nothing until a request has shown that the format is known."""
         waiting: list[Reject] = []
         with LogStream(name, formats_of(self._settings).keys) as stream:
             self._open += 1
-            parser = FileParser(stream.name, self._settings)
+            parser = FileParser(stream.name, self._settings, layout=layout)
             for parsed in parser.batches(self._blocks(stream, block_bytes)):
                 waiting += parsed.rejects
                 if parser.position.has_requests:
@@ -248,6 +307,13 @@ def _refusal(example: Reject) -> str:
         advice = "Name its keys with --field, as in --field time=ts --field ip=client.addr --field url=uri"
     else:
         advice = "Paste its log_format or LogFormat after --log-format, or name a CSV's columns with --field"
+    if example.cause.startswith(UNKNOWN_FORMAT) and (time := _COMMON_TIME.search(example.excerpt)):
+        doubt = (
+            "`ip` is in doubt: no client comes first"
+            if time[1]
+            else "`request` is in doubt: it does not follow the time"
+        )
+        advice = f"As the combined format, its {doubt}. {advice}"
     return (
         f"{example.file} is in no format that tailsift reads. {advice}. "
         f"Line {example.line}: {example.cause}: {example.excerpt}"

@@ -19,7 +19,7 @@ from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, Sta
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
 from tailsift.formats.files.lines import BLOCK_BYTES
 from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
-from tailsift.formats.files.reading import FileParser, first_time
+from tailsift.formats.files.reading import FileParser, check_layouts, first_time
 from tailsift.formats.files.rotations import File, Rotations, is_rotation
 from tailsift.formats.parsing import Parsed
 from tailsift.settings import Settings
@@ -105,6 +105,8 @@ def _history(rotations: Rotations, settings: Settings, *, is_wanted: bool) -> li
     heads = {digest(_head_of(file, settings)): file.is_live for file in files}
     if not rotations.is_folder:
         first_time(str(rotations.path), settings)  # refuses an unknown format
+    skipped = {file.name for file in files if not file.is_live}
+    check_layouts([file.name for file in rotations.files()], skipped, settings)
     return [head for head, is_live in heads.items() if not is_live]
 
 

@@ -1,9 +1,10 @@
 """The combined log format of Apache and nginx, and its relatives:
 
-[site] client ident user [time] "request" status bytes ["referer" ["user agent" [anything]]]
+[site] client ident user [time] "request" status bytes ["referer" ["user agent" [tail]]]
 
 The user's name and the quoted fields are the sender's text. Servers escape any quote in them, so
-only unescaped quotes are trusted to show where a field ends.
+only unescaped quotes are trusted to show where a field ends. No line is turned away for what its sender
+wrote; `formats.layouts` judges whether a whole log is in this format.
 """
 
 import string
@@ -16,27 +17,33 @@ from tailsift.formats.byte_ops import (
     COLON,
     COMMA,
     DASH,
+    DOT,
     OPEN_BRACKET,
     QUOTE,
     SLASH,
     SPACE,
+    ZERO,
     byte_set,
     find,
     find_quote,
 )
 from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
+from tailsift.formats.values.normalizing import request_parts
 from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.text import Bytes
 
 _STYLE = Style("combined")
-_FIELDS = ("site", "ip", "time", "request", "status", "bytes", "referer", "user_agent", "tail")
+_FIELDS = (
+    *("site", "forwarded_for", "ip", "time", "method", "url", "protocol"),
+    *("status", "bytes", "referer", "user_agent", "tail"),
+)
 
 _WHOLE, _TRUNCATED, _NO_MATCH = range(3)
 
 _IN_ADDRESS = byte_set(string.hexdigits.encode() + b".:[]")
 _SEPARATES = byte_set(b".:")
-_ZONE, _H = b"%H"  # as in fe80::1%eth0, and in HTTP
+_ZONE, _H, _BAR = b"%H|"  # as in fe80::1%eth0, in HTTP, and between Bunny's fields
 
 
 def match_combined(lines: Spans) -> Matches:
@@ -45,8 +52,9 @@ def match_combined(lines: Spans) -> Matches:
     outcomes = np.empty(len(lines.starts), np.uint8)
     _split_lines(lines, starts, ends, outcomes)
     fields = {name: Spans(lines.data, starts[at], ends[at]) for at, name in enumerate(_FIELDS)}
-    if not ends[_FIELDS.index("site")].any():
-        del fields["site"]
+    for name in ("site", "forwarded_for"):
+        if not fields[name].ends.any():
+            del fields[name]
     found = Matches(_STYLE, np.arange(len(outcomes)), fields, outcomes == _TRUNCATED)
     return found.keep(outcomes != _NO_MATCH)
 
@@ -55,22 +63,35 @@ def match_combined(lines: Spans) -> Matches:
 def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArray[np.uint8]) -> None:
     data = lines.data
     for row in range(len(outcomes)):
-        start, end = lines.starts[row], lines.ends[row]
+        start, end = _unwrapped(data, lines.starts[row], lines.ends[row])
         opening, quote = _time_and_request(data, start, end)
-        site_end, client, client_end = _client(data, start, opening)
-        if quote == end or client == client_end:
+        site_end, list_end, client, client_end = _client(data, start, opening)
+        if quote == end or client == client_end or _has_bars(data, start, end):
             outcomes[row] = _NO_MATCH
             continue
         _, close = _next_quoted(data, quote, end)
+        method_end, url, url_end, protocol = request_parts(data, quote + 1, close)  # while it is in the cache
         status, status_end = _next_word(data, close + 1, end)
         size, size_end = _next_word(data, status_end, end)
         referer, referer_end = _next_quoted(data, size_end, end)
         agent, agent_end = _next_quoted(data, referer_end + 1, end)
+        if agent > agent_end and size_end < end:
+            # The operator may have added unquoted fields before the referer or the user agent.
+            opens, has_count = _after_words(data, size_end, end)
+            first, first_end = _next_quoted(data, opens, end)
+            second, second_end = _next_quoted(data, _after_words(data, first_end + 1, end)[0], end)
+            if second <= second_end:
+                referer, referer_end, agent, agent_end = first, first_end, second, second_end
+                if has_count:  # Any of the numbers could be the size, and any of three digits the status.
+                    status_end, size_end = status if size_end - size == 3 else status_end, size
         found = (
             (start, site_end * (site_end > start)),
+            (start, list_end * (list_end > start)),
             (client, client_end),
             (opening + 1, quote - 2),
-            (quote + 1, close),
+            (quote + 1, method_end),
+            (url, url_end),
+            (protocol, close),
             (status, status_end),
             (size, size_end),
             (referer, referer_end),
@@ -86,6 +107,25 @@ def _split_lines(lines: Spans, starts: Integers, ends: Integers, outcomes: NDArr
 
 
 @step
+def _unwrapped(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """OpenLiteSpeed puts quotes around the whole line."""
+    if data[start] == QUOTE:
+        word_end = find(data, start, end, SPACE)
+        if word_end < end and data[word_end - 1] != QUOTE and data[word_end - 1] != COMMA:
+            return start + 1, end - (data[end - 1] == QUOTE)
+    return start, end
+
+
+@step
+def _has_bars(data: Bytes, start: int, end: int) -> bool:
+    """Whether the line starts and ends as Bunny's do. A sender could write a combined line inside one."""
+    if data[end - 2] != _BAR and data[end - 3] != _BAR:
+        return False
+    word_end = find(data, start, end, SPACE)
+    return data[end - 1] != QUOTE and bool(find(data, start, word_end, _BAR) < word_end)
+
+
+@step
 def _time_and_request(data: Bytes, start: int, end: int) -> tuple[int, int]:
     """The bracket that opens the time, and the quote that opens the request, or `end` for none."""
     quote = find(data, start + 2, end, QUOTE)
@@ -98,25 +138,48 @@ def _time_and_request(data: Bytes, start: int, end: int) -> tuple[int, int]:
 
 
 @step
-def _client(data: Bytes, start: int, end: int) -> tuple[int, int, int]:
-    """The end of the site's name, before any port, and the client's bounds, which may be empty."""
-    word, word_end = start, find(data, start, end, SPACE)
-    # Some servers log X-Forwarded-For here.
-    while word < word_end < end and data[word_end - 1] == COMMA:
-        word, word_end = word_end + 1, find(data, word_end + 1, end, SPACE)
+def _client(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
+    """The end of the site's name, before any port, or of forwarded addresses; and the client's bounds.
+
+    The client may be a list too, where the server logs X-Forwarded-For in its place.
+    """
+    word, word_end = _last_in_list(data, start, end)
     if word_end + 1 < end and data[word_end + 1] != DASH:
-        second_end = find(data, word_end + 1, end, SPACE)
-        if _is_address(data, word_end + 1, second_end):
+        second, second_end = _last_in_list(data, word_end + 1, end)
+        if _is_address(data, second, second_end):
+            if word > start:
+                return start, word_end, word_end + 1, second_end
             port = find(data, word, word_end, COLON)
             if data[word] == OPEN_BRACKET:
                 port = find(data, find(data, word, word_end, CLOSE_BRACKET), word_end, COLON)
-            if find(data, port + 1, word_end, COLON) == word_end:  # or it is a timestamp, not a site
-                return port, word_end + 1, second_end
+            if find(data, port + 1, word_end, COLON) == word_end:
+                return port, start, word_end + 1, second_end
+            if _is_address(data, word, word_end):  # or it is a timestamp, not a site
+                return word_end, start, word_end + 1, second_end
         elif _is_address(data, word, word_end):
-            return start, start, word_end
+            return start, start, start, word_end
     elif find(data, word, word_end - 1, COLON) == word_end - 1 or _is_address(data, word, word_end):
-        return start, start, word_end  # before the ident "-", a host's name will do, or nginx's "unix:"
-    return start, start, start
+        return (
+            start,
+            start,
+            start,
+            word_end,
+        )  # before the ident "-", a host's name will do, or nginx's "unix:"
+    return start, start, start, start
+
+
+@step
+def _last_in_list(data: Bytes, start: int, end: int) -> tuple[int, int]:
+    """The bounds of the last entry of `a, b` or `a,b`, or of a word that is no list."""
+    entry, entry_end = start, find(data, start, end, SPACE)
+    while entry < entry_end < end and data[entry_end - 1] == COMMA:
+        entry, entry_end = entry_end + 1, find(data, entry_end + 1, end, SPACE)
+    if find(data, entry, entry_end, COMMA) == entry_end:
+        return entry, entry_end
+    last = entry_end
+    while data[last - 1] != COMMA:
+        last -= 1
+    return last if _is_address(data, entry, find(data, entry, last, COMMA)) else entry, entry_end
 
 
 @step
@@ -125,7 +188,10 @@ def _is_address(data: Bytes, start: int, end: int) -> bool:
     while start < end and _IN_ADDRESS[data[np.uint64(start)]]:
         separators += _SEPARATES[data[np.uint64(start)]]
         start += 1
-    is_clock = start - first == 8 and separators == 2 and data[first + 2] == data[first + 5] == COLON
+    is_clock = start - first >= 8 and data[first + 2] == data[first + 5] == COLON
+    is_clock = is_clock and (
+        separators == 2 if start - first == 8 else separators == 3 and data[first + 8] == DOT
+    )
     return separators > 1 and not is_clock and (start == end or data[start] == _ZONE)
 
 
@@ -151,6 +217,19 @@ def _next_word(data: Bytes, at: int, end: int) -> tuple[int, int]:
     while word_end < end and data[np.uint64(word_end)] > SPACE:
         word_end += 1
     return at, min(word_end, end)
+
+
+@step
+def _after_words(data: Bytes, at: int, end: int) -> tuple[int, bool]:
+    """Where the next word that starts with a quote is, and whether a whole number comes before it."""
+    has_count = False
+    word, word_end = _next_word(data, at, end)
+    while word < end and data[word] != QUOTE:
+        while word < word_end and ZERO <= data[word] <= ZERO + 9:
+            word += 1
+        has_count |= word == word_end
+        word, word_end = _next_word(data, word_end, end)
+    return word, has_count
 
 
 @step

@@ -78,7 +78,9 @@ def splitter_for_header(header: str, dialects: Sequence[Dialect]) -> DelimitedSp
     for written, syntaxes in _layouts(header):
         names = [name if name in known else name.replace(" ", "_") for name in map(str.lower, written)]
         if len(names) > 1 and (dialect := dialect_of(names, usable)):
-            return DelimitedSplitter(names, dialect, syntaxes)
+            # CloudFront's real-time logs have tabs, however their fields were listed.
+            tabs = [_Syntax(TAB, False)] if dialect.style.name == "cloudfront" else []
+            return DelimitedSplitter(names, dialect, [*syntaxes, *tabs])
     return None
 
 

@@ -21,6 +21,8 @@ _LETTERS_AND_DIGITS = (string.ascii_letters + string.digits).encode()
 KINDS = {
     "nothing": byte_set(b""),
     "number": byte_set(b"0123456789.+-"),
+    "count": byte_set(b"0123456789.+-,'n/aNA"),  # also 1,234 and n/a
+    "hash": byte_set(string.hexdigits.encode()),
     "time": byte_set(_LETTERS_AND_DIGITS + b"/:+-., "),
     "address": byte_set(_LETTERS_AND_DIGITS + b".:[]%-_"),
     "host": ~byte_set(b" \t/"),
@@ -29,10 +31,9 @@ KINDS = {
     "any": ~byte_set(b""),
 }
 FREE_KINDS = ("text", "any")
-_KIND_OF = {"time": "time", "ip": "address"} | dict.fromkeys(
-    ("status", "bytes", "duration_s", "duration_ms"), "number"
-)
-_SHORTEST_TIME = 19
+_KIND_OF = {"time": "time", "ip": "address", "status": "count", "bytes": "count"}
+_KIND_OF |= {"duration_s": "number", "duration_ms": "number"}
+_SHORTEST = {"time": 19, "hash": 32}
 
 _STEP = np.dtype(
     [
@@ -72,7 +73,7 @@ def tokens_of(template: str) -> list[Token]:
         tokens[-1] = tokens[-1]._replace(then=tokens[-1].then + text)
         if field is not None:
             kind = kind or _KIND_OF.get(field, "word")
-            tokens.append(Token(field, kind, least=_SHORTEST_TIME * (kind == "time"), rank=-len(tokens)))
+            tokens.append(Token(field, kind, least=_SHORTEST.get(kind, 0), rank=-len(tokens)))
     return tokens
 
 

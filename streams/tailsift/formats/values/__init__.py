@@ -13,7 +13,7 @@ from tailsift.formats.values.decoding import clean_text
 from tailsift.formats.values.ids import make_ids
 from tailsift.formats.values.masking import mask_urls
 from tailsift.formats.values.normalizing import HEADERS_BYTES
-from tailsift.formats.values.numbers import INVALID, UNKNOWN, read_numbers
+from tailsift.formats.values.numbers import INVALID, UNKNOWN, read_durations, read_numbers
 from tailsift.formats.values.times import read_times
 from tailsift.kernels.text import Text
 from tailsift.settings import Settings
@@ -38,6 +38,11 @@ _NEVER_NULL = ("site", "ip", "method", "url")
 _NUMBERS = {"status": (0, 999), "bytes": (0, 2**53), "duration_ms": (6, 10**9 - 1), "asn": (0, 2**32 - 1)}
 _DURATIONS = {"duration_s": 9, "duration_ms": 6, "duration_us": 3, "duration_ns": 0}
 _MUST_BE_NUMBERS = ("status", "bytes")  # Other bad numbers become unknown, except in events.
+# These cost only the value. Any other text in a number's place suggests that the fields have shifted.
+_PLACEHOLDER = r"#?n/?a|n\.a\.|null|none|nan|unknown|\?|\p{Pd}+"
+_SEPARATOR = r"[,.'\u2019_\s]"
+_HARMLESS = rf"(?i)^({_PLACEHOLDER}|([0-9]{{1,3}}{_SEPARATOR})+[0-9]{{3}})$"
+_NUMBER_BYTES = 32
 
 _BYTES = bytes(range(256))
 _CASES = {"site": np.frombuffer(_BYTES.lower(), np.uint8), "country": np.frombuffer(_BYTES.upper(), np.uint8)}
@@ -100,12 +105,15 @@ def _read_numbers(fields: Fields, style: Style) -> tuple[dict[str, Integers], Fa
             continue
         name = "duration_ms" if field in _DURATIONS else field
         decimals, largest = _NUMBERS[name]
-        numbers = read_numbers(fields[field], _DURATIONS.get(field, decimals))
+        read = read_durations if field in _DURATIONS and not style.exact else read_numbers
+        numbers = read(fields[field], _DURATIONS.get(field, decimals))
         bad = (numbers == INVALID) | (numbers > largest * 10**decimals)
-        if name == "bytes" and not style.escaped:  # In a spreadsheet, 1.234 may mean 1234.
+        if name == "bytes" and not style.json:  # 1.234 may mean 1234.
             bad |= fields[field].byte(-4) == DOT
-        if style.exact or name in _MUST_BE_NUMBERS:
-            faults = faults_where(bad, f"`{name}` is not a number from 0 to {largest}") | faults
+        if (style.exact or name in _MUST_BE_NUMBERS) and len(rows := bad.nonzero()[0]):
+            texts = clean_text(fields[field].take(rows), _NUMBER_BYTES, escaped=style.escaped).series()
+            rows = rows[~texts.str.contains(_HARMLESS).to_numpy()]
+            faults = dict.fromkeys(rows.tolist(), f"`{name}` is not a number from 0 to {largest}") | faults
         numbers[bad] = UNKNOWN
         numbers_of[name] = np.where(numbers < 0, numbers_of[name], numbers) if name in numbers_of else numbers
     return numbers_of, faults

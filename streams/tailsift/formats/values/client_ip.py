@@ -117,6 +117,10 @@ def find_clients(fields: Mapping[str, Spans], settings: ProxySettings, *, canoni
     return Clients(text, hops.addresses, trust.proxies.hold(hops.addresses))
 
 
+def are_trusted(peers: Spans, settings: ProxySettings) -> Flags:
+    return _trust(settings).trusted.hold(_last_hops(peers).addresses)
+
+
 def count_owners(ips: pl.Series) -> dict[str, int]:
     """How many of the addresses are in each of PROXY_NETWORKS, and under "" how many are in none."""
     addresses = read_addresses(*Spans.over(Text.of(ips.replace(_LOCAL_NAMES, "::1"))))
@@ -166,6 +170,11 @@ def _skip_trusted_proxies(hops: _Hops, fields: Mapping[str, Spans], trust: _Trus
             told = rows[trust.header_writers.hold(hops.addresses[rows])]
             settled = _move(hops, told, _last_hops(fields["client_header"].take(told)))
             rows = np.setdiff1d(rows, settled, assume_unique=True)
+        # Google's balancer adds its own public address after the client's.
+        balanced = rows[_ranges("google").hold(hops.addresses[rows])]
+        if len(balanced):
+            rest = _last_hops(lists.take(balanced)).earlier
+            lists.put(balanced, rest.otherwise(lists.take(balanced)))
         before = _last_hops(lists.take(rows))
         lists.put(rows, before.earlier)
         rows = _move(hops, rows, before)

@@ -12,13 +12,13 @@ from tailsift.formats.byte_ops import (
     BACKSLASH,
     DASH,
     HEX_DIGITS,
-    HEX_VALUES,
     PLUS,
     QUOTE,
     SPACE,
     TAB,
     copy,
     find,
+    hex_pair,
     starts_with,
 )
 from tailsift.formats.spans import Spans, written_by
@@ -90,8 +90,8 @@ def _unescape(data: Bytes, at: int, end: int, out: Bytes) -> int:
 def _hex(data: Bytes, letter: int, end: int) -> int:
     """The value of `xNN` or `uNNNN`, or a negative number."""
     if data[letter] == _X:
-        return _hex_pair(data, letter + 1, end)
-    high, low = _hex_pair(data, letter + 1, end), _hex_pair(data, letter + 3, end)
+        return hex_pair(data, letter + 1, end)
+    high, low = hex_pair(data, letter + 1, end), hex_pair(data, letter + 3, end)
     return high << 8 | low if data[letter] == _U else -1
 
 
@@ -139,15 +139,17 @@ def _printable_size(data: Bytes, at: int, end: int) -> int:
 class Encoding(IntEnum):
     """The ways in which formats encode text."""
 
-    PLUSES = 0  # IIS: + for a space
+    PLUSES = 0  # IIS and Azure: + for a space, in a value that has none
     PERCENTS = 1  # CloudFront: %20, and in older logs %2520
     EXTRA_PERCENTS = 2  # CloudFront: %2520 in a URL that had %20
     HASHES = 3  # HAProxy: #22
     DOUBLED_QUOTES = 4
-    BACKSLASHES = 5  # for a line in a JSON string; `clean_text` undoes those of a field
+    GATEWAY_PARAMETERS = 5  # Azure: parameters of its own after the query
+    BACKSLASHES = 6  # for a line in a JSON string; `clean_text` undoes those of a field
 
 
-_MARKS = literal('+%%#"\\')
+_MARKS = literal('+%%#"&\\')
+_GATEWAY = literal("X-AzureApplicationGateway-CACHE-HIT=")
 _HTTP = literal("http")
 _PERCENT, _OPEN = b"%("
 
@@ -164,6 +166,10 @@ def _decode(spans: Spans, encoding: int, out: Text) -> None:
         at, end = spans.starts[row], spans.ends[row]
         if encoding == Encoding.BACKSLASHES.value:
             size, at = size + _unescape(data, at, end, out.data[size:]), end
+        elif encoding == Encoding.GATEWAY_PARAMETERS.value:
+            size, at = copy(data, at, _before_gateway(data, at, end), out.data, size), end
+        elif encoding == Encoding.PLUSES.value and find(data, at, end, SPACE) < end:
+            size, at = copy(data, at, end, out.data, size), end
         while at < end:
             found = find(data, at, end, mark)
             size, at = copy(data, at, found, out.data, size), found
@@ -171,6 +177,14 @@ def _decode(spans: Spans, encoding: int, out: Text) -> None:
                 out.data[size], taken = _meaning(data, spans.starts[row], at, end, encoding)
                 size, at = size + 1, at + taken
         out.offsets[row + 1] = size
+
+
+@step
+def _before_gateway(data: Bytes, start: int, end: int) -> int:
+    for at in range(end - len(_GATEWAY), start, -1):
+        if starts_with(data, at, end, _GATEWAY):
+            return at - 1
+    return end
 
 
 @step
@@ -182,16 +196,10 @@ def _meaning(data: Bytes, start: int, at: int, end: int, encoding: int) -> tuple
         return PLUS if is_own and starts_with(data, at + 1, end, _HTTP) else SPACE, 1
     if encoding == Encoding.DOUBLED_QUOTES.value:
         return QUOTE, 2 if at + 1 < end and data[at + 1] == QUOTE else 1
-    byte = _hex_pair(data, at + 1, end)
-    again = _hex_pair(data, at + 3, end) if byte == _PERCENT else -1
+    byte = hex_pair(data, at + 1, end)
+    again = hex_pair(data, at + 3, end) if byte == _PERCENT else -1
     if encoding == Encoding.EXTRA_PERCENTS.value:
         return _PERCENT, 3 if again >= 0 else 1
     if encoding == Encoding.PERCENTS.value and again == SPACE:
         return SPACE, 5
     return (byte, 3) if byte >= 0 else (data[at] + 0, 1)
-
-
-@step
-def _hex_pair(data: Bytes, at: int, end: int) -> int:
-    """The value of two hex digits, or a negative number."""
-    return 16 * HEX_VALUES[data[at]] + HEX_VALUES[data[at + 1]] if at + 1 < end else -1

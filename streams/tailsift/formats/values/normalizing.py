@@ -24,7 +24,7 @@ from tailsift.formats.byte_ops import (
     starts_with,
 )
 from tailsift.formats.log_fields import Fields, Style, add
-from tailsift.formats.spans import Spans, written_by
+from tailsift.formats.spans import Flags, Spans, written_by
 from tailsift.formats.values.decoding import decoded
 from tailsift.kernels.compiler import fixed_kernel, kernel, step
 from tailsift.kernels.json import literal
@@ -34,6 +34,8 @@ _QUESTION_MARK, _SPACE, _HTTP = literal("?"), literal(" "), literal("HTTP/")
 _ENDS_HOST = byte_set(b":/?# ")
 
 _IN_METHOD = byte_set(string.ascii_uppercase.encode() + b"-_")
+_IN_DATA = byte_set(b"=:{")
+_AUTH, _PASS = literal("AUTH "), literal("PASS ")  # Redis, SMTP, FTP and POP3 send a password after these.
 
 HEADERS_BYTES = 1024
 
@@ -55,7 +57,7 @@ def normalize(found: Fields, style: Style, lines: Spans) -> Fields:
         for name, part in _split_requests(fields["request"]).items():
             add(fields, name, part)
     if style.host_in_url and "url" in fields:
-        add(fields, "host", fields["url"])
+        add(fields, "host", fields["url"].only(_is_absolute(fields["url"])))
     if "host" in fields:
         add(fields, "site", host_names(fields["host"]))
     if "path" in fields:
@@ -72,8 +74,6 @@ def normalize(found: Fields, style: Style, lines: Spans) -> Fields:
         protocol = fields["protocol"]
         if (is_bare := protocol.byte(0) - np.uint8(ZERO) <= 9).any():  # ECS has only the version
             fields["protocol"] = _joined(protocol.only(~is_bare), _HTTP, protocol.only(is_bare))
-    if "duration_s" in fields:
-        fields["duration_s"] = fields["duration_s"].without(last=b"s")
     if "headers" in fields:
         rows, room = len(lines.starts), fields["headers"].total_bytes()
         fields["headers"] = Spans.over(
@@ -87,6 +87,13 @@ def undo_encodings(fields: Fields, style: Style) -> Fields:
         if name in fields:
             fields[name] = decoded(fields[name], encoding)
     return fields
+
+
+def _is_absolute(urls: Spans) -> Flags:
+    """Which URLs start with a scheme, from ws:/ to https:/."""
+    heads = np.array([urls.byte(place) for place in range(2, 7)])
+    absolute: Flags = ((heads[:-1] == COLON) & (heads[1:] == SLASH)).any(axis=0) & (urls.byte(0) != SLASH)
+    return absolute
 
 
 def _joined(firsts: Spans, between: Bytes, seconds: Spans) -> Spans:
@@ -139,12 +146,12 @@ def _split_requests(lines: Spans) -> Fields:
 @fixed_kernel
 def _narrow_to_parts(method: Spans, url: Spans, protocol: Spans) -> None:
     for row in range(len(url.starts)):
-        parts = _request_parts(url.data, url.starts[row], url.ends[row])
+        parts = request_parts(url.data, url.starts[row], url.ends[row])
         method.ends[row], url.starts[row], url.ends[row], protocol.starts[row] = parts
 
 
 @step
-def _request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
+def request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, int]:
     """The method's end, the URL's bounds and the protocol's start. Text that is not HTTP is all URL."""
     method_end = start
     while method_end < end and _IN_METHOD[data[method_end]]:
@@ -153,8 +160,11 @@ def _request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, in
     while protocol > start and data[np.uint64(protocol - 1)] != SPACE:
         protocol -= 1
     if protocol > start and starts_with(data, protocol, end, _HTTP):
-        method_end = find(data, method_end, end, SPACE)
-    elif start < method_end < end and data[method_end] == SPACE:
+        while data[method_end] != SPACE:
+            if _IN_DATA[data[method_end]]:  # A header or a body is no method, and only URLs are masked.
+                return start, start, end, end
+            method_end += 1
+    elif start < method_end < end and data[method_end] == SPACE and not _is_login(data, start, end):
         protocol = end
     else:
         return start, start, end, end
@@ -164,6 +174,11 @@ def _request_parts(data: Bytes, start: int, end: int) -> tuple[int, int, int, in
     while url < url_end and data[url_end - 1] == SPACE:
         url_end -= 1
     return method_end, url, url_end, protocol
+
+
+@step
+def _is_login(data: Bytes, start: int, end: int) -> bool:
+    return starts_with(data, start, end, _AUTH) or starts_with(data, start, end, _PASS)
 
 
 @kernel
