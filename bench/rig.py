@@ -24,7 +24,7 @@ def rig(address=None):
             tempfile.TemporaryDirectory() as folder,
             Deployment(broker.address, Path(folder)) as deployment,
         ):
-            del deployment.flags["kafka.partitions"], deployment.flags["kafka.session_seconds"]
+            del deployment.flags["kafka.partitions"], deployment.flags["console.listen"]
             yield broker, deployment
     except NoBrokerError as error:
         raise SystemExit(str(error)) from None

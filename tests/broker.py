@@ -4,7 +4,9 @@
 """
 
 import argparse
+import atexit
 import contextlib
+import fcntl
 import hashlib
 import os
 import shutil
@@ -23,7 +25,7 @@ import platformdirs
 POM = Path(__file__).parent.parent / "deploy" / "pom.xml"
 HOST = "127.0.0.1"
 CLUSTER_ID = "dGFpbHNpZnQtbG9jYWwtMQ"
-START_SECONDS = 120
+START_SECONDS = 240
 
 
 class NoBrokerError(Exception):
@@ -58,21 +60,32 @@ class Broker:
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+    """Ports that no other process is given while this one lives, even while no server has them.
+
+    Linux lets a server with SO_REUSEADDR share a port with a socket that is bound but does not listen.
+    """
+    holders = [socket.socket() for _ in range(count)]
+    for holder in holders:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((HOST, 0))
+    ports = [holder.getsockname()[1] for holder in holders]
+    for holder in holders:
+        atexit.register(holder.close) if sys.platform == "linux" else holder.close()
+    return ports
 
 
-def running_broker(port=0, amend=None):
+def running_broker(port=0, amend=None, plugins=()):
     """A context manager that gives a `Broker` with no topics, and removes its data afterwards.
 
-    `amend` is a function that changes the properties of one that runs from the jars.
+    `amend` is a function that changes the properties of one that runs from the jars, and `plugins` are
+    Java files to compile for it.
     """
     try:
-        with socket.create_server((HOST, port)) as first, socket.create_server((HOST, 0)) as second:
-            ports = first.getsockname()[1], second.getsockname()[1]
+        socket.create_server((HOST, port)).close()
     except OSError as error:
         raise NoBrokerError(f"cannot listen on port {port}: {error.strerror}") from None
-    return _in_container(*ports) if _docker_runs() else _from_jars(*ports, amend)
+    ports = [port, *free_ports(1)] if port else free_ports(2)
+    return _in_container(*ports) if _docker_runs() else _from_jars(*ports, amend, plugins)
 
 
 def _properties(listen_on, port, controller_port):
@@ -129,11 +142,17 @@ def _in_container(port, controller_port):
 
 
 @contextlib.contextmanager
-def _from_jars(port, controller_port, amend):
+def _from_jars(port, controller_port, amend, plugins):
     if not shutil.which("java"):
         raise NoBrokerError("Kafka needs Docker, or Java 17 and Maven")
-    java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(jars_of(POM) / "*")]
     with tempfile.TemporaryDirectory(prefix="tailsift-kafka-") as folder:
+        classes = os.pathsep.join([str(jars_of(POM) / "*"), folder])
+        java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", classes]
+        if plugins:  # Debian's Java runtime has the compiler, but no `javac` command.
+            _run(
+                [*java, "com.sun.tools.javac.Main", "-proc:none", "-d", folder, *plugins],
+                "compile its plugins",
+            )
         config, log = Path(folder, "server.properties"), Path(folder, "server.log")
         properties = _properties(HOST, port, controller_port) | {"log.dirs": Path(folder, "data").as_posix()}
         if amend:
@@ -153,7 +172,10 @@ def _from_jars(port, controller_port, amend):
 def jars_of(pom):
     version = hashlib.sha256(pom.read_bytes()).hexdigest()[:16]
     folder = platformdirs.user_cache_path("tailsift-dev", ensure_exists=True) / f"kafka-{version}"
-    if not folder.is_dir():
+    with (folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Two runs of Maven at once can spoil its local repository.
+        if folder.is_dir():
+            return folder
         if not (maven := shutil.which("mvn")):
             raise NoBrokerError("Kafka needs Docker, or Java 17 and Maven")
         # Renamed when whole, so that an interrupted download is not taken for the jars.
@@ -161,8 +183,7 @@ def jars_of(pom):
             fetched = Path(scratch, "jars")
             copy = ["dependency:copy-dependencies", f"-DoutputDirectory={fetched}"]
             _run([maven, "--batch-mode", "--quiet", "--file", pom, *copy], "fetch its jars")
-            if not folder.is_dir():
-                fetched.rename(folder)
+            fetched.rename(folder)
     return folder
 
 

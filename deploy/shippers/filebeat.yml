@@ -2,7 +2,12 @@
 filebeat.inputs:
   - type: filestream
     id: access-log
-    paths: [/var/log/nginx/access.log]
+    # Without the rotated log, lines written just before a rotation are lost if Filebeat is stopped or behind.
+    paths: [/var/log/nginx/access.log, /var/log/nginx/access.log.1]
+    # By default Filebeat waits 2 to 10 s at the end of the log, and looks for a new log every 10 s.
+    backoff.init: 0.1s
+    backoff.max: 0.25s
+    prospector.scanner.check_interval: 1s
 
 # The default of ten seconds would be added to the time that it takes to stop a scraper.
 queue.mem.flush.timeout: 0.2s

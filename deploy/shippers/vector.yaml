@@ -2,7 +2,9 @@
 sources:
   access_log:
     type: file
-    include: [/var/log/nginx/access.log]
+    # Without the rotated log, lines written just before a rotation are lost if Vector is stopped.
+    include: [/var/log/nginx/access.log, /var/log/nginx/access.log.1]
+    max_line_bytes: 900000 # by default, lines over 100 KiB are dropped
 
 sinks:
   tailsift:

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,8 @@ from tests.broker import NoBrokerError, running_broker
 from tests.bus.deployment import Deployment
 from tests.bus.secure_listeners import SecureListeners
 from tests.bus.traffic import Traffic
+
+POLICY = Path(__file__).with_name("ManagedPolicy.java")
 
 
 @pytest.fixture(scope="session")
@@ -17,9 +20,13 @@ def listeners(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def broker(listeners):
+    def amend(properties):
+        listeners.configure(properties)
+        properties["create.topic.policy.class.name"] = POLICY.stem
+
     with contextlib.ExitStack() as stack:
         try:
-            started = stack.enter_context(running_broker(amend=listeners.configure))
+            started = stack.enter_context(running_broker(amend=amend, plugins=[POLICY]))
         except NoBrokerError as error:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
         yield started

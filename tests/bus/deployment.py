@@ -30,7 +30,7 @@ from tests.broker import HOST, free_ports
 
 TAILSIFT = str(Path(sysconfig.get_path("scripts"), "tailsift"))
 KINDS = ("requests", "verdicts", "incidents", "rules", "rejects", "merged", "changelog", "checkpoints")
-PATIENCE = 60  # only a failing test waits this long
+PATIENCE = 180  # Only a failing test waits this long. A worker may have to compile, on a busy machine.
 
 
 def until(condition, what, patience=PATIENCE):
@@ -43,7 +43,7 @@ def until(condition, what, patience=PATIENCE):
 
 def get(port, path, **headers):
     """(None, "") while nothing listens."""
-    with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=10)) as connection:
+    with contextlib.closing(http.client.HTTPConnection(HOST, port, timeout=PATIENCE)) as connection:
         try:
             connection.request("GET", path, headers=headers)
         except ConnectionRefusedError:
@@ -100,7 +100,8 @@ class Worker(subprocess.Popen):
 class Deployment:
     def __init__(self, address, folder):
         self.address, self.folder, self.group = address, folder, f"test-{secrets.token_hex(4)}"
-        self.flags = {"kafka.group": self.group, "kafka.partitions": 1, "kafka.session_seconds": 3}
+        self.flags = {"kafka.group": self.group, "kafka.partitions": 1, "kafka.connect_seconds": 60}
+        self.flags["console.listen"] = "off"  # Its default port is fixed.
         self.flags |= {f"kafka.{kind}_topic": self.topic(kind) for kind in KINDS[:5]}
         self._workers = []
         self._connect()

@@ -5,6 +5,7 @@ import subprocess
 from tests.broker import HOST, free_ports
 
 USER, PASSWORD = "tailsift", "open-sesame-42"
+_WITH_PASSWORDS = "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512"
 _MODULE = "org.apache.kafka.common.security"
 
 
@@ -27,12 +28,20 @@ class SecureListeners:
         for listener in ("sasl_ssl", "sasl_plaintext"):
             for mechanism, login in {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}.items():
                 properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = login
+        # Kafka's own validator takes unsigned tokens. A connection ends when its token does.
+        bearer = "listener.name.sasl_ssl.oauthbearer"
+        login = (
+            f'{_MODULE}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"'
+        )
+        properties[f"{bearer}.sasl.jaas.config"] = f'{login} unsecuredValidatorRequiredScope="kafka";'
+        properties[f"{bearer}.connections.max.reauth.ms"] = 3_600_000
+        properties["listener.name.sasl_ssl.sasl.enabled.mechanisms"] = f"{_WITH_PASSWORDS},OAUTHBEARER"
         store = self.folder / "store.pem"
         store.write_bytes(
             (self.folder / "broker.key").read_bytes() + (self.folder / "broker.pem").read_bytes()
         )
         properties |= {
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": _WITH_PASSWORDS,
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": store,
             "ssl.truststore.type": "PEM",

@@ -13,7 +13,7 @@ from tailsift import faust_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings
-from tests.bus.deployment import Worker, listening_sockets
+from tests.bus.deployment import PATIENCE, Worker, listening_sockets
 from tests.conftest import ROOT
 from tests.edge.samples import written
 
@@ -62,7 +62,7 @@ def test_the_example_alerts_on_a_workers_output_and_skips_other_records(deployme
     assert ended
     assert re.findall(r"ALERT attack (\S+) ended", example.said) == ended
     assert "ALERT rule risky may hit 25.0%" in example.said
-    assert example.said.count("skipping offset") == 3 * len(KINDS)
+    assert example.said.count("skipping offset") == 2 * len(KINDS), "a tombstone is skipped in silence"
     assert "Traceback" not in example.said
 
 
@@ -80,7 +80,7 @@ def test_the_manuals_script_runs_and_opens_no_port(deployment, traffic):
 
 def test_an_absent_topic_is_named_and_not_created(deployment):
     with running_example(deployment) as example:
-        assert example.wait(60) != 0
+        assert example.wait(PATIENCE) != 0
     assert f"there is no topic {deployment.topic('verdicts')}" in example.said
     assert not [name for name in deployment.admin.list_topics() if deployment.group in name]
 

@@ -92,6 +92,7 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
         command, tmp_path, config, "--cluster.listen-address=", f"--storage.path={tmp_path}"
     ) as port:
         deployment.flags |= {
+            "kafka.session_seconds": 5,
             "alerts.webhook": f"{url}/open-sesame",
             "alerts.alertmanager": f"http://{HOST}:{port}",
         }
@@ -158,7 +159,7 @@ def test_prometheus_scrapes_a_worker_fires_a_rule_and_answers_the_dashboard(depl
                 for query in (
                     target["expr"].replace("$__rate_interval", "1m") for target in panel["targets"]
                 ):
-                    until(lambda query=query: ask(query), f"an answer to {query}", patience=10)
+                    until(lambda query=query: ask(query), f"an answer to {query}")
 
 
 @pytest.mark.parametrize("command", ["check config prometheus.yml", "test rules alerts.test.yml"])

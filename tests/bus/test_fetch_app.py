@@ -28,6 +28,9 @@ class RecordingHandler:
     async def suspend(self):
         self.offset = None
 
+    async def salvage(self):
+        self.is_salvaged = True
+
     def next_offsets(self):
         return {} if self.offset is None else {aiokafka.TopicPartition(self.topic, 0): self.offset}
 
@@ -87,7 +90,7 @@ def test_reading_starts_where_the_recovered_state_says_not_at_the_commit(deploym
     run(
         first,
         lambda: first.fetches,
-        then=lambda app: app.commit_sources({aiokafka.TopicPartition(first.topic, 0): 400}),
+        then=lambda app: app.commit_sources({aiokafka.TopicPartition(first.topic, 0): (400, "")}),
     )
     assert deployment.committed() == 400
     second = RecordingHandler(start=100)
@@ -160,6 +163,7 @@ def test_a_topic_shorter_than_the_state_is_a_fault(deployment, run):
     app = run(handler, lambda: handler.fetches)
     assert isinstance(app.crash_reason, TailsiftError)
     assert "no longer reaches offset 900" in str(app.crash_reason)
+    assert handler.is_salvaged
 
 
 def test_every_compression_is_read_and_unpacked_a_slice_at_a_time(deployment, run):

@@ -56,7 +56,7 @@ def test_a_backlog_on_six_unkeyed_partitions_gives_a_replays_incidents(deploymen
 
 
 def test_a_keyed_topic_turns_unkeyed_and_grows_while_workers_die(deployment, traffic):
-    deployment.flags |= {"kafka.partitions": 4, "kafka.checkpoint_seconds": 3600}
+    deployment.flags |= {"kafka.partitions": 4, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 5}
     bounds = [traffic.mid_attack + step for step in (-2000, -1000, 0, 1000)]
     deployment.send_log(traffic.part(0, bounds[0]))
     first, second = deployment.worker(), deployment.worker()

@@ -57,6 +57,8 @@ def test_a_slow_broker_makes_the_sender_wait(deployment, frozen_broker):
         await producer.flush()
         with frozen_broker():
             sending = asyncio.create_task(send_many(producer, topic))
+            while len(queued) < 2 and not sending.done():
+                await asyncio.sleep(0.01)
             await asyncio.sleep(0.5)
             assert len(queued) == 2
         await sending

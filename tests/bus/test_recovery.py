@@ -6,9 +6,11 @@ import time
 from itertools import pairwise
 
 import pytest
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import NoError
 
 from tests.bus.chaos import FAULTS, run_chaos
-from tests.bus.deployment import metric
+from tests.bus.deployment import metric, until
 from tests.bus.traffic import by_id
 
 FAIL_AFTER_SCORING = """
@@ -28,7 +30,7 @@ from tailsift.engine import Engine
 Fetch.slices.__defaults__ = (10, 1 << 20)
 process = Engine.process
 def slow(self, requests):
-    time.sleep(600 if "r99" in requests["id"] else 0.5)
+    time.sleep(600 if "r99" in requests["id"] else 0.8)
     return process(self, requests)
 Engine.process = slow
 """
@@ -64,7 +66,7 @@ def assert_a_replays_output(deployment, traffic):
 
 
 def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment, traffic):
-    deployment.flags |= {"kafka.partitions": 2, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 2}
+    deployment.flags |= {"kafka.partitions": 2, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 5}
     bounds = [0, traffic.mid_attack - 300, traffic.mid_attack + 300, None]
     parts = [traffic.part(start, end) for start, end in pairwise(bounds)]
     deployment.send_log(parts[0])
@@ -104,7 +106,7 @@ def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment,
 
 
 def test_a_worker_that_wakes_after_losing_its_partitions_changes_nothing(deployment, traffic):
-    deployment.flags |= {"kafka.partitions": 4, "kafka.session_seconds": 2}
+    deployment.flags |= {"kafka.partitions": 4, "kafka.session_seconds": 5}
     bounds = [0, traffic.mid_attack - 300, traffic.mid_attack, None]
     parts = [traffic.part(start, end) for start, end in pairwise(bounds)]
     deployment.send_log(parts[0])
@@ -147,20 +149,53 @@ def test_a_fault_ends_the_worker_with_nothing_committed_or_saved_past_it(deploym
 
 
 def test_a_topic_made_again_is_read_from_its_start_with_the_old_state(deployment, traffic):
+    deployment.flags["kafka.checkpoint_seconds"] = 3600
     deployment.send_log(traffic.part(0, 1000))
-    finish(deployment, deployment.worker())
-    deployment.delete("requests")
-    deployment.send_log(traffic.part(1000, 3000))
-    finish(deployment, deployment.worker())
+    settle(deployment, worker := deployment.worker())
+    make_again(deployment, worker, lambda: deployment.send_log(traffic.part(1000, 3000)))
+    assert deployment.count("verdicts") == 1000, "nothing is read from the old offset"
+    # Kafka drops a deleted topic's commits, but then takes any that a worker still sends.
+    place = TopicPartition(deployment.topic("requests"), 0)
+    stale = {place: OffsetAndMetadata(1000, "", None)}
+    until(
+        lambda: deployment.admin.alter_group_offsets(deployment.group, stale)[place] is NoError, "the commit"
+    )
+    finish(deployment, worker := deployment.worker())
+    assert "is a new topic, and is read from its start" in worker.said
     assert deployment.values("verdicts") == traffic.verdicts[:3000]
 
 
+def test_the_mergers_offsets_in_an_earlier_topic_are_not_used(deployment, traffic):
+    deployment.flags["kafka.partitions"] = 2
+    deployment.send_unkeyed(traffic.lines[:1000])
+    settle(deployment, worker := deployment.worker())
+    group = f"{deployment.group}.merger"
+    stale = deployment.admin.list_group_offsets(group)[group]
+    make_again(deployment, worker, lambda: deployment.send_unkeyed(traffic.lines[1000:3000]))
+    assert set(deployment.admin.alter_group_offsets(group, stale).values()) == {NoError}
+    worker = deployment.worker()
+    settle(deployment, worker)
+    worker.until(lambda: deployment.committed("merged") == deployment.count("merged"), "the last commit")
+    assert by_id(deployment.values("verdicts")).keys() == by_id(traffic.verdicts[:3000]).keys()
+
+
+def make_again(deployment, worker, fill):
+    """The new requests topic passes the old offsets before the worker can see it."""
+    worker.send_signal(signal.SIGSTOP)
+    deployment.delete("requests")
+    fill()
+    deployment.reconnect()
+    time.sleep(0.25)
+    worker.send_signal(signal.SIGCONT)
+    assert "made again" in worker.failure()
+
+
 def test_a_consumer_that_is_stuck_fails_its_probes_and_then_ends(deployment, traffic):
-    deployment.flags["worker.stuck_seconds"] = 3
+    deployment.flags["worker.stuck_seconds"] = 6
     get = deployment.listen()
     worker = deployment.worker(SLOW_AND_THEN_STUCK)
     worker.until(lambda: get("/readyz")[0] == 200, "readiness")
-    time.sleep(3.5)
+    time.sleep(6.5)
     assert get("/healthz") == get("/readyz") == (200, "ok\n"), "an idle topic is no fault"
     deployment.send_log(traffic.part(0, 100))
     worker.until(lambda: get("/healthz")[0] == 503, "a failed probe")

@@ -1,4 +1,5 @@
 import json
+import re
 import time
 from collections import defaultdict
 
@@ -12,6 +13,7 @@ from tailsift.errors import TailsiftError
 from tailsift.formats import read_logs
 from tests.bus.deployment import TAILSIFT, Worker
 from tests.bus.traffic import SITES
+from tests.conftest import ROOT
 from tests.formats.samples import line
 
 
@@ -34,7 +36,7 @@ def test_a_shard_stays_in_one_partition_and_in_order(deployment, traffic, partit
 
 
 def test_a_broker_that_stops_answering_is_an_error(deployment, traffic, frozen_broker):
-    deployment.flags["kafka.ship_wait_seconds"] = 2
+    deployment.flags["kafka.ship_wait_seconds"] = 4
     (batch,) = read_logs([traffic.part(0, 10)], deployment.settings)
 
     def batches():
@@ -44,7 +46,7 @@ def test_a_broker_that_stops_answering_is_an_error(deployment, traffic, frozen_b
 
     source = batches()
     try:
-        with pytest.raises(TailsiftError, match="has not answered for 2 s"):
+        with pytest.raises(TailsiftError, match="has not answered for 4 s"):
             ship(source, deployment.settings)
     finally:
         source.close()
@@ -92,3 +94,11 @@ def test_follow_loses_no_line_to_a_rotation_a_kill_or_a_broker_that_hangs(
             shipper.kill()
     assert {url for url, _ in shipped()} == {f"/{number}" for number in range(42)}
     assert deployment.count("requests") == before + 1
+
+
+@pytest.mark.parametrize(
+    "key", ["backoff.init", "backoff.max", "prospector.scanner.check_interval", "queue.mem.flush.timeout"]
+)
+def test_filebeat_is_left_none_of_its_long_waits(key):
+    text = (ROOT / "deploy" / "shippers" / "filebeat.yml").read_text()
+    assert 0 < float(re.search(rf"^ *{re.escape(key)}: ([\d.]+)s$", text, re.MULTILINE)[1]) <= 1

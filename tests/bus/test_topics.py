@@ -58,6 +58,25 @@ def test_an_admin_request_is_retried_for_a_missing_leader_but_not_for_a_refusal(
         asyncio.run(admin.call(request))
 
 
+def test_a_managed_broker_gets_the_settings_that_it_accepts(deployment, local_broker, traffic):
+    deployment.flags["kafka.group"] = f"{deployment.group}.managed"
+    deployment.send_log(traffic.part(0, 10))
+    worker = deployment.worker()
+    worker.until(lambda: deployment.count("verdicts") == 10, "the verdicts")
+    worker.stop()
+    assert "in place of segment.ms=3600000, which it refused" in worker.said
+    assert deployment.config("managed.changelog", "cleanup.policy") == "compact"
+    assert deployment.config("managed.changelog", "min.cleanable.dirty.ratio") == "0.1"
+    assert deployment.config("managed.checkpoints", "retention.ms") == "-1"
+
+
+def test_no_topic_is_made_without_a_setting_that_keeps_the_state(deployment, local_broker):
+    deployment.flags["kafka.group"] = f"{deployment.group}.locked"
+    with pytest.raises(TailsiftError, match=r"would not create.*does not let you set cleanup.policy"):
+        ensure_all(deployment)
+    assert not [name for name in deployment.admin.list_topics() if f"{deployment.group}.locked" in name]
+
+
 def test_a_refused_creation_gives_the_brokers_reason(deployment):
     deployment.flags["kafka.replicas"] = 3
     with pytest.raises(TailsiftError, match=r"would not create.*only 1 broker"):

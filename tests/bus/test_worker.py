@@ -24,7 +24,7 @@ def scored(broker, traffic, tmp_path_factory):
     log = folder / "with-bad-lines.jsonl"
     log.write_bytes(traffic.log.read_bytes() + BAD_LINES)
     with Deployment(broker.address, folder) as deployment:
-        deployment.flags |= {"kafka.partitions": 3, "console.listen": "off"}
+        deployment.flags["kafka.partitions"] = 3
         deployment.shipped = deployment.ship(log)
         deployment.produce("requests", BAD_RECORDS, key=b"", partition=1)
         get = deployment.listen()
@@ -158,7 +158,7 @@ def test_a_real_log_gets_a_replays_verdicts(deployment, shared, tmp_path):
 
 
 def test_odd_times_on_any_topic_with_nothing_listening(deployment, tmp_path):
-    deployment.flags |= {"kafka.partitions": 2, "console.listen": "off"}
+    deployment.flags["kafka.partitions"] = 2
     worker = deployment.worker()
     worker.until(lambda: "starting at" in worker.said, "its start")
     times = ["1999-01-01T00:00:00.000Z", "2099-01-01T00:00:00.000Z"]

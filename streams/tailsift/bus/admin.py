@@ -61,26 +61,31 @@ class Commit(NamedTuple):
     offset: int
     metadata: str = ""
 
+    def marked(self, topic: Topic) -> "Commit":
+        """Kafka keeps commits by the topic's name, and takes them for a new topic of that name too."""
+        return Commit(self.offset, f"{self.metadata}@{topic.id}")
+
 
 class GroupOffsets(NamedTuple):
     """What a consumer group has committed in one topic, by partition."""
 
     admin: Admin
     group: str
-    topic: str
+    topic: Topic
 
     async def read(self) -> dict[int, Commit]:
-        found = await self.admin.call(lambda client: client.list_group_offsets(self.group))
-        return {
-            tp.partition: Commit(commit.offset, commit.metadata)
-            for tp, commit in found[self.group].items()
-            if tp.topic == self.topic and commit.offset >= 0
-        }
+        """It leaves out those in an earlier topic of the same name. Kafka's tools leave commits unmarked."""
+        found, commits = await self.admin.call(lambda client: client.list_group_offsets(self.group)), {}
+        for tp, commit in found[self.group].items():
+            metadata, _, topic_id = (commit.metadata or "").partition("@")
+            if tp.topic == self.topic.name and commit.offset >= 0 and topic_id in ("", self.topic.id):
+                commits[tp.partition] = Commit(commit.offset, metadata)
+        return commits
 
     async def write(self, commits: Mapping[int, Commit]) -> None:
         """Kafka allows this only for a group that has no members."""
         offsets = {
-            TopicPartition(self.topic, partition): OffsetAndMetadata(*commit, None)
+            TopicPartition(self.topic.name, partition): OffsetAndMetadata(*commit.marked(self.topic), None)
             for partition, commit in commits.items()
         }
 

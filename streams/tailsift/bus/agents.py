@@ -6,9 +6,11 @@ from typing import Any
 
 import faust
 import msgspec
+from faust.auth import OAuthCredentials
 from faust.exceptions import ValueDecodeError
 
 from tailsift.bus.clients import faust_options, tls_context
+from tailsift.bus.tokens import AsyncProvider
 from tailsift.bus.topics import require_topic
 from tailsift.edge.rulebook import decode_rule
 from tailsift.errors import TailsiftError
@@ -55,6 +57,8 @@ def _credentials(kafka: KafkaSettings) -> Any:
     tls = tls_context(kafka)
     if not kafka.protocol.startswith("SASL"):
         return tls and faust.SSLCredentials(tls)
+    if kafka.sasl_mechanism == "OAUTHBEARER":
+        return OAuthCredentials(oauth_cb=AsyncProvider(kafka), ssl_context=tls)
     return faust.SASLCredentials(
         username=kafka.username, password=password_of(kafka), mechanism=kafka.sasl_mechanism, ssl_context=tls
     )
@@ -71,6 +75,7 @@ def _typed_topic(app: faust.App, name: str, decode: Callable[[bytes], object]) -
     class Topic(faust.Topic):
         async def on_value_decode_error(self, exc: Exception, message: Any) -> None:
             """Faust would raise the error inside the agent, which would then restart."""
-            log.warning("skipping offset %d of %s: %s", message.offset, message.tp, exc)
+            if message.value is not None:  # A tombstone is no fault.
+                log.warning("skipping offset %d of %s: %s", message.offset, message.tp, exc)
 
     return Topic(app, topics=[name], schema=Schema(key_serializer="raw", value_serializer="raw"))

@@ -23,7 +23,7 @@ async def notify(context: Context, receiver: Receiver) -> None:
     """Runs until it is cancelled."""
     kafka, admin, attacks = context.kafka, context.admin, Attacks()
     topic = context.topics[kafka.incidents_topic]
-    group = GroupOffsets(admin, f"{kafka.group}.{receiver.name}", topic.name)
+    group = GroupOffsets(admin, f"{kafka.group}.{receiver.name}", topic)
     positions = {number: each.start for number, each in enumerate(await admin.offset_ranges(topic))}
     is_new = not (commits := await group.read())
     recent = await admin.offset_ranges(topic, time.time() - _RECENT_SECONDS)
@@ -37,6 +37,7 @@ async def notify(context: Context, receiver: Receiver) -> None:
                 is_new = False
             starts = {TopicPartition(topic.name, n): at for n, at in (replaying or positions).items()}
             for fetch in await poller.poll(starts, 1):
+                await context.check_source(topic.name)
                 number = fetch.partition
                 positions[number] = min(fetch.end, notify_from[number]) if replaying else fetch.end
                 for record in fetch.records():

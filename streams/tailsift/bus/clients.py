@@ -7,6 +7,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, errors
 
+from tailsift.bus.tokens import AsyncProvider, BlockingProvider, tokens_of
 from tailsift.errors import TailsiftError
 from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings, password_of
@@ -32,7 +33,8 @@ _library_log.setLevel(logging.WARNING)
 _library_log.propagate = False
 
 
-def client_options(kafka: KafkaSettings) -> dict[str, Any]:
+def client_options(kafka: KafkaSettings, token_provider: type = AsyncProvider) -> dict[str, Any]:
+    """kafka-python's clients need the `BlockingProvider`."""
     options: dict[str, Any] = {
         "bootstrap_servers": kafka.servers,
         "client_id": "tailsift",
@@ -41,8 +43,11 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
     }
     if kafka.protocol.startswith("SASL"):
         options["sasl_mechanism"] = kafka.sasl_mechanism
-        options["sasl_plain_username"] = kafka.username
-        options["sasl_plain_password"] = password_of(kafka)
+        if kafka.sasl_mechanism == "OAUTHBEARER":
+            options["sasl_oauth_token_provider"] = token_provider(kafka)
+        else:
+            options["sasl_plain_username"] = kafka.username
+            options["sasl_plain_password"] = password_of(kafka)
     return options
 
 
@@ -76,13 +81,15 @@ def tls_context(kafka: KafkaSettings) -> ssl.SSLContext | None:
 
 
 def connect_admin(kafka: KafkaSettings) -> KafkaAdminClient:
-    _failure.cause = ""
+    _failure.cause, options = "", client_options(kafka, BlockingProvider)
+    if "sasl_oauth_token_provider" in options:
+        tokens_of(kafka).current()  # Within the client, a failure here would look like the broker's.
     try:
-        return KafkaAdminClient(**client_options(kafka), bootstrap_timeout_ms=1000 * kafka.connect_seconds)
+        return KafkaAdminClient(**options, bootstrap_timeout_ms=1000 * kafka.connect_seconds)
     except errors.KafkaError as error:
         cause = _failure.cause or str(error)
         if "disconnected" in cause and kafka.protocol.startswith("SASL"):
-            cause += ". If authentication failed, check kafka.username, its password and kafka.sasl_mechanism"
+            cause += ". If authentication failed, check kafka.sasl_mechanism, and the password or token"
         raise TailsiftError(
             f"no Kafka broker answered at {kafka.broker} within {kafka.connect_seconds:g} s, over"
             f" {kafka.protocol}: {cause}"

@@ -77,7 +77,7 @@ class _Router:
     async def exchange_addresses(self, own: str) -> None:
         kafka = self._context.settings.kafka
         admin = Admin(kafka)  # It has its own client, so that it cannot delay a checkpoint.
-        group = GroupOffsets(admin, f"{kafka.group}.edge", kafka.merged)
+        group = GroupOffsets(admin, f"{kafka.group}.edge", self._context.topics[kafka.merged])
         try:
             while True:
                 owners = {number: commit.metadata for number, commit in (await group.read()).items()}

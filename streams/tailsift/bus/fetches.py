@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tailsift.bus.compression import PIECE_BYTES, LargeRecord, Piece
 from tailsift.formats import Reject, parse_records
 from tailsift.formats.spans import Integers, Spans
 from tailsift.service import log, metrics
@@ -31,6 +33,7 @@ class Records(NamedTuple):
     keys: list[bytes | None]
     timestamps: list[int | None]  # in milliseconds
     lines: Spans  # The values. A null value is empty.
+    refusals: Mapping[int, str] = {}  # By offset, why a record's value was left out.
 
     @property
     def values(self) -> list[bytes]:
@@ -46,7 +49,14 @@ class Records(NamedTuple):
         rows = np.delete(np.arange(len(self.offsets)), [reject.index or 0 for reject in parsed.rejects])
         if len(rows) != len(parsed.requests):
             raise AssertionError("every record must give one request or one reject")
-        return parsed.requests, parsed.rejects, rows
+        rejects = parsed.rejects
+        if self.refusals:
+            causes = (self.refusals.get(each.offset or 0, each.cause) for each in rejects)
+            rejects = [
+                msgspec.structs.replace(each, cause=cause)
+                for each, cause in zip(rejects, causes, strict=True)
+            ]
+        return parsed.requests, rejects, rows
 
     def split(self, offset: int | None) -> list["Records"]:
         if offset is None or not self.start < offset < self.end:
@@ -56,7 +66,7 @@ class Records(NamedTuple):
 
     def _take(self, start: int, end: int, rows: slice) -> "Records":
         columns = self.offsets[rows], self.keys[rows], self.timestamps[rows], self.lines.take(rows)
-        return Records(self.partition, start, end, *columns)
+        return Records(self.partition, start, end, *columns, self.refusals)
 
 
 @dataclass(eq=False, repr=False)
@@ -67,30 +77,41 @@ class Fetch:
     end: int
     lost: int  # The number of offsets at its start that Kafka deleted before they were read.
     is_last: bool  # The broker had nothing more.
-    batches: deque[Any]
+    batches: deque[Iterable[Piece]]
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
     def records(self) -> Iterator[Any]:
         """Unpack aiokafka's records as they are needed. A fetch can be read only once."""
-        unread = chain.from_iterable(self.batches.popleft() for _ in range(len(self.batches)))
-        # The broker sends whole batches, so the first may begin too early.
-        return dropwhile(lambda record: record.offset < self.start, unread)
+        return chain.from_iterable(self._runs())
 
     def slices(self, max_records: int = 12_000, max_bytes: int = 4 << 20) -> Iterator[Records]:
         """Like `records`, but as columns of a bounded size."""
-        unread, start = self.records(), self.start
-        upcoming = next(unread, None)
-        while start < self.end:
-            columns = _Columns()
-            while upcoming is not None and columns.count < max_records and columns.size < max_bytes:
-                # The records so far give an estimate of how many more will fit.
-                fitting = (max_bytes - columns.size) * columns.count // max(columns.size, 1)
-                step = min(max_records - columns.count - 1, fitting, 8 * columns.count, _STEP)
-                columns.add([upcoming, *islice(unread, step)])
-                upcoming = next(unread, None)
-            end = self.end if upcoming is None else upcoming.offset
-            yield columns.build(self.partition, start, end)
-            start = end
+        start, columns = self.start, _Columns()
+        for run in self._runs():
+            while records := list(islice(run, columns.room(max_records, max_bytes))):
+                columns.add(records)
+                end = records[-1].offset + 1
+                del records
+                if columns.count >= max_records or columns.size >= max_bytes:
+                    full, start, columns = [columns.build(self.partition, start, end)], end, _Columns()
+                    yield full.pop()  # The merger keeps a reader of each partition waiting here.
+        if start < self.end:
+            yield columns.build(self.partition, start, self.end)
+
+    def _runs(self) -> Iterator[Iterator[Any]]:
+        """The records in runs of a few megabytes, because their number says nothing about their size."""
+        pieces = _drain(self.batches)
+        while True:
+            run, size = deque[Iterable[Any]](), 0
+            for records, piece_size in pieces:
+                run.append(records)
+                if (size := size + piece_size) >= PIECE_BYTES // 2:
+                    break
+            if not run:
+                return
+            del records
+            # The broker sends whole batches, so the first may begin too early.
+            yield dropwhile(lambda record: record.offset < self.start, _drain(run))
 
     def report_lost(self) -> None:
         if self.lost:
@@ -99,20 +120,36 @@ class Fetch:
             log.error(message, self.partition, self.topic, self.start, self.start + self.lost - 1)
 
 
+def _drain(parts: deque[Iterable[Any]]) -> Iterator[Any]:
+    """Chain the parts, and let go of each once it is read."""
+    return chain.from_iterable(parts.popleft() for _ in range(len(parts)))
+
+
 class _Columns:
     def __init__(self) -> None:
         self.count = self.size = 0
         self._offsets, self._sizes = [np.empty(0, np.int64)], [np.zeros(1, np.int64)]
         self._keys, self._timestamps, self._values = list[bytes | None](), list[int | None](), list[bytes]()
+        self._refusals: dict[int, str] = {}
+
+    def room(self, max_records: int, max_bytes: int) -> int:
+        """How many records to add next. Those so far give an estimate of how many more will fit."""
+        fitting = (max_bytes - self.size) * self.count // max(self.size, 1)
+        return 1 + min(max_records - self.count - 1, fitting, 8 * self.count, _STEP)
 
     def add(self, records: list[Any]) -> None:
         count, start, end = len(records), records[0].offset, records[-1].offset + 1
         has_gaps = end - start != count
         self._offsets.append(np.array(list(map(_OFFSET, records))) if has_gaps else np.arange(start, end))
         keys, values = list(map(_KEY, records)), list(map(_VALUE, records))
-        self._keys += keys[:1] * count if keys.count(keys[0]) == count else keys
+        is_one_key = keys.count(keys[0]) == count
+        self._keys += keys[:1] * count if is_one_key else keys
+        self.size += sum(map(len, filter(None, keys[:1] if is_one_key else keys)))
         self._timestamps += map(_TIMESTAMP, records)
-        values = values if all(values) else [value or b"" for value in values]
+        if not all(values):
+            values = [value or b"" for value in values]
+            large = (record for record in records if isinstance(record, LargeRecord))
+            self._refusals.update((record.offset, record.refusal) for record in large if record.refusal)
         self._sizes.append(np.fromiter(map(len, values), np.int64, count))
         self._values.append(b"".join(values))
         self.count, self.size = self.count + count, self.size + len(self._values[-1])
@@ -120,4 +157,4 @@ class _Columns:
     def build(self, partition: int, start: int, end: int) -> Records:
         offsets, edges = np.concatenate(self._offsets), np.concatenate(self._sizes).cumsum()
         lines = Spans(np.frombuffer(b"".join(self._values) or b"\0", np.uint8), edges[:-1], edges[1:])
-        return Records(partition, start, end, offsets, self._keys, self._timestamps, lines)
+        return Records(partition, start, end, offsets, self._keys, self._timestamps, lines, self._refusals)

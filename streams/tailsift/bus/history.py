@@ -57,9 +57,9 @@ def score_history(
                 if producer:
                     await producer.send_rejects(0, rejects)
             closed = {partition: engine.finish() for partition, engine in sorted(engines.items())}
-            if outputs and producer:
+            if producer:
                 for partition, incidents in closed.items():
-                    await producer.send_by_id(outputs.incidents_topic, partition, incidents)
+                    await producer.send_incidents(partition, incidents)
                 await producer.flush()
         return [incident for incidents in closed.values() for incident in incidents]
 

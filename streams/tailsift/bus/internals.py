@@ -19,8 +19,9 @@ from typing import Any, Protocol, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.consumer import fetcher
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+from aiokafka.record.memory_records import MemoryRecords
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
@@ -29,21 +30,26 @@ from mode.threads import WorkerThread
 
 from tailsift.bus.admin import Result
 from tailsift.bus.clients import raise_unless_retriable
+from tailsift.bus.compression import Piece, unpack
 from tailsift.bus.fetches import Fetch
+from tailsift.bus.topics import TopicReplacedError
 from tailsift.errors import TailsiftError
 
+Headers = Iterable[tuple[str, bytes]]
 Offsets = Mapping[TopicPartition, int]
 _LEAVE_SECONDS = 2
 
 
-def fill_batch(batch: Any, keys: Iterable[bytes | None], values: Iterable[bytes | None]) -> int:
+def fill_batch(
+    batch: Any, keys: Iterable[bytes | None], values: Iterable[bytes | None], headers: Headers = ()
+) -> int:
     """Append records to aiokafka's empty `batch` until it is full, and return how many fitted.
 
     Calling its compiled builder directly takes less than half the time of `batch.append`.
     """
     # The timestamp is not the event's time: Kafka deletes old records at once, and refuses future ones.
     now_ms = int(1000 * time.time())
-    appended = map(batch._builder.append, count(), repeat(now_ms), keys, values, repeat([]))
+    appended = map(batch._builder.append, count(), repeat(now_ms), keys, values, repeat(list(headers)))
     fitted = batch._relative_offset = len(list(takewhile(bool, appended)))
     return fitted
 
@@ -100,14 +106,14 @@ class Poller:
 
     async def make_fetch(self, tp: TopicPartition, start: int, end: int, found: list["_Batch"]) -> Fetch:
         if (found[0].next_offset if found else end) <= start:
-            raise TailsiftError(
+            raise TopicReplacedError(
                 f"partition {tp.partition} of {tp.topic} no longer reaches offset {start}, up to which it was"
                 " read: the topic was truncated or made again"
             )
         lost, first = 0, found[0].base_offset if found else end
         if first > start + 1:  # Either records were deleted, or a transaction was aborted.
             lost = max(min(first, (await self.consumer.beginning_offsets([tp]))[tp]) - start, 0)
-        batches = deque(each.batch for each in found)
+        batches = deque(each.pieces() for each in found)
         return Fetch(tp.topic, tp.partition, start, end, lost, not self.lags.get(tp), batches)
 
 
@@ -116,8 +122,8 @@ class _Batch:
 
     is_control_batch = False
 
-    def __init__(self, batch: Any) -> None:
-        self.batch, self.validate_crc = batch, batch.validate_crc
+    def __init__(self, batch: Any, raw: memoryview) -> None:
+        self.batch, self.raw, self.validate_crc = batch, raw, batch.validate_crc
         self.producer_id, self.is_transactional = batch.producer_id, batch.is_transactional
         self.next_offset, self.offset = batch.next_offset, batch.next_offset - 1
         self.base_offset = getattr(batch, "base_offset", self.offset)  # Formats before Kafka 0.11 have none.
@@ -125,14 +131,32 @@ class _Batch:
     def __iter__(self) -> Iterator["_Batch"]:
         return iter((self,))
 
+    def pieces(self) -> Iterable[Piece]:
+        if getattr(self.batch, "compression_type", 0):
+            return unpack(self.batch, self.raw)
+        return ((self.batch, len(self.raw)),)
+
+
+class _Fetched:
+    """Replaces aiokafka's `MemoryRecords`, which does not give out the bytes of its batches."""
+
+    def __init__(self, data: bytes) -> None:
+        records, self.unread = MemoryRecords(data), memoryview(data)
+        self.has_next, self.size_in_bytes = records.has_next, records.size_in_bytes
+        self.next_batch: Any = records.next_batch
+
 
 class _Batches:
-    def __init__(self, records: Any) -> None:
-        self.records, self.has_next = records, records.has_next
+    def __init__(self, fetched: _Fetched) -> None:
+        self.fetched, self.has_next, self.unread = fetched, fetched.has_next, fetched.unread
 
     def next_batch(self) -> Any:
-        batch = self.records.next_batch()
-        return batch if batch.is_control_batch else _Batch(batch)
+        size = 12 + int.from_bytes(self.unread[8:12])  # A batch starts with its offset and its length.
+        batch, raw, self.unread = self.fetched.next_batch(), self.unread[:size], self.unread[size:]
+        return batch if batch.is_control_batch else _Batch(batch, raw)
+
+
+fetcher.MemoryRecords = _Fetched
 
 
 class _FetchBuffer(OrderedDict[Any, Any]):
@@ -143,7 +167,7 @@ class _FetchBuffer(OrderedDict[Any, Any]):
         self.topics = topics
 
     def __setitem__(self, tp: TopicPartition, result: Any) -> None:
-        if tp.topic in self.topics and isinstance(result, FetchResult):
+        if tp.topic in self.topics and isinstance(result, fetcher.FetchResult):
             fetched = result._partition_records
             fetched._records = _Batches(fetched._records)
             fetched._consumer_record = lambda _, batch: batch
@@ -162,6 +186,9 @@ class FetchHandler(Protocol):
     async def suspend(self) -> None:
         """Called before a rebalance. `next_offsets` must then be empty until the next `assign`."""
 
+    async def salvage(self) -> None:
+        """Called before the app crashes because a source topic has been replaced."""
+
     def next_offsets(self) -> Offsets: ...
 
     def on_poll(self, lags: Offsets, is_connected: bool) -> None: ...
@@ -178,7 +205,7 @@ class FetchApp(faust.App):
     handler: FetchHandler
     table: Any
 
-    async def commit_sources(self, offsets: Offsets) -> bool:
+    async def commit_sources(self, offsets: Mapping[TopicPartition, tuple[int, str]]) -> bool:
         """Returns False if the group has rebalanced, so that the partitions may be another worker's."""
         thread = cast(_Consumer, self.consumer)._thread
         try:
@@ -239,6 +266,9 @@ class _Consumer(stock.Consumer):
             return await self.next_fetches(active_partitions)
         except IllegalStateError:
             pass  # A rebalance took a partition away during the call.
+        except TopicReplacedError:
+            await self.app.handler.salvage()
+            raise
         except KafkaError as error:
             raise_unless_retriable(error)
         self._thread.poller.positions.clear()  # The failed poll may have moved any of them.

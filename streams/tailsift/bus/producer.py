@@ -12,8 +12,8 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from tailsift.bus.clients import client_options, stop_client
-from tailsift.bus.internals import fill_batch
-from tailsift.bus.topics import Topic
+from tailsift.bus.internals import Headers, fill_batch
+from tailsift.bus.topics import TASK_HEADER, Topic
 from tailsift.engine import Outcome
 from tailsift.errors import TailsiftError
 from tailsift.formats import Reject, reject_lines
@@ -32,13 +32,15 @@ class Producer:
         self._client, self._kafka, self.topics = client, kafka, topics
         self._unacknowledged: list[tuple[str, Delivery]] = []
 
-    async def send(self, topic: str, partition: int, values: Column, keys: Column | None = None) -> None:
+    async def send(
+        self, topic: str, partition: int, values: Column, keys: Column | None = None, headers: Headers = ()
+    ) -> None:
         """Queue records for `partition`, modulo the topic's partitions. `flush` waits for them to arrive."""
         keys = keys or [None] * len(values)
         sent = 0
         while sent < len(values):
             batch = self._client.create_batch()
-            sent += fill_batch(batch, islice(keys, sent, None), islice(values, sent, None))
+            sent += fill_batch(batch, islice(keys, sent, None), islice(values, sent, None), headers)
             await self._queue(batch, topic, partition)
 
     async def send_by_site(self, topic: str, partition: int, lines: bytes, sites: pl.Series) -> None:
@@ -46,14 +48,17 @@ class Producer:
         keys = [sites[0].encode()] * len(sites) if is_one_site else sites.cast(pl.Binary).to_list()
         await self.send(topic, partition, lines.split(b"\n")[:-1], keys)
 
-    async def send_by_id(self, topic: str, partition: int, records: Sequence[Incident | Rule]) -> None:
-        ids = [record.id.encode() for record in records]
-        await self.send(topic, partition, list(map(msgspec.json.encode, records)), ids)
+    async def send_incidents(self, partition: int, incidents: Sequence[Incident]) -> None:
+        await self.send(self._kafka.incidents_topic, partition, *_values_and_ids(incidents))
+
+    async def send_rules(self, task: int, partition: int, values: Column, ids: Column) -> None:
+        headers = [(TASK_HEADER, f"{self._kafka.group}/{task}".encode())]
+        await self.send(self._kafka.rules_topic, partition, values, ids, headers)
 
     async def send_outcome(self, partition: int, outcome: Outcome) -> None:
         # Rules go first, because they are few and a web server is waiting for them.
-        await self.send_by_id(self._kafka.rules_topic, partition, outcome.rules)
-        await self.send_by_id(self._kafka.incidents_topic, partition, outcome.incidents)
+        await self.send_rules(partition, partition, *_values_and_ids(outcome.rules))
+        await self.send_incidents(partition, outcome.incidents)
         await self.send_by_site(self._kafka.verdicts_topic, partition, outcome.lines, outcome.sites)
 
     async def send_rejects(self, partition: int, rejects: Sequence[Reject]) -> None:
@@ -114,6 +119,10 @@ async def open_producer(kafka: KafkaSettings, topics: Mapping[str, Topic]) -> As
         yield Producer(client, kafka, topics)
     finally:
         await stop_client(client)
+
+
+def _values_and_ids(records: Sequence[Incident | Rule]) -> tuple[Column, Column]:
+    return list(map(msgspec.json.encode, records)), [record.id.encode() for record in records]
 
 
 def _refusal(topic: str, error: BaseException) -> TailsiftError:

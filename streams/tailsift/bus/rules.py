@@ -6,7 +6,8 @@ from datetime import datetime
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from tailsift.bus.clients import client_options
-from tailsift.bus.topics import require_topic
+from tailsift.bus.tokens import BlockingProvider
+from tailsift.bus.topics import TASK_HEADER, require_topic
 from tailsift.edge.rulebook import Rulebook, Warn, decode_rule
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
@@ -22,7 +23,7 @@ class RulesTopic:
         topic = require_topic(kafka, self._name)
         try:
             self._consumer = KafkaConsumer(
-                **client_options(kafka),
+                **client_options(kafka, BlockingProvider),
                 allow_auto_create_topics=False,
                 auto_offset_reset="earliest",
                 enable_auto_commit=False,
@@ -59,7 +60,9 @@ class RulesTopic:
         polled = self._consumer.poll(timeout_ms=1000 * seconds)
         for record in (record for records in polled.values() for record in records):
             if record.value is None:
-                self.book.remove((record.key or b"").decode(errors="replace"))
+                # The workers delete only rules that have lapsed, and the book forgets those by itself.
+                if TASK_HEADER not in dict(record.headers):
+                    self.book.remove((record.key or b"").decode(errors="replace"))
                 continue
             try:
                 self.book.add([decode_rule(record.value)])

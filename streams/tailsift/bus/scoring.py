@@ -7,7 +7,7 @@ which may be earlier. Between the two offsets it scores again and sends nothing.
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -20,23 +20,27 @@ from tailsift.bus.context import Context
 from tailsift.bus.fetches import Fetch, Records
 from tailsift.bus.internals import Offsets
 from tailsift.bus.tasks import SourceTopic, StreamTask
+from tailsift.bus.topics import TopicReplacedError
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
 from tailsift.service import log, metrics
 
+Commits = Mapping[TopicPartition, Commit]
+SAVE_SECONDS = 24  # the wait for the last checkpoints
 _MERGED_SLICE_BYTES = 1 << 19  # The merged topic's blocks unpack to several times their size.
 _SNAPSHOT_BYTES = 16 << 20  # With more than this copied, scoring waits for the copies to be written.
 
 
 class Scorer:
-    def __init__(self, context: Context, commit: Callable[[Offsets], Awaitable[bool]]) -> None:
-        self._context, self._commit = context, commit
+    def __init__(self, context: Context, commit: Callable[[Commits], Awaitable[bool]]) -> None:
+        self._context, self._send_commits = context, commit
         self._store = CheckpointStore(context.settings, context.producer, context.admin)
         self._loaded: dict[int, StreamTask] = {}  # These are kept through a rebalance, in case they stay.
         self.running: dict[int, StreamTask] = {}
         self._lock, self._saving = asyncio.Lock(), asyncio.Lock()
         self._assignment: set[int] | None = None  # Each rebalance makes a new object.
         self._stopped = False
+        self._salvaging: asyncio.Task[None] | None = None
         self.is_leader = False  # The owner of partition 0 runs the merger and sends the alerts.
         self.merger_commits: dict[int, Commit] = {}
         self.on_scored: Callable[..., None] = lambda requests, outcome, rejects: None
@@ -79,6 +83,12 @@ class Scorer:
 
     async def handle(self, fetch: Fetch) -> None:
         is_merged = fetch.topic == self._context.kafka.merged
+        try:
+            async with self._lock:  # While it is held, no more is fetched.
+                await self._context.check_source(fetch.topic)
+        except TopicReplacedError:
+            await self.salvage()
+            raise
         for records in fetch.slices(max_bytes=_MERGED_SLICE_BYTES) if is_merged else fetch.slices():
             async with self.exclusively():
                 task = self.running.get(fetch.partition)
@@ -112,6 +122,10 @@ class Scorer:
                 if self._assignment is not assignment:
                     return
                 self._loaded[number] = task
+                if task.position.requests_topic_id not in ("", requests.id):
+                    log.warning(
+                        "partition %d: %s is a new topic, and is read from its start", number, requests.name
+                    )
                 # Without a first checkpoint, the next owner could not tell at which offset the state began.
                 if task.resume(requests, merged, merger.get(number)) and not await self._save(task):
                     self._loaded.pop(number, None)
@@ -146,6 +160,11 @@ class Scorer:
             if task.unsaved_since is not None:
                 await self._save(task)
 
+    async def salvage(self) -> None:
+        """Try to save what was learnt since the last checkpoint, from records that cannot be read again."""
+        self._salvaging = self._salvaging or asyncio.create_task(self.stop())
+        await asyncio.wait([self._salvaging], timeout=SAVE_SECONDS)
+
     @asynccontextmanager
     async def exclusively(self) -> AsyncIterator[None]:
         """While the block runs, nothing else changes or copies a task."""
@@ -159,7 +178,7 @@ class Scorer:
 
     async def _describe(self, name: str) -> SourceTopic:
         admin, topic = self._context.admin, self._context.topics[name]
-        commits = await GroupOffsets(admin, self._context.kafka.group, name).read()
+        commits = await GroupOffsets(admin, self._context.kafka.group, topic).read()
         return SourceTopic(name, topic.id, commits, await admin.offset_ranges(topic))
 
     async def _load(self, partition: int) -> StreamTask:
@@ -193,7 +212,7 @@ class Scorer:
             )
         # The last record of a rule or an incident is the one that counts, so a worker that wakes from a pause
         # must not send older ones after its successor's.
-        if outcome and (outcome.rules or outcome.incidents) and not await self._still_owns(task):
+        if outcome and (outcome.rules or outcome.incidents) and not await self.still_owns(task):
             return
         self.on_scored(requests, outcome, rejects)
         if outcome:
@@ -207,7 +226,7 @@ class Scorer:
         context, store = self._context, self._store
         async with self._saving:
             async with self.exclusively():
-                if self._loaded.get(task.partition) is not task or not await self._still_owns(task):
+                if self._loaded.get(task.partition) is not task or not await self.still_owns(task):
                     return False
                 manifest, copies = store.begin(task.partition, task.position), list[saving.Snapshot]()
                 unsaved_since, task.unsaved_since, task.unsaved_bytes = task.unsaved_since, None, 0
@@ -225,7 +244,7 @@ class Scorer:
             log.info("partition %d: saved %d bytes", task.partition, manifest.size)
         return True
 
-    async def _still_owns(self, task: StreamTask) -> bool:
+    async def still_owns(self, task: StreamTask) -> bool:
         """Ask the group by committing the same offset again, and drop the task if that fails."""
         topic = task.next_read[0]
         if await self._commit({TopicPartition(topic, task.partition): task.delivered[topic]}):
@@ -233,6 +252,12 @@ class Scorer:
         self._loaded.pop(task.partition, None)
         self.running.pop(task.partition, None)
         return False
+
+    async def _commit(self, offsets: Offsets) -> bool:
+        topics = self._context.topics
+        return await self._send_commits(
+            {tp: Commit(at).marked(topics[tp.topic]) for tp, at in offsets.items()}
+        )
 
     def _uncommitted(self, tasks: Iterable[StreamTask]) -> list[tuple[StreamTask, str, int]]:
         kafka, offsets = self._context.kafka, []

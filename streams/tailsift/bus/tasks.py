@@ -40,6 +40,10 @@ class SourceTopic(NamedTuple):
     commits: Mapping[int, Commit]
     ranges: list[range]
 
+    def after(self, last_id: str) -> "SourceTopic":
+        """A task saves a new topic's id before it reads any of it. Until then, no commit can be its own."""
+        return self if last_id in ("", self.id) else SourceTopic(self.name, self.id, {}, self.ranges)
+
     def committed(self, partition: int) -> int:
         return self.commits.get(partition, Commit(0)).offset
 
@@ -93,6 +97,7 @@ class StreamTask:
         is_new = position.requests_topic_id != requests.id or position.merged_topic_id != merged.id
         switch = None if merger is None else switch_offset_in(merger)
         # Offsets in a topic that has since been deleted say nothing about the new one.
+        requests, merged = requests.after(position.requests_topic_id), merged.after(position.merged_topic_id)
         if position.requests_topic_id != requests.id:
             position.requests_topic_id, position.switch_offset = requests.id, None
             position.offsets, start = [0] * self.partitions, requests.start(partition)

@@ -1,6 +1,6 @@
 """Finds the topics, creates those that are absent, and refuses those that would lose state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -9,8 +9,16 @@ from kafka.admin import ConfigResource
 
 from tailsift.bus.clients import connect_admin
 from tailsift.errors import TailsiftError
+from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
 
+TASK_HEADER = "tailsift-task"  # On the rules topic, it names the writer as GROUP/PARTITION.
+# A managed broker may refuse any other setting, and the workers can do without it or check it afterwards.
+_ESSENTIAL = ("cleanup.policy", "retention.ms")
+_REFUSALS = [
+    each.errno
+    for each in (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
+]
 _COMPACTED = {"cleanup.policy": "compact"}
 # Recovery reads whatever is not yet compacted, and Kafka never compacts the newest segment.
 _CHANGELOG_CONFIG = _COMPACTED | {"segment.ms": "3600000", "min.cleanable.dirty.ratio": "0.1"}
@@ -19,6 +27,10 @@ _PURGED = {"cleanup.policy": "delete", "segment.bytes": str(64 << 20), "max.mess
 _NO_RETENTION_LIMIT = {"retention.ms": "-1", "retention.bytes": "-1"}
 # Log shippers use the event's time as the timestamp. Kafka would delete old records, and refuse future ones.
 _REQUESTS_CONFIG = {"message.timestamp.type": "LogAppendTime"}
+
+
+class TopicReplacedError(TailsiftError):
+    """A topic no longer holds what was read from it."""
 
 
 class Topic(NamedTuple):
@@ -77,8 +89,20 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Map
         kafka.checkpoints: (count, _PURGED | _NO_RETENTION_LIMIT),
     }.get(name, (1, {}))
     replicas = kafka.replicas or min(3, len(admin.describe_cluster()["brokers"]))
-    wanted = {"num_partitions": partitions, "replication_factor": replicas, "configs": config}
-    (answer,) = admin.create_topics({name: wanted}, raise_errors=False)["topics"]
+
+    def ask(keys: Iterable[str], validate_only: bool = False) -> Any:
+        wanted = {"num_partitions": partitions, "replication_factor": replicas}
+        topics = {name: wanted | {"configs": {key: config[key] for key in keys}}}
+        return admin.create_topics(topics, validate_only=validate_only, raise_errors=False)["topics"][0]
+
+    if (answer := ask(config))["error_code"] in _REFUSALS:
+        kept = [key for key in config if key in _ESSENTIAL]
+        for key in config:
+            if key not in kept and not ask([*kept, key], validate_only=True)["error_code"]:
+                kept.append(key)
+        if not (answer := ask(kept))["error_code"]:
+            refused = ", ".join(f"{key}={value}" for key, value in config.items() if key not in kept)
+            log.warning("%s has the broker's defaults in place of %s, which it refused", name, refused)
     # Another worker may have been quicker.
     if answer["error_code"] != errors.TopicAlreadyExistsError.errno:
         _raise_refusal(answer, f"create the topic {name}")

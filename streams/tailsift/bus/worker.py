@@ -16,8 +16,9 @@ from tailsift.bus.memory import check_memory
 from tailsift.bus.merge.merger import merge
 from tailsift.bus.merge.switchover import Switchover
 from tailsift.bus.producer import open_producer
-from tailsift.bus.scoring import Scorer
-from tailsift.bus.topics import Topic, ensure_topics
+from tailsift.bus.scoring import SAVE_SECONDS, Scorer
+from tailsift.bus.tombstones import RuleCleaner
+from tailsift.bus.topics import Topic, TopicReplacedError, ensure_topics
 from tailsift.edge.checking.local_checker import warm_up
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
@@ -30,7 +31,7 @@ from tailsift.service.health import Health
 from tailsift.service.listeners import Job
 from tailsift.settings import Settings
 
-_SAVE_SECONDS, _LEAVE_SECONDS = 24, 4  # Together they fit in the 30 s that Kubernetes allows by default.
+_LEAVE_SECONDS = 4  # With SAVE_SECONDS, it fits in the 30 s that Kubernetes allows by default.
 _SAMPLES = [
     b'{"time": "2024-01-01T00:00:00Z", "ip": "192.0.2.1", "method": "GET", "url": "/"}',
     b'192.0.2.1 - - [01/Jan/2024:00:00:00 +0000] "GET / HTTP/1.1" 200 5 "-" "curl"',
@@ -77,16 +78,19 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
                 task.result()
             scorer.is_leader = False
             try:
-                await asyncio.wait_for(scorer.stop(), _SAVE_SECONDS)
+                await asyncio.wait_for(scorer.stop(), SAVE_SECONDS)
             except TimeoutError:
                 raise TailsiftError(
-                    f"the broker took no checkpoint within {_SAVE_SECONDS} s; the next worker will go on"
+                    f"the broker took no checkpoint within {SAVE_SECONDS} s; the next worker will go on"
                     " from the last one"
                 ) from None
             for task in filter(asyncio.Task.done, tasks):
                 task.result()
             if app.crash_reason:
                 raise app.crash_reason
+        except TopicReplacedError:
+            await scorer.salvage()
+            raise
         finally:
             for task in tasks[1:]:
                 task.cancel()
@@ -105,6 +109,7 @@ def _jobs(context: Context, scorer: Scorer) -> list[Job]:
         _every(5, switchover.refresh_topic),
         _run_while(switchover.topic_to_merge, lambda: merge(context, switchover.topic)),
         *(_run_while(lambda: scorer.is_leader, partial(notify, context, each)) for each in receivers),
+        RuleCleaner(context, scorer).run(),
         *edge_jobs(context, scorer),
     ]
 

@@ -10,6 +10,7 @@ from tailsift.errors import TailsiftError
 from tailsift.settings.section import Section
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})")
+_TOKEN_URL = re.compile(r"(https://[^/@\s]+|http://(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?)(/[!-~]*)?")
 
 TopicName = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,230}$")]
 
@@ -35,10 +36,14 @@ class KafkaSettings(Section, frozen=True):
     ca_file: str = ""
     cert_file: str = ""
     key_file: str = ""
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
     username: str = ""
     password: str = ""
     password_file: str = ""
+    token_url: str = ""
+    token_scope: str = ""
+    token_file: str = ""
+    sasl_extensions: tuple[Annotated[str, Meta(pattern=r"^[A-Za-z]+=[ -~]+\Z")], ...] = ()
 
     def __post_init__(self) -> None:
         for server in self.servers:
@@ -49,15 +54,33 @@ class KafkaSettings(Section, frozen=True):
         for name in self.topics:
             if self.topics.count(name) > 1:
                 raise ValueError(f"two topics are both called {name!r}")
-        if self.protocol.startswith("SASL"):
-            if not self.username or bool(self.password) == bool(self.password_file):
-                raise ValueError("SASL needs kafka.username, and kafka.password or kafka.password_file")
-        elif self.username or self.password or self.password_file:
-            raise ValueError(f"kafka.security_protocol is {self.protocol}, which has no use for a password")
+        self._check_login()
         if self.key_file and not self.cert_file:
             raise ValueError("kafka.key_file needs kafka.cert_file")
         if (self.ca_file or self.cert_file) and not self.protocol.endswith("SSL"):
             raise ValueError(f"kafka.security_protocol is {self.protocol}, which has no use for certificates")
+
+    def _check_login(self) -> None:
+        has_password = bool(self.username or self.password or self.password_file)
+        if self.sasl_mechanism == "OAUTHBEARER":
+            if bool(self.token_url) == bool(self.token_file):
+                raise ValueError("OAUTHBEARER needs either kafka.token_url or kafka.token_file")
+        elif self.token_url or self.token_file or self.token_scope or self.sasl_extensions:
+            raise ValueError("tokens and kafka.sasl_extensions need kafka.sasl_mechanism to be OAUTHBEARER")
+        if self.token_url and not _TOKEN_URL.fullmatch(self.token_url):
+            raise ValueError(
+                "kafka.token_url must start with https://, unless it is on loopback, and hold no password"
+            )
+        if not self.protocol.startswith("SASL"):
+            if has_password or self.token_url or self.token_file:
+                raise ValueError(
+                    f"kafka.security_protocol is {self.protocol}, which has no use for a password or token"
+                )
+        elif self.token_file:
+            if has_password or self.token_scope:
+                raise ValueError("kafka.token_file has no use for a user name, a password or a scope")
+        elif not self.username or bool(self.password) == bool(self.password_file):
+            raise ValueError("SASL needs kafka.username, and kafka.password or kafka.password_file")
 
     @property
     def servers(self) -> list[str]:
@@ -68,7 +91,7 @@ class KafkaSettings(Section, frozen=True):
         """A password travels without TLS only where the operator says so."""
         if self.security_protocol != "auto":
             return self.security_protocol
-        if self.username or self.password or self.password_file:
+        if self.username or self.password or self.password_file or self.token_url or self.token_file:
             return "SASL_SSL"
         return "SSL" if self.ca_file or self.cert_file else "PLAINTEXT"
 
@@ -100,11 +123,13 @@ class KafkaSettings(Section, frozen=True):
 
 
 def password_of(kafka: KafkaSettings) -> str:
-    if not kafka.password_file:
-        return kafka.password
+    return secret_in("kafka.password_file", kafka.password_file) if kafka.password_file else kafka.password
+
+
+def secret_in(setting: str, path: str) -> str:
     try:
-        return Path(kafka.password_file).read_text(encoding="utf-8-sig").rstrip("\r\n")
+        return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:
-        raise TailsiftError(f"cannot read kafka.password_file: {error.strerror}") from None
+        raise TailsiftError(f"cannot read {setting}: {error.strerror}") from None
     except ValueError:
-        raise TailsiftError("kafka.password_file is not in UTF-8") from None
+        raise TailsiftError(f"{setting} is not in UTF-8") from None

@@ -31,6 +31,7 @@ async def merge(context: Context, topic: Topic) -> None:
             context.health.beat("merger")
             while True:
                 for fetch in await reader.fetch():
+                    await context.check_source(topic.name)
                     fetch.report_lost()
                 blocks, rejects = await context.compute(lambda: _next_blocks(context, reader))
                 await _send(context, topic.id.encode(), blocks, rejects)

@@ -11,8 +11,7 @@ from tailsift.bus.admin import Commit
 from tailsift.bus.context import Context
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.tasks import switch_offset_in
-from tailsift.bus.topics import Topic, find_topic
-from tailsift.errors import TailsiftError
+from tailsift.bus.topics import Topic
 from tailsift.service import log
 
 
@@ -50,8 +49,4 @@ class Switchover:
         self._all_have_switched = (commits | new).keys() >= set(range(context.partitions))
 
     async def refresh_topic(self) -> None:
-        name = self.topic.name
-        topic = await self._context.admin.call(lambda client: find_topic(client, name))
-        if topic and topic.id != self.topic.id:
-            raise TailsiftError(f"{name} was deleted and made again. Restart the worker to read the new one")
-        self.topic = topic or self.topic  # A broker that has just started may not know the topic yet.
+        self.topic = await self._context.describe(self.topic.name) or self.topic
