@@ -106,7 +106,8 @@ def test_it_says_what_weakens_the_verdicts(summarise):
     assert "runs backwards" in summarise([event(time=1709294400 - second) for second in range(200)])
     assert "mostly from cloudflare's addresses. No rule bans" in summarise([line(head="172.70.1.2 - -")])
     assert "add --trust private" in summarise([*day[:5], line(head="unix: - -")])
-    assert summarise(day[5:], day, [line(head="::1 - -")]).split("\n\n")[1].startswith("No attack")
+    _, warnings, ending = summarise(day[5:], day, [line(head="::1 - -")]).split("\n\n")
+    assert ("pooled" in warnings, "\n" in warnings, ending.startswith("No attack")) == (True, False, True)
 
 
 def test_a_share_is_not_rounded_to_none_or_all():

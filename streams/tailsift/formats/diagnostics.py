@@ -1,7 +1,7 @@
 """Counts what was read from logs, in bounded memory, and warns of input that weakens the verdicts."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -61,6 +61,12 @@ class LogDiagnostics:
             self._add_times(times_of(requests))
             self._add_sites(requests["site"])
             self._add_proxies(requests)
+
+    def tallied(self, batches: Iterable[Parsed]) -> Iterator[Parsed]:
+        """Yield the batches. Each is added once it has been dealt with, when the next is asked for."""
+        for parsed in batches:
+            yield parsed
+            self.add(parsed)
 
     def _add_times(self, times: NDArray[np.int64]) -> None:
         first, last = (_EPOCH + timedelta(milliseconds=int(each)) for each in (times.min(), times.max()))
