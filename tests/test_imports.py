@@ -16,7 +16,7 @@ LAYERS = [
     {"errors"},
     {"columns", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
-    {"stats"},
+    {"clauses", "stats"},
     {"engine"},
     {"formats", "demo"},
     {"edge"},

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from tailsift import Rules, TailsiftError, load_settings
-from tailsift.edge.clauses import clause_of, column_test, value_test
+from tailsift.clauses import clause_of, column_test, value_test
 from tests.broker import HOST
 from tests.edge.samples import CLIMBING, UNDER_API, action_of, hostile_case, rule, sparing_api, written
 from tests.edge.servers import until

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime
 from typing import Self
 
-from tailsift.edge.clauses import LOGGED_FIELDS, Clause, report_left_out, translated, value_test
+from tailsift.clauses import LOGGED_FIELDS, Clause, report_left_out, translated, value_test
 from tailsift.edge.rulebook import Rulebook, RulesFile, Source, blocks_first
 from tailsift.errors import TailsiftError
 from tailsift.records import Action, Rule

@@ -113,7 +113,7 @@ def export(
     if follow and (at or "-" in rules):
         raise click.UsageError("--follow goes with neither --at nor standard input")
 
-    from tailsift.edge.clauses import report_left_out
+    from tailsift.clauses import report_left_out
     from tailsift.edge.exports.common import Options
     from tailsift.edge.exports.installing import Destination, ExportedFile, keep_current
 
@@ -144,7 +144,7 @@ def export(
 
 
 def _sources(given: tuple[str, ...], syntax: str | None) -> dict[str, str]:
-    from tailsift.edge.clauses import LOGGED_FIELDS
+    from tailsift.clauses import LOGGED_FIELDS
 
     if given and syntax is None:
         raise click.UsageError("--source is for nginx and HAProxy")

@@ -14,7 +14,7 @@ import platformdirs
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from tailsift.edge.clauses import Clause, InexpressibleError, Network, networks_of, translated
+from tailsift.clauses import Clause, InexpressibleError, Network, networks_of, translated
 from tailsift.edge.rulebook import Rulebook, Warn
 from tailsift.edge.sent_decisions import Decision, SentDecisions
 from tailsift.records import Rule

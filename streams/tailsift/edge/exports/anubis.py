@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
-from tailsift.edge.clauses import CLIMBS, Clause, InexpressibleError, field_in, networks_of, translated
+from tailsift.clauses import CLIMBS, Clause, InexpressibleError, field_in, networks_of, translated
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, name_of
 from tailsift.edge.exports.networks import address_pattern
 from tailsift.edge.exports.patterns import PATH_DELIMITERS, asset_endings, escaped, patterns_of

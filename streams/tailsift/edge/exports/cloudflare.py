@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tailsift.edge.clauses import CLIMBS, Clause, InexpressibleError, field_in, translated, value_test
+from tailsift.clauses import CLIMBS, Clause, InexpressibleError, field_in, translated, value_test
 from tailsift.edge.exports.common import SIGNATURE, Export, Options, end_of, name_of
 from tailsift.edge.exports.literals import Literal, literals_of
 from tailsift.edge.exports.patterns import PATH_DELIMITERS, asset_endings, patterns_of

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 
-from tailsift.edge.clauses import MAPPED, Clause, InexpressibleError, field_in, networks_of, translated
+from tailsift.clauses import MAPPED, Clause, InexpressibleError, field_in, networks_of, translated
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
 from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule

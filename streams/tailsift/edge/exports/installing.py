@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from tailsift.edge.clauses import report_left_out
+from tailsift.clauses import report_left_out
 from tailsift.edge.exports.common import SIGNATURE, Export
 from tailsift.edge.rulebook import Source, Warn
 from tailsift.errors import TailsiftError

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tailsift.edge.clauses import InexpressibleError
+from tailsift.clauses import InexpressibleError
 from tailsift.edge.exports.patterns import END, START, Tree, characters, parsed
 
 # An expression is first spelt out as all its alternatives. Each is a list of character codes and these marks.

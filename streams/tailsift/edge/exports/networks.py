@@ -3,7 +3,7 @@
 import re
 from ipaddress import IPv4Network
 
-from tailsift.edge.clauses import Network
+from tailsift.clauses import Network
 
 _HEX = "0123456789abcdef"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tailsift.edge.clauses import Clause, field_in, networks_of, translated, value_test
+from tailsift.clauses import Clause, field_in, networks_of, translated, value_test
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
 from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule

@@ -10,7 +10,7 @@ import warnings
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
-from tailsift.edge.clauses import CLIMBS, Clause, InexpressibleError
+from tailsift.clauses import CLIMBS, Clause, InexpressibleError
 from tailsift.engine.terms.urls import UNCUT
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression

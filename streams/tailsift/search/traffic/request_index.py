@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from tailsift.edge.clauses import clause_of, column_test
+from tailsift.clauses import clause_of, column_test
 from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
