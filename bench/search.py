@@ -45,8 +45,8 @@ def milliseconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def made_up_queries(dataset: Dataset) -> dict[str, list[Search]]:
-    rng, index = random.Random(0), dataset.index
-    requests = requests_at(index, np.array(rng.choices(range(index.size), k=2000)))
+    rng, index = random.Random(0), dataset.segments[0]
+    requests = requests_at(dataset.segments, np.array(rng.choices(range(index.size), k=2000)))
     fields = [(name, index.words_of(getattr(each, name) or "")) for each in requests for name in index.texts]
 
     def phrase(length: int) -> str:
@@ -75,7 +75,7 @@ def time_queries(dataset: Dataset) -> Iterable[bool]:
     print(f"Building the index of words took {first / 1000:.1f} s")
     for kind, queries in made_up_queries(dataset).items():
         times = [milliseconds(answer, dataset, query) for query in queries]
-        matches = np.median([dataset.index.match(query.query).selection.size for query in queries[:25]])
+        matches = np.median([dataset.segments[0].match(query.query).selection.size for query in queries[:25]])
         print(f"{kind}: median {np.median(times):.1f} ms, and a median of {matches:,.0f} matches")
         yield check(f"{kind} query, p95", np.percentile(times, 95), "ms", at_most=50)
 
@@ -84,9 +84,9 @@ def time_similar(dataset: Dataset) -> Iterable[bool]:
     """scikit-learn gets the same terms, weighed and normalised beforehand, and only finds the top ten."""
     # So long a window that every request is compared, however long the log.
     dataset = dataclasses.replace(dataset, settings=Settings(windows=WindowSettings(seconds=86_400, past=63)))
-    index = dataset.index
+    index = dataset.segments[0]
     rows = np.random.default_rng(0).choice(index.size, SUBJECTS)
-    ids = [each.id for each in requests_at(index, rows)]
+    ids = [each.id for each in requests_at(dataset.segments, rows)]
     first = milliseconds(answer, dataset, Similar(ids[0], "cosine"))
     print(f"Building the index of terms took {first / 1000:.1f} s")
     print(f"Peak memory so far: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,} MiB")
@@ -135,7 +135,9 @@ def main() -> None:
     parser.add_argument("log", type=Path)
     log, settings = parser.parse_args().log, Settings()
     dataset = read_dataset((parsed.requests for parsed in read_logs([log], settings)), settings)
-    print(f"Reading, scoring and packing {dataset.index.size:,} requests took {time.process_time():.1f} s")
+    print(
+        f"Reading, scoring and packing {dataset.segments[0].size:,} requests took {time.process_time():.1f} s"
+    )
     raise SystemExit(not all([*time_queries(dataset), *time_similar(dataset)]))
 
 

@@ -28,7 +28,7 @@ def test_count_prints_the_number_alone(tailsift, day_log):
         (["similar", "LINE"], "the chance of that would be 1 in 10^"),
         (["explain", "LINE"], "as part of incident"),
         (["explain", "path:/recipes/"], "far above its usual share"),
-        (["clusters"], "by community score"),
+        (["clusters"], "come from a sample of 2,000 requests"),
         (["phrases", "--in", "user_agent", "--distinct"], 'user_agent:"537 36"'),
     ],
 )
@@ -65,3 +65,10 @@ def test_without_files_or_a_worker_it_says_what_to_do(tailsift):
         result = tailsift("search", "a", "--set", f"console.listen={deaf.getsockname()[1]}")
     assert result.exit_code == 1
     assert "no worker answers at http://127.0.0.1:" in result.stderr
+
+
+def test_running_out_of_memory_is_said_in_one_line(tailsift, log, monkeypatch):
+    monkeypatch.setattr("tailsift.search.traffic.dataset.pack", lambda *_: bytearray(2**60))
+    result = tailsift("clusters", log)
+    assert result.exit_code == 1
+    assert result.stderr.startswith("Error: out of memory")

@@ -34,7 +34,7 @@ def attack():
 
 
 def test_the_indexs_terms_are_the_engines():
-    vectors = dataset().index.terms
+    vectors = dataset().segments[0].terms
     rows = np.arange(0, vectors.size, 37)
     counts = vectors.counts(rows)
     found = [set(vectors.terms.gather(each)) for each in np.split(counts.indices, counts.indptr[1:-1])]
@@ -58,7 +58,7 @@ def test_similar_requests_and_their_surprise_agree_with_a_scan():
     }
     assert {each.line - 1 for each in found.requests} == alike
 
-    times = dataset().index.times
+    times = dataset().segments[0].times
     earlier = {at for at in range(len(terms)) if times[at] <= times[row] and at != row}
     window = {at for at in earlier if times[at] // 300_000 == times[row] // 300_000}
     past = {at for at in earlier - window if verdicts()[at]["action"] == "allow"}
@@ -113,7 +113,7 @@ def test_an_explanation_has_a_replays_counts(label):
     }
     assert (found.action, found.score) == (verdict["action"], verdict["score"])
     assert (attack().description if label == "scraper" else "was allowed") in found.why[0]
-    past = int(dataset().index.times[row] - dataset().index.times[0]) // 300_000
+    past = int(dataset().segments[0].times[row] - dataset().segments[0].times[0]) // 300_000
     places = {(True, False): "spike", (True, True): "steady", (False, True): "common", (False, False): "rare"}
     assert [each.place for each in found.terms] == [
         places[each.tf >= 10, 2 * each.df >= past] for each in found.terms
@@ -198,8 +198,8 @@ def test_a_phrase_can_be_searched_for():
 
 
 def test_the_plot_has_the_engines_tf_and_df():
-    plot = term_plot(dataset().index, attack(), Settings().windows)
-    is_inside = dataset().index.times // 300_000 == plot.start.timestamp() // 300
+    plot = term_plot(dataset().segments[0], attack(), Settings().windows)
+    is_inside = dataset().segments[0].times // 300_000 == plot.start.timestamp() // 300
     last = {each["term"]: each for row in np.flatnonzero(is_inside) for each in verdicts()[row]["terms"]}
     named = [(df, tf, text) for df, tf, _, _, text in plot.points if text in last]
     assert len(named) > 0.9 * len(plot.points)  # the rest were cut short
@@ -209,7 +209,7 @@ def test_the_plot_has_the_engines_tf_and_df():
 
 def test_whom_a_rule_would_hit_is_what_a_search_finds():
     incident, rule = attack(), attack().rules[0]
-    reach = rule_impact(dataset().index, incident, rule, Settings().windows)
+    reach = rule_impact(dataset().segments[0], incident, rule, Settings().windows)
     within = f"rule:{rule.id} time:<={incident.last_seen.isoformat()}"
     assert reach.stopped == answer(dataset(), Search(f"{within} incident:{incident.id}")).matches.total > 1000
     assert reach.allowed == answer(dataset(), Search(f"{within} action:allow")).matches.total > 0

@@ -159,9 +159,11 @@ def test_a_rule_matches_what_its_conditions_say(requests, dataset, condition, ho
         "coverage": 1,
         "collateral": 0,
     }
-    dataset.index.rules = {"r": Rule(site="a.example", match=[Condition(*condition, negated)], **fields)}
+    dataset.segments[0].rules = {
+        "r": Rule(site="a.example", match=[Condition(*condition, negated)], **fields)
+    }
     wanted = [row["site"] == "a.example" and holds(row) != negated for row in rows_of(requests)]
-    assert dataset.index.match("rule:r").selection.mask.tolist() == wanted
+    assert dataset.segments[0].match("rule:r").selection.mask.tolist() == wanted
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tailsift.cli.options import Command, with_log_options, with_settings
+from tailsift.heap import share_one_heap
 
 _EPILOG = "FILE is as for replay. Without one, a running worker is asked about its last two hours."
 
@@ -15,6 +16,7 @@ def _question(subject: str | None = None) -> Callable[[Command], click.Command]:
 
     def decorate(declared: Command) -> click.Command:
         def run(**given: Any) -> None:
+            share_one_heap()
             from tailsift.cli.investigate_runner import ask
 
             ask(declared.__name__, **given)

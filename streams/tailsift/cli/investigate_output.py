@@ -42,6 +42,12 @@ def _lines(answer: Answer) -> Iterator[str]:
             yield from _clusters(answer.of_requests)
             yield from ("", "Their clients, by community score")
             yield from _clusters(answer.of_clients)
+            if answer.sampled_requests and answer.sampled_requests < answer.total:
+                sample = (
+                    f"{answer.sampled_requests:,} requests and {counted(answer.sampled_clients, 'client')}"
+                )
+                yield from ("", f"The clusters and their scores come from a sample of {sample}.")
+                yield "The counts and shares are of all requests."
         case questions.PhrasesAnswer():
             yield f"{'score':>10}{'count':>12}{'expected':>12}  phrase" if answer.phrases else "No phrases."
             for each in answer.phrases:

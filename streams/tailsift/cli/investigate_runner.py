@@ -8,13 +8,13 @@ import msgspec
 
 from tailsift.cli.investigate_output import notes_on, text_of
 from tailsift.cli.terminal import progress
-from tailsift.errors import until_error
+from tailsift.errors import TailsiftError, until_error
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.search.query import QueryError
-from tailsift.search.traffic.answers import answer
+from tailsift.search.traffic.answers import answer, search
 from tailsift.search.traffic.dataset import read_dataset
-from tailsift.search.traffic.questions import Answer, Question, SearchAnswer, read_question
+from tailsift.search.traffic.questions import Answer, Phrases, Question, Search, SearchAnswer, read_question
 from tailsift.search.traffic.request_index import VERDICT_FIELDS, RequestIndex
 from tailsift.search.traffic.request_table import merge
 from tailsift.settings import Settings
@@ -42,7 +42,7 @@ def ask(
     faults: list[BaseException] = []
     try:
         if files:
-            found = _ask_files(question, files, settings, not (count or kind == "phrases"), faults)
+            found = _ask_files(question, files, settings, count, faults)
         else:
             from tailsift.web.client import ask_worker  # aiohttp is slow to load
 
@@ -50,6 +50,10 @@ def ask(
     except QueryError as error:
         _show_position(given["query"], error.position)
         raise
+    except MemoryError:
+        raise TailsiftError(
+            f"out of memory: `tailsift {kind}` needs up to 1 GiB, however large the logs"
+        ) from None
     for note in notes_on(found):
         click.echo(note, err=True)
     if count and isinstance(found, SearchAnswer):
@@ -61,15 +65,15 @@ def ask(
 
 
 def _ask_files(
-    question: Question, files: Sequence[str], settings: Settings, scored: bool, faults: list[BaseException]
+    question: Question, files: Sequence[str], settings: Settings, count: bool, faults: list[BaseException]
 ) -> Answer:
     """The error from a damaged file is added to `faults`, and the answer covers what could be read.
 
-    The requests are scored only if `scored` is set or the query names a verdict's field.
+    The requests are scored only if the answer shows verdicts, or the query names a verdict's field.
     """
     # An empty index finds a mistake in the query before any file is read.
     fields = RequestIndex(merge([])).check(getattr(question, "query", "*"))
-    scored |= not fields.isdisjoint(VERDICT_FIELDS)
+    scored = not (count or isinstance(question, Phrases)) or not fields.isdisjoint(VERDICT_FIELDS)
     diagnostics = LogDiagnostics(settings)
     with progress(files) as advance:
         batches = diagnostics.tallied(until_error(read_logs(files, settings, advance), faults))
@@ -80,6 +84,8 @@ def _ask_files(
         click.echo(line, err=True)
     if faults and not diagnostics.requests:
         raise faults[0]
+    if count and isinstance(question, Search):
+        return search(dataset, question, with_values=False)
     return answer(dataset, question)
 
 

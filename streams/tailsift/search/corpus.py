@@ -6,9 +6,9 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from tailsift.search.clustering import cluster_rows
+from tailsift.search.clustering import cluster_documents
 from tailsift.search.encoded_columns import Column, best
-from tailsift.search.index import Index, Rank
+from tailsift.search.index import Index, Rank, corrections_of, find_typos
 from tailsift.search.phrases import Phrase, PhraseRank, biword_block, find_phrases
 from tailsift.search.postings import as_texts
 from tailsift.search.typos import Correction
@@ -30,7 +30,8 @@ class Corpus:
     def __init__(self, texts: Iterable[str], biwords: Iterable[str | Phrase] = ()) -> None:
         if isinstance(texts, str):
             raise TypeError("texts must be a list of strings, not one string")
-        self._index = Index({"text": Column.of(as_texts(texts))})
+        column = Column.of(as_texts(texts))
+        self._index = Index(len(column.codes), {"text": column})
         self._postings = self._index.postings("text")
         pairs = [self._pair(each if isinstance(each, str) else each.text) for each in biwords]
         self._vectors = Vectors([self._postings.block, biword_block(self._postings, pairs)])
@@ -65,9 +66,10 @@ class Corpus:
     def search(self, query: str, *, rank: Rank = "tfidf", limit: int = 10, correct: bool = True) -> Hits:
         """Raises `QueryError`, a `ValueError`, if the query is malformed."""
         _check_options("rank", rank, Rank, limit)
-        matches = self._index.match(query, correct)
+        typos = find_typos([self._index], query) if correct else {}
+        matches = self._index.match(query, typos)
         rows, scores = self._index.rank(matches, rank, limit)
-        return Hits(matches.selection.size, rows.tolist(), scores.tolist(), matches.corrections)
+        return Hits(matches.selection.size, rows.tolist(), scores.tolist(), corrections_of(typos))
 
     def similar(self, like: int | str, *, measure: Measure = "cosine", limit: int = 10) -> Hits:
         """The documents most similar to a text, or to a document given by number. Any overlap is a hit."""
@@ -87,7 +89,7 @@ class Corpus:
 
     def clusters(self, *, likeness: float = 0.2) -> list[tuple[float, list[int]]]:
         """Groups of documents whose mean cosine passes `likeness`, highest community score first."""
-        labels, scores = cluster_rows(self._vectors, self._rows, likeness)
+        labels, scores = cluster_documents(self._vectors, likeness)
         groups = [(score, np.flatnonzero(labels == at).tolist()) for at, score in enumerate(scores.tolist())]
         return sorted((group for group in groups if group[1]), key=lambda group: -group[0])
 

@@ -96,16 +96,26 @@ class Column:
     def commonest(self, selection: Selection, limit: int) -> tuple[int, list[tuple[str, int]]]:
         """How many values the selected rows have, and the commonest with their counts."""
         counts = self.count(selection)
-        distinct = int(np.count_nonzero(counts))
-        codes = best(counts.astype(np.float32), min(limit, distinct))
-        return distinct, list(zip(self.values.gather(codes), counts[codes].tolist(), strict=True))
+        return int(np.count_nonzero(counts)), top_values(self.values, counts, limit)
+
+
+def top_values(values: pl.Series, counts: Integers, limit: int) -> list[tuple[str, int]]:
+    """The commonest values, with their counts. In a tie, the first in the alphabet comes first."""
+    codes = best(counts.astype(np.float64), limit)
+    if not len(codes := codes[counts[codes] > 0]):
+        return []
+    least = int(counts[codes[-1]])
+    above = codes[counts[codes] > least]
+    tied = values.gather(np.flatnonzero(counts == least)).bottom_k(len(codes) - len(above))
+    top = [*zip(values.gather(above), counts[above].tolist(), strict=True), *((each, least) for each in tied)]
+    return sorted(top, key=lambda each: (-each[1], each[0]))
 
 
 def to_arrow(series: pl.Series) -> pa.Array:
     return series.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
-def best(scores: Scores, limit: int) -> Integers:
+def best(scores: NDArray[np.floating], limit: int) -> Integers:
     """The positions of the highest scores, in order. In a tie, the earlier comes first."""
     if not 0 < (limit := min(limit, len(scores))) <= _MOST_WITHOUT_SORTING:
         return np.argsort(-scores, kind="stable")[:limit] if limit else np.zeros(0, np.int64)
@@ -127,7 +137,7 @@ def _count_values(codes: Codes, rows: Codes, step: int, counts: Integers) -> Non
 
 
 @kernel
-def _find_best(scores: Scores, best: Integers) -> None:
+def _find_best(scores: NDArray[np.floating], best: Integers) -> None:
     """An insertion sort that keeps only as many as `best` has room for."""
     held, bar = 0, -np.inf
     for place in range(len(scores)):

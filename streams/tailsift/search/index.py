@@ -1,7 +1,7 @@
 """Finds the rows that match a query, and ranks them."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,24 +9,18 @@ import polars as pl
 
 from tailsift.search.encoded_columns import Codes, Column, Mask, Scores, Selection, best
 from tailsift.search.postings import Postings, as_texts, split_words
-from tailsift.search.query import Clause, Node, parse_query
-from tailsift.search.typos import Correction, correct
+from tailsift.search.query import Clause, Node, clauses_in, parse_query
+from tailsift.search.typos import Correction, NearestWords, may_be_typo
 from tailsift.search.vectors import Vectors
 
 Rank = Literal["tfidf", "cosine", "jaccard", "tail"]
+Typos = Mapping[tuple[Clause, str], str]  # from a word in a clause to its correction
 _MOST_CORRECTED = 8  # words in one clause
 
 
 class Matches(NamedTuple):
     selection: Selection
-    corrections: list[Correction]
     words: list[tuple[str, str]]  # the field and word of each query term that is not under NOT
-
-
-class _QueryState(NamedTuple):
-    corrects: bool
-    corrections: dict[str, str]
-    words: list[tuple[str, str]]
 
 
 class Index:
@@ -36,14 +30,14 @@ class Index:
     """
 
     fields: Collection[str] = ()  # the fields that a query may name
+    texts: tuple[str, ...] = ("text",)  # the fields in which to look for a word that names none
 
-    def __init__(self, texts: Mapping[str, Column]) -> None:
-        self.texts = texts
-        self.size = len(next(iter(texts.values())).codes)
+    def __init__(self, size: int, columns: dict[str, Column]) -> None:
+        self.size, self._columns = size, columns
         self._postings: dict[str, Postings] = {}
 
     def column(self, name: str) -> Column:
-        return self.texts[name]
+        return self._columns[name]
 
     def prepare(self, texts: pl.Series) -> pl.Series:
         """Applied to documents and queries before they are split into words."""
@@ -66,11 +60,10 @@ class Index:
     def words_of(self, text: str) -> list[str]:
         return list(split_words(self.prepare(as_texts([text])))[0])
 
-    def match(self, query: str, corrects: bool = True) -> Matches:
-        state = _QueryState(corrects, {}, [])
-        mask = self._rows(parse_query(query, self.fields), state, is_negated=False)
-        corrections = [Correction(*each) for each in state.corrections.items()]
-        return Matches(Selection(mask), corrections, state.words)
+    def match(self, query: str, typos: Typos | None = None) -> Matches:
+        words: list[tuple[str, str]] = []
+        mask = self._rows(parse_query(query, self.fields), typos or {}, words, is_negated=False)
+        return Matches(Selection(mask), words)
 
     def rank(self, matches: Matches, by: Rank, limit: int) -> tuple[Codes, Scores]:
         """The best rows and their scores. In a tie, the earlier comes first."""
@@ -92,38 +85,54 @@ class Index:
         """The rows that match as a number, time or whole value (or None), and whether to try words too."""
         return None, True
 
-    def _rows(self, node: Node, state: _QueryState, is_negated: bool) -> Mask:
-        if isinstance(node, Clause):
-            return self._rows_of_clause(node, state, is_negated)
-        if node.operator == "NOT":
-            return ~self._rows(node.operands[0], state, not is_negated)
-        join = np.logical_and if node.operator == "AND" else np.logical_or
-        return functools.reduce(join, (self._rows(each, state, is_negated) for each in node.operands))
+    def fields_of(self, clause: Clause) -> list[str]:
+        return [clause.field] if clause.field else list(self.texts)
 
-    def _rows_of_clause(self, clause: Clause, state: _QueryState, is_negated: bool) -> Mask:
+    def _rows(self, node: Node, typos: Typos, ranked: list[tuple[str, str]], is_negated: bool) -> Mask:
+        """The words that are not under NOT are added to `ranked`."""
+        if isinstance(node, Clause):
+            return self._rows_of_clause(node, typos, [] if is_negated else ranked)
+        if node.operator == "NOT":
+            return ~self._rows(node.operands[0], typos, ranked, not is_negated)
+        join = np.logical_and if node.operator == "AND" else np.logical_or
+        return functools.reduce(join, (self._rows(each, typos, ranked, is_negated) for each in node.operands))
+
+    def _rows_of_clause(self, clause: Clause, typos: Typos, ranked: list[tuple[str, str]]) -> Mask:
         if clause.is_prefix and not clause.text and clause.field is None:
             return np.ones(self.size, np.bool_)
         others, by_words = self.match_by_value(clause)
         if others is not None and not by_words:
             return others
-        names = [clause.field] if clause.field else list(self.texts)
-        if not (words := self.words_of(clause.text)):
+        if not (words := [typos.get((clause, word), word) for word in self.words_of(clause.text)]):
             raise clause.error("this has no letter or digit to search for")
-        if state.corrects and not (clause.is_quoted or clause.is_prefix or others is not None):
-            words[:_MOST_CORRECTED] = [self._correct(word, names, state) for word in words[:_MOST_CORRECTED]]
-        if not is_negated:
-            whole_words = words[:-1] if clause.is_prefix else words
-            state.words.extend((self.ranked_field(name), word) for name in names for word in whole_words)
+        names, whole_words = self.fields_of(clause), words[:-1] if clause.is_prefix else words
+        ranked += [(self.ranked_field(name), word) for name in names for word in whole_words]
         masks = [
             self.column(name).rows_with(self.postings(name).values_with(words, clause.is_prefix))
             for name in names
         ]
         return functools.reduce(np.logical_or, masks if others is None else [*masks, others])
 
-    def _correct(self, word: str, names: list[str], state: _QueryState) -> str:
-        """A word that occurs in any text field is not a typo."""
-        if any(self.postings(name).find(word) for name in (*names, *self.texts)):
-            return word
-        if (corrected := correct(word, map(self.postings, names))) != word:
-            state.corrections[word] = corrected
-        return corrected
+
+def find_typos(indexes: Iterable[Index], query: str) -> Typos:
+    """A word is not a typo if any of the indexes has it in any text field, or matches its clause by value."""
+    doubts: dict[tuple[Clause, str], NearestWords] = {}
+    for number, index in enumerate(indexes):
+        for clause in clauses_in(parse_query(query, index.fields)) if number == 0 else ():
+            if not (clause.is_quoted or clause.is_prefix):
+                words = filter(may_be_typo, index.words_of(clause.text)[:_MOST_CORRECTED])
+                doubts |= {(clause, word): NearestWords(word) for word in words}
+        for clause, word in list(doubts):
+            names = index.fields_of(clause)
+            is_value = index.match_by_value(clause)[0] is not None
+            if is_value or any(index.postings(name).find(word) for name in (*names, *index.texts)):
+                del doubts[clause, word]
+            else:
+                doubts[clause, word].add(map(index.postings, names))
+        if not doubts:
+            break
+    return {key: corrected for key, nearest in doubts.items() if (corrected := nearest.commonest())}
+
+
+def corrections_of(typos: Typos) -> list[Correction]:
+    return list(dict.fromkeys(Correction(typed, corrected) for (_, typed), corrected in typos.items()))

@@ -1,5 +1,6 @@
 """Corrects a query word that no document has, to the nearest word by edit distance and then frequency."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -17,21 +18,28 @@ class Correction(msgspec.Struct, frozen=True):
     corrected: str
 
 
-def correct(word: str, fields: Iterable[Postings]) -> str:
-    """Return the word itself if nothing is near, or if it has a digit and so is a number or an id."""
-    if len(word) < _SHORTEST or any(map(str.isdigit, word)):
-        return word
-    edits = 1 if len(word) < _TWO_EDITS_FROM else 2
-    near = pl.concat(
-        field.spelling_candidates.filter(pl.col("length").is_between(len(word) - edits, len(word) + edits))
-        for field in fields
-    )
-    distances = process.cdist([word], near["word"].to_list(), scorer=OSA.distance, score_cutoff=edits)[0]
-    ranked = (
-        near.with_columns(distance=pl.Series(distances))
-        .filter(pl.col("distance") <= edits)
-        .group_by("word", "distance")
-        .agg(pl.col("count").sum())
-        .sort("distance", "count", "word", descending=[False, True, False])
-    )
-    return str(ranked["word"][0]) if len(ranked) else word
+def may_be_typo(word: str) -> bool:
+    """A word with a digit is a number or an id."""
+    return len(word) >= _SHORTEST and not any(map(str.isdigit, word))
+
+
+class NearestWords:
+    """The words at the least edit distance from one word, with their counts in the fields so far."""
+
+    def __init__(self, word: str) -> None:
+        self._word, self._edits = word, 1 if len(word) < _TWO_EDITS_FROM else 2
+        self._counts = Counter[str]()
+
+    def add(self, fields: Iterable[Postings]) -> None:
+        for field in fields:
+            near = field.spelling_candidates.filter(
+                (pl.col("length").cast(int) - len(self._word)).abs() <= self._edits
+            )
+            words = near["word"].to_list()
+            distances = process.cdist([self._word], words, scorer=OSA.distance, score_cutoff=self._edits)[0]
+            if (least := int(distances.min(initial=self._edits))) < self._edits:
+                self._edits, self._counts = least, Counter()
+            self._counts.update(dict(near.filter(distances == self._edits).select("word", "count").rows()))
+
+    def commonest(self) -> str | None:
+        return min(self._counts, key=lambda word: (-self._counts[word], word), default=None)

@@ -13,7 +13,7 @@ import polars as pl
 from scipy import sparse
 
 from tailsift.kernels.compiler import kernel
-from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Scores
+from tailsift.search.encoded_columns import Codes, Column, Integers, Scores
 from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix, document_view, tfidf_weights
 from tailsift.stats.similarity import tail_similarity
@@ -22,6 +22,10 @@ from tailsift.stats.weights import idf, log_tf
 Measure = Literal["cosine", "jaccard", "summin", "tail"]
 Scoring = Literal["tfidf", "tail", "cosine", "jaccard", "summin"]
 _Gain = Callable[[Floats, Floats], Floats]  # a shared term's score, from its document and query weights
+
+# A term is named by its block and its text. Its number holds only within one set of vectors.
+TERM_SCHEMA = pl.Schema({"block": pl.UInt8(), "term": pl.String()})
+TERM_KEY = TERM_SCHEMA.names()
 
 _ROWS_AT_ONCE = 5000
 _TINY = np.float32(1e-30)
@@ -51,6 +55,11 @@ class Vectors:
         return pl.concat([block.terms for block in self.blocks], rechunk=True)
 
     @cached_property
+    def term_table(self) -> pl.DataFrame:
+        blocks = np.repeat(np.arange(len(self.blocks), dtype=np.uint8), np.diff(self.offsets))
+        return pl.DataFrame({"block": blocks, "term": self.terms}, TERM_SCHEMA)
+
+    @cached_property
     def df(self) -> Floats:
         return np.concatenate([block.column.totals @ block.counts.sign() for block in self.blocks])
 
@@ -70,11 +79,16 @@ class Vectors:
 
         return sparse.hstack(list(map(of_block, self.blocks)), "csr")
 
-    def only(self, is_kept: Mask) -> "Vectors":
-        """The same documents, with some of the terms."""
-        parts = zip(self.blocks, map(np.flatnonzero, np.split(is_kept, self.offsets[1:-1])), strict=True)
-        blocks = [Block(old.column, old.counts[:, kept], old.terms.gather(kept)) for old, kept in parts]
-        return Vectors(blocks, (self.df[is_kept], self._documents))
+    def over(self, terms: pl.DataFrame, collection: tuple[Floats, int] | None = None) -> "Vectors":
+        """The same documents, with these terms and no others. They must be in the order of their blocks."""
+        blocks = []
+        for number, (column, counts, known) in enumerate(self.blocks):
+            wanted = terms.filter(block=number).select("term")
+            pairs = known.to_frame("term").with_row_index("old").join(wanted.with_row_index("new"), on="term")
+            entries = np.ones(len(pairs), np.float32), (pairs["old"].to_numpy(), pairs["new"].to_numpy())
+            choice = sparse.csr_array(entries, (len(known), len(wanted)))
+            blocks.append(Block(column, counts @ choice, wanted["term"]))
+        return Vectors(blocks, collection)
 
     def counts(self, rows: Codes | Integers) -> Matrix:
         return sparse.hstack([block.counts[block.column.codes[rows]] for block in self.blocks], "csr")
@@ -91,10 +105,12 @@ class Vectors:
         numbers, counts = np.unique(np.fromiter(terms, np.int64), return_counts=True)
         return sparse.csr_array((counts, numbers, [0, len(numbers)]), (1, self.offsets[-1]), np.float64)
 
+    def bag_of(self, terms: pl.DataFrame) -> Matrix:
+        """The same, for terms that are given by name. Unknown ones are left out."""
+        return self.bag(self.term_table.with_row_index().join(terms, on=TERM_KEY)["index"])
+
     def weigh(self, counts: Matrix) -> Matrix:
-        """The tf-idf weights. The cost depends on the rows' own terms, not on the vocabulary's size."""
-        weights = log_tf(counts.data) * np.asarray(idf(self.df[counts.indices], self._documents))
-        return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
+        return weigh(counts, self.df, self._documents)
 
     def score(self, query: Matrix, by: Scoring, rows: Codes) -> Scores:
         """How well each of the rows answers the query."""
@@ -181,12 +197,18 @@ class Vectors:
 
     @cached_property
     def _norms(self) -> Scores:
-        squares = self._by_row(weights.power(2).sum(axis=1) for weights in self._tfidf)
+        squares = self._by_row(weights.power(2, np.float64).sum(axis=1) for weights in self._tfidf)
         return np.maximum(np.sqrt(squares), _TINY)
 
     @cached_property
     def _distinct_terms(self) -> Scores:
         return self._by_row(np.diff(block.counts.indptr) for block in self.blocks)
+
+
+def weigh(counts: Matrix, df: Floats, documents: int) -> Matrix:
+    """The tf-idf weights. The cost depends on the rows' own terms, not on the vocabulary's size."""
+    weights = log_tf(counts.data) * np.asarray(idf(df[counts.indices], documents))
+    return sparse.csr_array((weights, counts.indices, counts.indptr), counts.shape)
 
 
 def unit_rows(weights: Matrix) -> Matrix:
@@ -205,8 +227,11 @@ def _stored_entries(matrix: Matrix, lines: Codes | Integers) -> tuple[Integers, 
 
 @kernel
 def _add_values(weights: tuple[Scores, ...], codes: tuple[Codes, ...], rows: Codes, sums: Scores) -> None:
-    """Add three fields in one pass, because memory bandwidth is the limit."""
+    """Add three fields in one pass, because memory bandwidth is the limit.
+
+    They are added from left to right, so that a field with no weight changes no rounding by being left out.
+    """
     (one, two, three), (ones, twos, threes) = weights, codes
     for place in range(len(rows)):
         row = rows[place]
-        sums[place] += one[ones[row]] + two[twos[row]] + three[threes[row]]
+        sums[place] = sums[place] + one[ones[row]] + two[twos[row]] + three[threes[row]]

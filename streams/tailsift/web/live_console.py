@@ -14,6 +14,7 @@ from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import Dataset
 from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Answer, Question
+from tailsift.search.traffic.segments import Segments
 from tailsift.search.traffic.summaries import coverage_of, timeline
 from tailsift.settings import Settings
 from tailsift.web.overview import Overview, OverviewBuilder, by_importance, view_incident
@@ -70,14 +71,14 @@ class Console:
     def overview(self) -> Overview:
         with self._answering:
             dataset = self._dataset()
-            index, start = dataset.index, dataset.coverage.start
+            index, start = dataset.segments[0], dataset.coverage.start
             incidents = by_importance(
                 each
                 for each in dataset.incidents.values()
                 if each.state != "close" or (start and each.last_seen >= start)
             )
             views = [view_incident(index, each, self._settings) for each in incidents[:_INCIDENTS_SHOWN]]
-            over_time = timeline(index, index.everything.rows)
+            over_time = timeline([(index.times, index.actions, index.everything.rows)], index.size)
             return self._builder.build(index, dataset.coverage, over_time, incidents, views)
 
     def _limit(self) -> int:
@@ -90,8 +91,9 @@ class Console:
         if is_due:
             self._stale_at = time.monotonic() + index.size // _ROWS_A_SECOND
         index.rules, incidents = self._builder.incidents.rules, self._builder.incidents.by_id.copy()
-        coverage = coverage_of(index, self._live.shortfall(index))
-        return Dataset(self._settings, index, coverage, incidents, self._score, "now")
+        segments = Segments(index)
+        coverage = coverage_of(segments, self._live.shortfall(index))
+        return Dataset(self._settings, segments, coverage, incidents, self._score, "now")
 
     def _score(self, request: pl.DataFrame, _row: int | None) -> bytes:
         """Score without counting. The engine that knows the site gives the longest verdict."""

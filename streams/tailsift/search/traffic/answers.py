@@ -1,21 +1,31 @@
 """Answers each kind of question. Search and phrases are here, and the others have files of their own."""
 
-import numpy as np
+from collections.abc import Iterator
 
-from tailsift.search.phrases import find_phrases
+import numpy as np
+import polars as pl
+
+from tailsift.search.encoded_columns import Codes, Column, Integers
+from tailsift.search.frequencies import Frequencies
+from tailsift.search.index import Matches, corrections_of, find_typos
+from tailsift.search.phrases import find_phrases, find_phrases_in_parts
+from tailsift.search.postings import Postings
+from tailsift.search.spilling import Spool, tally
 from tailsift.search.traffic import questions
 from tailsift.search.traffic.clusters import find_clusters
 from tailsift.search.traffic.dataset import Dataset
 from tailsift.search.traffic.explain import explain
 from tailsift.search.traffic.questions import Answer, Phrases, PhrasesAnswer, Question, Search, SearchAnswer
+from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.similar import find_similar
-from tailsift.search.traffic.summaries import requests_at, summarize
+from tailsift.search.traffic.summaries import Ranking, Summarizer, requests_at
+from tailsift.search.vectors import TERM_SCHEMA
 
 
 def answer(dataset: Dataset, question: Question) -> Answer:
     match question:
         case Search():
-            return _search(dataset, question)
+            return search(dataset, question)
         case questions.Similar():
             return find_similar(dataset, question)
         case questions.Explain():
@@ -26,19 +36,66 @@ def answer(dataset: Dataset, question: Question) -> Answer:
             return _phrases(dataset, question)
 
 
-def _search(dataset: Dataset, question: Search) -> SearchAnswer:
-    index = dataset.index
-    matches = index.match(question.query, question.correct)
-    if question.rank == "newest" or not matches.words:
-        requests = requests_at(index, matches.selection.rows[::-1][: question.limit].copy())
-    else:
-        requests = requests_at(index, *index.rank(matches, question.rank, question.limit))
-    return SearchAnswer(dataset.coverage, matches.corrections, summarize(index, matches.selection), requests)
+def search(dataset: Dataset, question: Search, with_values: bool = True) -> SearchAnswer:
+    """The top values are most of the work on a large log, and a mere count can do without them."""
+    segments, limit, by = dataset.segments, question.limit, question.rank
+    typos = find_typos(segments, question.query) if question.correct else {}
+    summarizer, ranking, newest = Summarizer(segments, with_values), Ranking(limit), np.zeros(0, np.int64)
+    frequencies, matched = None, Spool[Codes]()
+    for index in segments:
+        matches = index.match(question.query, typos)
+        summarizer.add(index, matches.selection)
+        rows = matches.selection.rows
+        if by == "newest" or not (matches.words and limit):
+            newest = np.append(rows[::-1][:limit].astype(np.int64) + index.first, newest)[:limit]
+        elif len(segments) == 1:
+            ranking.add(index, *index.rank(matches, by, limit))
+        else:
+            frequencies = frequencies or Frequencies(
+                _words_of(index, matches), by == "cosine", segments.budget
+            )
+            frequencies.add(index.vectors)
+            matched.append(rows)
+    # A word's weight depends on all the segments, so ranking them takes a second pass.
+    for number, rows in enumerate(matched):
+        if frequencies and by != "newest" and len(rows):
+            vectors, query = frequencies.view(number, (index := segments[number]).vectors)
+            ranking.add(index, rows, vectors.score(query, by, rows))
+    requests = requests_at(segments, newest) + ranking.requests(segments)
+    return SearchAnswer(dataset.coverage, corrections_of(typos), summarizer.summary(), requests)
+
+
+def _words_of(index: RequestIndex, matches: Matches) -> pl.DataFrame:
+    words = [(index.texts.index(name), word) for name, word in matches.words if name in index.texts]
+    return pl.DataFrame(words, TERM_SCHEMA, orient="row")
 
 
 def _phrases(dataset: Dataset, question: Phrases) -> PhrasesAnswer:
-    matches, postings = dataset.index.match(question.query), dataset.index.postings(question.field)
-    copies = postings.column.count(matches.selection)
-    copies = np.sign(copies) if question.distinct else copies
-    phrases = find_phrases(postings, copies, question.rank, question.least, question.limit)
-    return PhrasesAnswer(dataset.coverage, matches.corrections, question.field, phrases)
+    segments, field, options = (
+        dataset.segments,
+        question.field,
+        (question.rank, question.least, question.limit),
+    )
+    typos = find_typos(segments, question.query)
+
+    def copies_in(index: RequestIndex) -> Integers:
+        return index.column(field).count(index.match(question.query, typos).selection)
+
+    def counted(copies: Integers) -> Integers:
+        return np.sign(copies) if question.distinct else copies
+
+    def parts() -> Iterator[tuple[Postings, Integers]]:
+        """Each distinct value is in one part, however many segments have it."""
+        values = tally(["value"], segments.budget)
+        for index in segments:
+            found = pl.DataFrame({"value": index.column(field).values, "count": copies_in(index)})
+            values.add(found.filter(pl.col("count") > 0))
+        for part in values.parts():
+            column = Column(part["value"], np.arange(len(part), dtype=np.uint32))
+            yield Postings(column, index.prepare), counted(part["count"].to_numpy())
+
+    if len(segments) == 1:
+        phrases = find_phrases(segments[0].postings(field), counted(copies_in(segments[0])), *options)
+    else:
+        phrases = find_phrases_in_parts(parts(), *options, segments.budget)
+    return PhrasesAnswer(dataset.coverage, corrections_of(typos), field, phrases)

@@ -1,7 +1,7 @@
 """The requests and incidents that a question is answered from, and how it names one request among them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -13,14 +13,17 @@ from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
 from tailsift.records import Incident, Rule
-from tailsift.search.encoded_columns import Mask
+from tailsift.search.encoded_columns import Integers, Mask
 from tailsift.search.traffic.questions import Coverage, Request
 from tailsift.search.traffic.request_index import RequestIndex
-from tailsift.search.traffic.request_table import Table, frame_of, merge, pack
+from tailsift.search.traffic.request_table import Table, frame_of, indexed_size, merge, pack, release_memory
+from tailsift.search.traffic.segments import Segments, SpilledSegments
 from tailsift.search.traffic.summaries import coverage_of, requests_at
 from tailsift.settings import Settings
 
-_ROWS_AT_ONCE = 2**16
+SEGMENT_BYTES = 192 << 20  # with its indexes
+_BUDGETS_IN_A_SEGMENT = 12  # a budget's worth of text can be indexed in the memory of a segment
+_ROWS_AT_ONCE = 2**14
 
 
 class Subject(NamedTuple):
@@ -58,25 +61,27 @@ class IncidentStore:
 @dataclass
 class Dataset:
     settings: Settings
-    index: RequestIndex
+    segments: Segments
     coverage: Coverage
     incidents: Mapping[str, Incident]
     score: Callable[[pl.DataFrame, int | None], bytes]  # from a request and its row to a verdict with terms
     counted: Literal["then", "now"]  # whether `score` uses the counts at the request, or the present ones
 
     def subject_at(self, row: int) -> Subject:
-        return Subject(requests_at(self.index, np.array([row]))[0], row)
+        return Subject(requests_at(self.segments, np.array([row]))[0], row)
 
     def frame(self, subject: Subject) -> pl.DataFrame:
         if subject.pasted is not None:
             return subject.pasted
-        return frame_of(self.index.table, np.array([subject.row]))
+        index, row = self.segments.locate(subject.row or 0)
+        return frame_of(index.table, np.array([row]))
 
     def subject(self, text: str) -> Subject:
         """Find a request by its id, its line number, FILE:LINE, or the whole log line or event."""
-        table, text = self.index.table, text.strip().encode(errors="replace").decode()
-        if rows := self.index.rows_with_id(text):
-            return self.subject_at(rows[0])
+        text = text.strip().encode(errors="replace").decode()
+        for index in self.segments:
+            if rows := index.rows_with_id(text):
+                return self.subject_at(index.first + rows[0])
         if place := re.fullmatch(r"(?:(.+):)?([0-9]{1,18})", text):
             return self.subject_at(self._row_of_line(place[1], int(place[2])))
         parsed = parse_records([text.encode()], self.settings, partition=0, offsets=[0])
@@ -86,44 +91,69 @@ class Dataset:
                 f"{parsed.rejects[0].cause}"
             )
         pasted = parsed.requests
-        alike = np.flatnonzero(self.index.times == pasted["time"].to_physical()[0])
-        names = ["ip", "method", "url", "referer", "user_agent"]
-        candidates = frame_of(table, alike, names).rows()
-        if (fields := pasted.select(names).row(0)) in candidates:
-            return self.subject_at(int(alike[candidates.index(fields)]))
+        time, names = pasted["time"].to_physical()[0], ["ip", "method", "url", "referer", "user_agent"]
+        fields = pasted.select(names).row(0)
+        for number in self.segments.between(time, time):
+            index = self.segments[number]
+            for alike in _in_batches(index.times == time):
+                if fields in (candidates := frame_of(index.table, alike, names).rows()):
+                    return self.subject_at(index.first + int(alike[candidates.index(fields)]))
         return Subject(msgspec.convert(pasted.row(0, named=True), Request), pasted=pasted)
 
     def _row_of_line(self, file: str | None, line: int) -> int:
-        is_match: Mask = self.index.table["line"].to_numpy(zero_copy_only=False) == line
-        if file:
-            files = self.index.column("file")
-            is_match &= files.rows_with((files.values == file) | files.values.str.ends_with(f"/{file}"))
-        rows = np.flatnonzero(is_match)
+        rows: list[int] = []
+        for index in self.segments:
+            is_match: Mask = index.table["line"].to_numpy(zero_copy_only=False) == line
+            if file:
+                files = index.column("file")
+                is_match &= files.rows_with((files.values == file) | files.values.str.ends_with(f"/{file}"))
+            rows += (index.first + np.flatnonzero(is_match)).tolist()
         if len(rows) > 1:
             raise TailsiftError(f"{len(rows)} files have a line {line}; say which, as FILE:{line}")
-        if not len(rows):
+        if not rows:
             raise TailsiftError(f"no request here is from line {line}" + (f" of {file}" if file else ""))
-        return int(rows[0])
+        return rows[0]
 
 
-def read_dataset(batches: Iterable[pl.DataFrame], settings: Settings, scored: bool = True) -> Dataset:
-    """All the requests, with the verdicts that a replay gives them."""
-    engine, incidents, parts = Engine(settings), IncidentStore(), list[Table]()
+def read_dataset(
+    batches: Iterable[pl.DataFrame],
+    settings: Settings,
+    scored: bool = True,
+    segment_bytes: int = SEGMENT_BYTES,
+) -> Dataset:
+    """All the requests, with the verdicts that a replay gives them. More than one segment goes to disk."""
+    engine, incidents = Engine(settings), IncidentStore()
+    spilled, parts, size = SpilledSegments(segment_bytes / _BUDGETS_IN_A_SEGMENT), list[Table](), 0
     for requests in filter(len, batches):
         outcome = engine.process(requests) if scored else None
-        parts.append(pack(requests, outcome.lines if outcome else b""))
         incidents.add(outcome.incidents if outcome else [])
+        part = pack(requests, outcome.lines if outcome else b"")
+        if parts and size + indexed_size(part) > segment_bytes:
+            spilled.append(merge(parts))
+            parts, size = [], 0
+        parts.append(part)
+        size += indexed_size(part)
     incidents.add(engine.finish())
-    index = RequestIndex(merge(parts), incidents.rules)
+    del engine  # With many sites it takes most of the memory that the indexes will need.
+    release_memory()
+    if spilled.size:
+        spilled.append(merge(parts))
+        spilled.rules = incidents.rules
+    segments = spilled if spilled.size else Segments(RequestIndex(merge(parts), incidents.rules))
 
     def score(request: pl.DataFrame, row: int | None) -> bytes:
         """The engine's output depends only on the sequence, so a second run reaches the same state."""
-        earlier = np.arange(row or 0)
-        if row is None:
-            earlier = np.flatnonzero(index.times <= request["time"].to_physical()[0])
-        again = Engine(settings)
-        for start in range(0, len(earlier), _ROWS_AT_ONCE):
-            again.process(frame_of(index.table, earlier[start : start + _ROWS_AT_ONCE]))
+        release_memory()
+        again, time = Engine(settings), request["time"].to_physical()[0]
+        for index in segments:
+            is_earlier = index.times <= time if row is None else np.arange(index.size) < row - index.first
+            for rows in _in_batches(is_earlier):
+                again.process(frame_of(index.table, rows))
         return again.process(request, terms=True).lines
 
-    return Dataset(settings, index, coverage_of(index), incidents.by_id, score, "then")
+    return Dataset(settings, segments, coverage_of(segments), incidents.by_id, score, "then")
+
+
+def _in_batches(is_wanted: Mask) -> Iterator[Integers]:
+    rows = np.flatnonzero(is_wanted)
+    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))

@@ -1,6 +1,7 @@
 """Explains a request or a term: the counts behind it, and why the verdict came out as it did."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -15,10 +16,10 @@ from tailsift.records import Incident, TermScore, Verdict
 from tailsift.search.encoded_columns import Selection
 from tailsift.search.traffic.dataset import Dataset, Subject
 from tailsift.search.traffic.engine_terms import FIELD_OF
-from tailsift.search.traffic.questions import Explain, ExplainAnswer, TermCounts
+from tailsift.search.traffic.questions import Explain, ExplainAnswer, Summary, TermCounts
 from tailsift.search.traffic.request_table import last_row_with, verdict_of
 from tailsift.search.traffic.sentences import SIGNIFICANT_TAIL, TRAITS, amount, signs_in_words, term_in_words
-from tailsift.search.traffic.summaries import summarize
+from tailsift.search.traffic.summaries import Summarizer
 from tailsift.wording import counted
 
 _LARGE_TF = 10
@@ -27,37 +28,55 @@ _A_VISIT = 100  # one person may well make this many requests
 
 def explain(dataset: Dataset, question: Explain) -> ExplainAnswer:
     """A term is explained by the last request that has it in its busiest window."""
-    index, text = dataset.index, question.subject.encode(errors="replace").decode()
+    text = question.subject.encode(errors="replace").decode()
     label, colon, value = text.partition(":")
     holders = None
     if any(text in texts for texts in trait_texts().values()):
-        row = last_row_with(index.table, b'{"term":' + msgspec.json.encode(text))
-        if row is None:
-            raise TailsiftError(f"{text} is one of the judge's terms, and no verdict here has it as a reason")
+        row = _last_with_reason(dataset, text)
     elif colon and label in FIELD_OF:
-        holders = Selection(index.rows_with_terms(label, value))
-        if not holders.size:
-            raise TailsiftError(f"no request here has the term {text[:200]!r}; capitals count")
-        windows = index.times[holders.rows] // (1000 * dataset.settings.windows.seconds)
-        numbers, counts = np.unique(windows, return_counts=True)
-        row = int(holders.rows[windows == numbers[counts.argmax()]][-1])
+        row, holders = _last_at_peak(dataset, label, value)
     else:
         return _explain_request(dataset, dataset.subject(text))
 
     explanation = _explain_request(dataset, dataset.subject_at(row))
     terms = (*explanation.reasons, *explanation.terms)
     explanation.term = next((term for term in terms if term.term == text), None)
-    explanation.holders = summarize(index, holders) if holders else None
+    explanation.holders = holders
     if explanation.term:
         explanation.why.insert(0, term_in_words(explanation.term))
     return explanation
+
+
+def _last_with_reason(dataset: Dataset, term: str) -> int:
+    for number in reversed(range(len(dataset.segments))):
+        index = dataset.segments[number]
+        if (row := last_row_with(index.table, b'{"term":' + msgspec.json.encode(term))) is not None:
+            return index.first + row
+    raise TailsiftError(f"{term} is one of the judge's terms, and no verdict here has it as a reason")
+
+
+def _last_at_peak(dataset: Dataset, label: str, value: str) -> tuple[int, Summary]:
+    """The last row that has a term in its busiest window, and a summary of all that have it."""
+    summarizer, sizes, last_rows = Summarizer(dataset.segments), Counter[int](), dict[int, int]()
+    for index in dataset.segments:
+        summarizer.add(index, holders := Selection(index.rows_with_terms(label, value)))
+        rows = holders.rows[::-1].astype(np.int64)
+        windows = index.times[rows] // (1000 * dataset.settings.windows.seconds)
+        numbers, places, counts = np.unique(windows, return_index=True, return_counts=True)
+        sizes.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
+        last_rows.update(zip(numbers.tolist(), (index.first + rows[places]).tolist(), strict=True))
+    if not sizes:
+        term = f"{label}:{value}"
+        raise TailsiftError(f"no request here has the term {term[:200]!r}; capitals count")
+    return last_rows[max(sizes, key=lambda window: (sizes[window], -window))], summarizer.summary()
 
 
 def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
     frame = dataset.frame(subject)
     verdict = rescored = msgspec.json.decode(dataset.score(frame, subject.row), type=Verdict)
     if subject.row is not None:
-        verdict = msgspec.json.decode(verdict_of(dataset.index.table, subject.row), type=Verdict)
+        index, row = dataset.segments.locate(subject.row)
+        verdict = msgspec.json.decode(verdict_of(index.table, row), type=Verdict)
     reasons = list(map(_classify, verdict.reasons))
     terms = sorted(map(_classify, rescored.terms), key=lambda term: (-term.tail, -term.tfidf))
 

@@ -13,13 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from tailsift.search.traffic.request_index import TEXTS, RequestIndex, event_time
-from tailsift.search.traffic.request_table import Table, merge, pack, release_memory, times_of
+from tailsift.search.traffic.request_index import RequestIndex, event_time
+from tailsift.search.traffic.request_table import Table, indexed_size, merge, pack, release_memory, times_of
 from tailsift.search.traffic.summaries import to_datetime
 from tailsift.wording import duration
 
-# The memory that a request needs beyond its columns, with every index built and a question running.
-_INDEX_BYTES_PER_ROW, _INDEX_BYTES_PER_TEXT_BYTE = 240, 12
 # The parser's buffers are sized for its worst case. Copying them to fit would slow a worker by 3%.
 _BATCH_BYTES, _BATCH_SLACK = 20_000, 7
 _PART_ROWS = 16_384
@@ -41,9 +39,7 @@ class _Part:
     def __post_init__(self) -> None:
         self.times = times_of(self.table)
         self.last = int(self.times.max(initial=_NEVER))
-        texts = sum(self.table[name].dictionary.nbytes for name in (*TEXTS, "ip", "headers"))
-        stored = sum(array.nbytes for array in self.table.values())
-        self.size = stored + _INDEX_BYTES_PER_ROW * len(self.times) + _INDEX_BYTES_PER_TEXT_BYTE * texts
+        self.size = indexed_size(self.table)
 
 
 class LiveIndex:

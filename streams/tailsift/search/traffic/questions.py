@@ -169,6 +169,8 @@ class ClustersAnswer(QueryAnswer):
     total: int
     of_requests: list[Cluster]
     of_clients: list[Cluster]
+    sampled_requests: int = 0  # the samples in which the clusters were found
+    sampled_clients: int = 0
 
 
 class PhrasesAnswer(QueryAnswer):

@@ -17,13 +17,13 @@ from tailsift.search.index import Index
 from tailsift.search.query import Clause, clauses_in, parse_query
 from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, term_block
 from tailsift.search.traffic.range_queries import is_network, numbers_in, times_in
-from tailsift.search.traffic.request_table import Table, times_of
+from tailsift.search.traffic.request_table import Table, filled_fields, times_of
 from tailsift.search.vectors import Block, Vectors
 
-TEXTS = ("url", "referer", "user_agent")
+_TEXTS = ("url", "referer", "user_agent")
 _PARTS_OF_URL = {"path": r"^([^?]*)", "query": r"(?s)\?(.*)"}
 # The fields, by how a query on them is matched.
-_FULL_TEXT = (*TEXTS, *_PARTS_OF_URL, "headers")
+_FULL_TEXT = (*_TEXTS, *_PARTS_OF_URL, "headers")
 _KEYWORDS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "file")
 _NETWORKS = ("ip", "network", "wide_network")
 _NUMBERS = ("status", "asn", "bytes", "duration_ms", "score", "line")
@@ -33,12 +33,13 @@ VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule")
 
 class RequestIndex(Index):
     fields = (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS, *_TERMS, "time", "id", "rule")
+    texts = _TEXTS
+    first = 0  # the number of its first row, among the rows of all segments
 
     def __init__(self, table: Table, rules: Mapping[str, Rule] | None = None) -> None:
         self.table, self.times, self.rules = table, times_of(table), rules or {}
-        self._columns: dict[str, Column] = {}
         self._blocks: dict[str, Block] = {}
-        super().__init__({name: self.column(name) for name in TEXTS})
+        super().__init__(len(self.times), {})
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
@@ -61,6 +62,10 @@ class RequestIndex(Index):
     @cached_property
     def now(self) -> int:
         return event_time(self.times)
+
+    @cached_property
+    def filled(self) -> set[str]:
+        return filled_fields(self.table)
 
     @cached_property
     def everything(self) -> Selection:
@@ -97,14 +102,21 @@ class RequestIndex(Index):
 
     def term_block(self, field: str) -> Block:
         if field not in self._blocks:
-            self._blocks[field] = term_block(field, self.column(field))
+            self._blocks[field] = self._make_term_block(field)
         return self._blocks[field]
+
+    def _make_term_block(self, field: str) -> Block:
+        return term_block(field, self.column(field))
+
+    @property
+    def term_fields(self) -> list[str]:
+        """The field of each block of `terms`."""
+        return [field for field in SLOTS_OF if field == "url" or field in self.filled]
 
     @cached_property
     def terms(self) -> Vectors:
         """The requests as vectors of the engine's terms, such as section:shop, rather than of words."""
-        logged = [field for field in SLOTS_OF if field == "url" or self.table[field].null_count < self.size]
-        return Vectors(list(map(self.term_block, logged)))
+        return Vectors(list(map(self.term_block, self.term_fields)))
 
     def check(self, query: str) -> set[str | None]:
         """Raise `QueryError` for bad grammar or a bad value, and return the fields that the query names."""

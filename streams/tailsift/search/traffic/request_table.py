@@ -18,6 +18,9 @@ _VERDICT = pl.Schema(
 )
 _PLAIN = ("id", "time", "bytes", "duration_ms", "from_proxy", "line", "score")
 _LINES_IN_A_BLOCK = 512
+# The memory that a request needs beyond its columns, with every index built and a question running.
+_INDEX_BYTES_PER_ROW, _INDEX_BYTES_PER_TEXT_BYTE = 240, 12
+_INDEXED_TEXTS = ("url", "referer", "user_agent", "ip", "headers")
 _WORTH_RELEASING = 4 << 20
 
 
@@ -58,6 +61,19 @@ def merge(parts: list[Table], kept: Mask | None = None) -> Table:
         if array.nbytes > _WORTH_RELEASING:
             release_memory()
     return table
+
+
+def indexed_size(table: Table) -> int:
+    """An estimate of the memory that a table takes with its indexes, in bytes."""
+    texts = sum(table[name].dictionary.nbytes for name in _INDEXED_TEXTS)
+    stored = sum(array.nbytes for array in table.values())
+    return int(stored + _INDEX_BYTES_PER_ROW * len(table["time"]) + _INDEX_BYTES_PER_TEXT_BYTE * texts)
+
+
+def filled_fields(table: Table) -> set[str]:
+    """The request's fields of repeated values in which some request has one that is not empty."""
+    names = (name for name in REQUEST_COLUMNS if name not in _PLAIN)
+    return {name for name in names if table[name].dictionary[:2].to_pylist() not in ([], [""])}
 
 
 def release_memory() -> None:

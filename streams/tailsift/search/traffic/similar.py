@@ -1,17 +1,21 @@
 """Finds the requests that resemble one, and tests whether there are more of them than usual."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from tailsift import stats
 from tailsift.engine.windows.scores import PRIOR_MULTIPLE
-from tailsift.search.encoded_columns import Codes, Selection, best
+from tailsift.search.encoded_columns import Codes, Integers, Selection
+from tailsift.search.frequencies import Frequencies
 from tailsift.search.traffic.dataset import Dataset, Subject
-from tailsift.search.traffic.engine_terms import SLOTS_OF, terms_of
+from tailsift.search.traffic.engine_terms import terms_of
 from tailsift.search.traffic.questions import Similar, SimilarAnswer, Surprise
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.sentences import surprise_in_words
-from tailsift.search.traffic.summaries import requests_at, summarize, to_milliseconds
+from tailsift.search.traffic.summaries import Ranking, Summarizer, to_milliseconds
+from tailsift.search.vectors import TERM_SCHEMA, Measure, Vectors
 from tailsift.settings.engine import WindowSettings
 from tailsift.stats.documents import Matrix
 
@@ -19,43 +23,78 @@ THRESHOLDS = {"summin": 3.0, "tail": 2.0, "cosine": 0.3, "jaccard": 0.3}
 
 
 def find_similar(dataset: Dataset, question: Similar) -> SimilarAnswer:
-    index, subject, windows = dataset.index, dataset.subject(question.request), dataset.settings.windows
+    segments, subject, windows = dataset.segments, dataset.subject(question.request), dataset.settings.windows
     time, horizon = to_milliseconds(subject.request.time), 1000 * windows.seconds * windows.past
-    near = index.between(time - horizon, time + horizon).rows
-    scores = index.terms.similarity(_query(dataset, subject), question.measure, near)
-    if subject.row is not None:
-        scores[near.searchsorted(np.uint32(subject.row))] = 0
     least = question.least or THRESHOLDS[question.measure]
-    places = np.flatnonzero(scores >= least)
-    similar = Selection.of(near[places], index.size)
-    nearest = places[best(scores[places], question.limit)]
-    surprise = _surprise(index, subject, similar.rows, windows)
-    in_words, matches = surprise_in_words(surprise, windows), summarize(index, similar)
-    requests = requests_at(index, near[nearest], scores[nearest])
+    summarizer, ranking, counts = Summarizer(segments), Ranking(question.limit), np.zeros(5, np.int64)
+    numbers = segments.between(time - horizon, time + horizon)
+    for index, vectors, query in _weighed(dataset, subject, question.measure, numbers):
+        near = index.between(time - horizon, time + horizon).rows
+        scores = vectors.similarity(query, question.measure, near)
+        if subject.row is not None and 0 <= subject.row - index.first < index.size:
+            scores[near.searchsorted(np.uint32(subject.row - index.first))] = 0
+        places = np.flatnonzero(scores >= least)
+        similar = Selection.of(near[places], index.size)
+        summarizer.add(index, similar)
+        ranking.add(index, similar.rows, scores[places])
+        counts += _count_until(index, time, similar.rows, windows)
+    surprise = _surprise(subject, *counts.tolist())
+    in_words, matches, requests = (
+        surprise_in_words(surprise, windows),
+        summarizer.summary(),
+        ranking.requests(segments),
+    )
     return SimilarAnswer(
         dataset.coverage, subject.request, question.measure, least, surprise, in_words, matches, requests
     )
 
 
-def _query(dataset: Dataset, subject: Subject) -> Matrix:
-    vectors = dataset.index.terms
-    if subject.row is not None:
-        return vectors.row(subject.row)
-    values = dataset.frame(subject).select(pl.col(*SLOTS_OF).cast(pl.String).fill_null(""))
-    terms = pl.concat([terms_of(column.name, column)[1] for column in values])
-    return vectors.bag(vectors.terms.is_in(terms.to_list()).arg_true())
+def _weighed(
+    dataset: Dataset, subject: Subject, measure: Measure, numbers: list[int]
+) -> Iterator[tuple[RequestIndex, Vectors, Matrix]]:
+    """Each of some segments, its vectors with the weights of the whole dataset, and the subject's vector."""
+    segments = dataset.segments
+    if len(segments) == 1:
+        vectors, row = segments[0].terms, subject.row
+        yield (
+            segments[0],
+            vectors,
+            vectors.bag_of(_terms(dataset, subject)) if row is None else vectors.row(row),
+        )
+    elif numbers:
+        frequencies = Frequencies(_terms(dataset, subject), measure in ("cosine", "tail"), segments.budget)
+        for index in segments:
+            frequencies.add(index.terms)
+        for number in numbers:
+            yield segments[number], *frequencies.view(number, segments[number].terms)
 
 
-def _surprise(index: RequestIndex, subject: Subject, similar: Codes, windows: WindowSettings) -> Surprise:
-    """Test the similar requests in its window so far against their share of the allowed past."""
-    time, window = to_milliseconds(subject.request.time), 1000 * windows.seconds
+def _terms(dataset: Dataset, subject: Subject) -> pl.DataFrame:
+    values = dataset.frame(subject).select(
+        pl.col(dataset.segments[0].term_fields).cast(pl.String).fill_null("")
+    )
+    terms = [
+        (block, term) for block, column in enumerate(values) for term in terms_of(column.name, column)[1]
+    ]
+    return pl.DataFrame(terms, TERM_SCHEMA, orient="row")
+
+
+def _count_until(index: RequestIndex, time: int, similar: Codes, windows: WindowSettings) -> Integers:
+    """A segment's share of the counts that `_surprise` takes."""
+    window = 1000 * windows.seconds
     edges = [time - window * windows.past + 1, time // window * window, time + 1]
     times = index.times.take(similar)
-    before = int(np.count_nonzero(times <= time))
-    k = before - int(np.count_nonzero(times < edges[1]))
-    usual = int(np.count_nonzero(index.actions.take(similar[times < edges[1]]) == 0))
-    n = int(np.diff(index.sorted_times.searchsorted(edges))[1]) - (subject.row is not None)
-    baseline = int(np.diff(index.sorted_allowed_times.searchsorted(edges))[0])
+    before = np.count_nonzero(times <= time)
+    k = before - np.count_nonzero(times < edges[1])
+    usual = np.count_nonzero(index.actions.take(similar[times < edges[1]]) == 0)
+    n = np.diff(index.sorted_times.searchsorted(edges))[1]
+    baseline = np.diff(index.sorted_allowed_times.searchsorted(edges))[0]
+    return np.array([before, k, n, usual, baseline])
+
+
+def _surprise(subject: Subject, before: int, k: int, n: int, usual: int, baseline: int) -> Surprise:
+    """Test `k` similar among `n` in its window so far, against `usual` among `baseline` allowed before."""
+    n -= subject.row is not None
     share = (usual + 1) / (baseline + 1)
     is_excess = k > PRIOR_MULTIPLE * share * n
     tail = float(stats.tail_score(share, n, k, multiple=PRIOR_MULTIPLE)) if is_excess else 0.0

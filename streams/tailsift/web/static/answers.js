@@ -52,10 +52,13 @@ const ANSWERS = {
     termsView("Its reasons, as they stood then", answer.reasons),
     termsView("Its terms, as they would be if it were sent now", answer.terms),
   ],
-  clusters: (answer) =>
+  clusters: (answer) => [
     h("div.columns", [["Requests, by similarity", answer.of_requests], ["Clients, by community score", answer.of_clients]].map(
       ([title, clusters]) => card(title, clusters.length ? clusters.map(clusterView) : h("p.muted", "None are alike.")),
     )),
+    answer.sampled_requests < answer.total &&
+      h("p.small.muted.above", `The clusters and their scores come from a sample of ${counted(answer.sampled_requests, "request")} and ${counted(answer.sampled_clients, "client")}. The counts and shares are of all requests.`),
+  ],
   phrases: ({ field, phrases }) =>
     card("Phrases", table(["Phrase", "#Count", "#Expected", "#Score"], phrases.map((each) => [
       link("search", { query: `${field}:"${each.text}"` }, h("code", each.text)),
