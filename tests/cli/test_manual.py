@@ -51,6 +51,8 @@ def files(tmp_path_factory):
         "web2/access.log": start,
         "web3/access.log.zst": zstd,
         "access.log.1": start,
+        "wiki.jsonl": rules.read_bytes(),
+        "shop.jsonl": b"",
     }.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(contents)

@@ -81,7 +81,7 @@ class Summary:
             if not written.get("rules") and any(incident.rules for incident in incidents):
                 yield "  Add --rules FILE to get the rules' conditions."
             yield "  If people were among them, allow their addresses or lower judge.harm, and replay."
-            yield "  A replay stops nothing. `tailsift worker` gives the same verdicts on live traffic."
+            yield "  A replay stops nothing. `tailsift watch` gives the same verdicts on a live log."
 
 
 def _incident(incident: Incident) -> Iterator[str]:
