@@ -134,7 +134,9 @@ def main() -> None:
     )
     parser.add_argument("log", type=Path)
     log, settings = parser.parse_args().log, Settings()
-    dataset = read_dataset((parsed.requests for parsed in read_logs([log], settings)), settings)
+    dataset = read_dataset(
+        (parsed.requests for parsed in read_logs([log], settings)), settings, segment_bytes=2**62
+    )
     print(
         f"Reading, scoring and packing {dataset.segments[0].size:,} requests took {time.process_time():.1f} s"
     )
