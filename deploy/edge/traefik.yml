@@ -25,7 +25,7 @@ http:
       forwardAuth:
         address: http://127.0.0.1:9466/forward-auth
         trustForwardHeader: true
-        authRequestHeaders: [Cookie, Referer, User-Agent]
+        authRequestHeaders: [Accept, Cookie, Referer, Sec-Fetch-Mode, User-Agent, X-Requested-With]
     tailsift-or-pass:
       errors:
         status: ["404", "500-599"]
@@ -38,6 +38,15 @@ http:
       middlewares: [tailsift-or-pass]
       service: tailsift
       observability: {accessLogs: false, metrics: false, tracing: false}
+    # A browser trades its proof for a pass here. Keep these requests in the log: the engine learns from them.
+    tailsift-pass: &pass
+      rule: Path(`/.tailsift/pass`)
+      priority: 1000000
+      middlewares: [tailsift-unforge]
+      service: tailsift
+    tailsift-pass-tls:
+      <<: *pass
+      tls: {}
   services:
     tailsift:
       loadBalancer:

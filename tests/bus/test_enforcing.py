@@ -18,7 +18,7 @@ from tests.bus.deployment import TAILSIFT, get
 from tests.conftest import ROOT
 from tests.edge.live import as_sent, combined, coming, events, past, results
 from tests.edge.samples import written
-from tests.edge.servers import Client, Nginx, Request, running, until
+from tests.edge.servers import Client, Nginx, Request, running, until, with_a_pass
 from tests.engine.driving import EPOCH, MINUTE, requests_of
 
 # With ATTACK_SECONDS=200 the attack outlasts its first rule, and the test then waits for the real clock.
@@ -68,7 +68,7 @@ def test_a_rotating_scraper_is_refused_visitors_are_not_and_the_rule_goes_away(d
             else:
                 others[each["label"], action] += 1
                 if action == "challenge":  # a browser would run the page
-                    assert client.action(as_sent(each, more=(("Cookie", f"tailsift={HOST}"),))) == "allow"
+                    assert client.action(with_a_pass(client, as_sent(each))) == "allow"
             refused = [second for second, action, _ in scraper if action != "allow"]
             if (
                 ATTACK_SECONDS

@@ -20,7 +20,7 @@ from tailsift.settings import load_settings
 from tests.conftest import ROOT
 from tests.invoking import invoke
 
-NEED_MORE = {"watch", "worker", "ship", "history", "warm", "decisions", "robots", "--follow"}
+NEED_MORE = {"watch", "worker", "ship", "history", "warm", "decisions", "challenge", "robots", "--follow"}
 PASTED_LINES = {
     "$host": 'example.com 192.0.2.1 [04/Nov/2025:11:17:19 +0000] "GET / HTTP/1.1" 200 0.004 "curl/8"\n',
     "LogFormat": '192.0.2.1 [04/Nov/2025:11:17:19 +0000] "GET / HTTP/1.1" 200 4000 "curl/8"\n',

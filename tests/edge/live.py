@@ -77,4 +77,5 @@ def watching(folder, *options):
 
         until(lambda: probe("/readyz").status == 200, "watch to catch up")
         process.port, process.probes, process.probe = port, probes, probe
+        process.output = folder / "watch.out"
         yield process

@@ -1,8 +1,12 @@
 """Real web servers on loopback, set up from deploy/edge, and a client that sends any bytes."""
 
 import contextlib
+import functools
+import hashlib
 import importlib
+import itertools
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -11,6 +15,12 @@ from typing import NamedTuple
 
 import pytest
 
+from tailsift.edge.challenge.gate import Gate
+from tailsift.edge.checking.answers import gate_routes
+from tailsift.edge.checking.protocol import CheckProtocol
+from tailsift.service.listeners import Listener, in_background
+from tailsift.settings import Settings
+from tailsift.settings.proxies import ProxySettings
 from tests.broker import HOST, free_ports
 from tests.conftest import ROOT
 
@@ -62,6 +72,9 @@ class Request(NamedTuple):
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
         return f"{self.method} {self.url} {self.protocol}\r\n{lines}\r\n".encode(errors="surrogateescape")
 
+    def having(self, **headers):
+        return self._replace(more=(*self.more, *headers.items()))
+
 
 class Answer(NamedTuple):
     status: int
@@ -110,6 +123,41 @@ class Client(contextlib.AbstractContextManager):
         return ACTIONS.get(status, status)
 
 
+def proof_of(page):
+    """The URL to which the page's script would post."""
+    puzzle = re.search(rb'data-puzzle="(.*?)"', page)[1].decode()
+    _, bits, _, signature = puzzle.split(".")
+    hashes = (hashlib.sha256(f"{signature}{answer}".encode()).hexdigest() for answer in itertools.count())
+    answer = next(at for at, each in enumerate(hashes) if int(each, 16) < 2 ** (256 - int(bits)))
+    return f"/.tailsift/pass?puzzle={puzzle}&answer={answer}"
+
+
+def with_a_pass(client, request):
+    """The request, once its challenge has been solved."""
+    page = client.ask(request)
+    assert (page.status, page.headers["cache-control"]) == (429, "no-store")
+    given = client.ask(request._replace(url=proof_of(page.body), method="POST"))
+    assert given.status == 204, given
+    return request.having(Cookie="a=b; " + given.headers["set-cookie"].partition(";")[0])
+
+
+def serve_gate(settings):
+    """What `tailsift challenge` serves, in this process. It gives the port."""
+    routes, (port,) = gate_routes(Gate("s" * 32, settings)), free_ports(1)
+    in_background(Listener((HOST, port)).serve(functools.partial(CheckProtocol, routes)))
+    return port
+
+
+@functools.cache
+def shared_gate():
+    return serve_gate(Settings(proxies=ProxySettings(trusted=(HOST,))))
+
+
+def patient(name):
+    """A file of deploy/edge, but for its 100 ms, which a busy machine would miss, and so serve a request."""
+    return (DEPLOY / name).read_text().replace("100ms", "1s").replace("settimeout(0.1)", "settimeout(1)")
+
+
 @contextlib.contextmanager
 def running(command, log, port=None, **options):
     with (
@@ -131,15 +179,16 @@ def running(command, log, port=None, **options):
 class Nginx:
     """With `realip`, it takes the client from X-Forwarded-For. `site` replaces the usual locations."""
 
-    def __init__(self, folder, *, realip=True, http="", server="", site=""):
+    def __init__(self, folder, *, realip=True, http="", server="", site="", check=None):
         self.folder, self.export, self.log = folder, folder / "tailsift.conf", folder / "access.log"
         (self.port,) = free_ports(1)
         self.command = [program("nginx"), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
         temporary = "".join(
             f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
+        (folder / "challenge.conf").write_text(patient("nginx-challenge.conf"))
         usual = f"""
-            include {DEPLOY}/nginx-challenge.conf;
+            include challenge.conf;
             include {DEPLOY}/nginx-rules.conf;
             add_header X-Rules $tailsift_rules always;
             {server}
@@ -150,6 +199,7 @@ class Nginx:
                 {temporary} keepalive_requests 1000000; access_log access.log;
                 {f"set_real_ip_from {HOST}; real_ip_header X-Forwarded-For;" * realip}
                 include tailsift.conf;
+                upstream tailsift_check {{ server {HOST}:{check or shared_gate()}; keepalive 4; }}
                 {http}
                 server {{
                     listen {HOST}:{self.port};
@@ -171,12 +221,15 @@ class Nginx:
 
 
 class Haproxy:
-    def __init__(self, folder):
+    def __init__(self, folder, check=None, site=None):
         self.folder, (self.port,) = folder, free_ports(1)
         shipped = (DEPLOY / "haproxy.cfg").read_text().replace("bind :80", f"bind {HOST}:{self.port}")
+        shipped = shipped.replace("9465", str(check or shared_gate())).replace("/etc/haproxy", str(folder))
+        (folder / "haproxy.lua").write_text(patient("haproxy.lua"))
+        backend = f"server one {HOST}:{site}" if site else "http-request return status 200"
         (folder / "haproxy.cfg").write_text(
             "global\n  nbthread 1\n  maxconn 64\n  log stderr local0 err\n"
-            + shipped.replace("server one 127.0.0.1:8080", "http-request return status 200")
+            + shipped.replace("server one 127.0.0.1:8080", backend)
         )
 
     @contextlib.contextmanager

@@ -7,7 +7,6 @@ import random
 import re
 import signal
 import socket
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -24,7 +23,7 @@ from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
 from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API
-from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, running, until
+from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, proof_of, running, until, with_a_pass
 from tests.engine.driving import attacked, frame, settings, share_stopped
 
 
@@ -189,10 +188,9 @@ def test_the_server_keeps_answers_in_order_and_refuses_what_is_no_request(watch,
 
 @contextlib.contextmanager
 def nginx(folder, check):
-    upstream = f"upstream tailsift_check {{ server {HOST}:{check}; keepalive 4; }}"
     (folder / "passwords").write_text("a:{PLAIN}b\n")
     private = "location /private { auth_basic on; auth_basic_user_file passwords; try_files /nothing @page; }"
-    server = Nginx(folder, http=upstream, server=f"include {DEPLOY}/nginx-check.conf; {private}")
+    server = Nginx(folder, check=check, server=f"include {DEPLOY}/nginx-check.conf; {private}")
     (folder / "tailsift.conf").write_text('map "" $tailsift_action {} map "" $tailsift_rules {}')
     with server.serving():
         yield server.port
@@ -237,9 +235,11 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
         assert client.action(as_sent(coming("person")[0])) == "allow"
         page = until(lambda: (answer := client.ask(scraper)).status == 429 and answer, "a challenge", 10)
         assert page.headers["content-type"].startswith("text/html")
-        cookie = re.search(rb'pass = "(.*?)"', page.body)[1].decode()
-        assert client.action(scraper._replace(more=(("Cookie", f"a=b; {cookie}"),))) == "allow"
-        assert client.action(scraper._replace(more=(("Cookie", "tailsift=192.0.2.9"),))) == "challenge"
+        holder = with_a_pass(client, scraper)
+        assert client.action(holder) == "allow"
+        assert client.action(holder._replace(user_agent=robot.user_agent)) == "block"
+        for address in (scraper.ip, HOST):
+            assert client.action(scraper.having(Cookie=f"tailsift={address}")) == "challenge"
         if server is nginx:
             assert "www-authenticate" in client.ask(Request(url="/private")).headers
 
@@ -303,19 +303,31 @@ def test_a_real_server_serves_everyone_while_it_is_down(tmp_path, server):
             assert [client.action(Request(method=method)) for method in ("GET", "POST")] == ["allow"] * 2
 
 
-def test_the_page_is_the_same_everywhere_and_a_real_browser_passes_it(watch, suspect, tmp_path):
+def test_a_proof_that_only_forward_authentication_sees_gets_a_pass(watch, suspect):
+    """That is all that Caddy and Traefik do with the files of 0.1.0."""
     with Client(watch.port) as client:
-        page = client.ask(as_asked(suspect, "/forward-auth")).body.decode()
-    for name, address in {"nginx-challenge.conf": "$remote_addr", "haproxy.cfg": "%[src]"}.items():
-        assert page.replace(suspect["ip"], address) in (DEPLOY / name).read_text()
+        page = client.ask(as_asked(suspect, "/forward-auth"))
+        assert re.search(rb'data-puzzle="\d+\.1[678]\.', page.body), "the evidence adds to the 15 bits"
+        given = client.ask(
+            as_asked(suspect | {"url": proof_of(page.body), "method": "POST"}, "/forward-auth")
+        )
+        assert given.status == 303
+        assert (
+            client.ask(as_asked(suspect, "/forward-auth", Cookie=given.headers["set-cookie"])).status == 204
+        )
 
-    server = Nginx(tmp_path, server="default_type text/plain;")
-    with server.serving('map "" $tailsift_action { default challenge; } map "" $tailsift_rules {}'):
-        browser = [program("chromium"), "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/browser"]
-        browser += [
-            "--disable-background-networking",
-            f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}",
+
+def test_the_nginx_files_of_the_first_release_lock_nobody_out(watch, suspect):
+    """They ask with these headers, and can show only their own page, which sets that cookie."""
+    with Client(watch.port) as client:
+        cookies = ["tailsift=", f"tailsift={suspect['ip']}"]
+        assert [client.ask(as_asked(suspect, Host="tailsift", Cookie=each)).status for each in cookies] == [
+            401,
+            204,
         ]
-        browser += ["--virtual-time-budget=3000", "--dump-dom", f"http://{HOST}:{server.port}/a"]
-        assert "served" in subprocess.run(browser, capture_output=True, text=True, timeout=60).stdout
-    assert re.findall(r'"GET /a HTTP/1.1" (\d+)', server.log.read_text()) == ["429", "200"]
+        assert client.ask(as_asked(suspect, Cookie=cookies[1])).status == 401
+    assert "Copy deploy/edge/nginx-*.conf again" in watch.output.read_text()
+
+
+def test_watch_keeps_a_private_secret(watch):
+    assert (watch.output.parent / "state" / "challenge-secret").stat().st_mode & 0o777 == 0o600

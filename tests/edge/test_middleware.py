@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import random
-import re
 import signal
 import socket
 import threading
@@ -22,7 +21,7 @@ from tailsift import ASGIMiddleware, InlineCheck, Rules, TailsiftError, WSGIMidd
 from tests.broker import HOST, free_ports
 from tests.edge.live import as_sent, coming, results
 from tests.edge.samples import CLIMBING, UNDER_API, action_of, hostile_case, rule, sparing_api
-from tests.edge.servers import Client, Request, listens, until
+from tests.edge.servers import Client, Request, listens, until, with_a_pass
 
 ROBOT = Request(user_agent="GPTBot/1.0")
 
@@ -63,11 +62,8 @@ def app(request):
 
 
 def passes_the_challenge(client, request):
-    page = client.ask(request)
-    assert (page.status, page.headers["cache-control"]) == (429, "no-store")
-    cookie = re.search(rb'pass = "(.*?)"', page.body)[1].decode()
-    assert client.action(request._replace(more=(("Cookie", "tailsift=192.0.2.9"),))) == "challenge"
-    return client.ask(request._replace(more=(("Cookie", f"a=b; {cookie}"),))).body == b"allow"
+    assert client.action(request.having(Cookie=f"tailsift={request.ip}")) == "challenge"
+    return client.ask(with_a_pass(client, request)).body == b"allow"
 
 
 def test_it_enforces_rules_as_the_oracle_does(app):
@@ -85,11 +81,11 @@ def test_no_path_climbs_out_of_an_allowed_folder(app):
         assert [url for url in CLIMBING + UNDER_API if client.action(Request(url=url)) != "allow"] == CLIMBING
 
 
-def test_the_cookie_answers_a_challenge_but_not_a_block(app):
+def test_a_pass_answers_a_challenge_but_not_a_block(app):
     rules = [rule(("path", "in", ["/a%20b"]), action="challenge"), rule(("query", "in", ["x"]), id="b")]
     with app(Rules(rules)) as client:
         assert passes_the_challenge(client, Request(url="/a%20b"))
-        assert client.action(Request(url="/?x", more=(("Cookie", "tailsift=192.0.2.1"),))) == "block"
+        assert client.action(with_a_pass(client, Request(url="/a%20b"))._replace(url="/?x")) == "block"
         assert client.action(Request(url="http://example.com/a%20b")) == "challenge"
 
 

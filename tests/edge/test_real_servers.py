@@ -155,19 +155,6 @@ def test_a_rule_lapses_by_itself(target):
     assert time.time() >= brief.until.timestamp() - 0.05
 
 
-def test_a_browser_passes_a_challenge_and_not_a_block(target):
-    write, server = target
-    rules = [rule(("path", "in", ["/no"]), id="b"), rule(("method", "in", ["GET"]), action="challenge")]
-    with server.serving(write(rules, Options()).text) as client:
-        page = client.ask(Request(url="/a.php"))
-        assert (page.status, page.headers["content-type"]) == (429, "text/html")
-        assert page.headers["cache-control"] == "no-store"
-        cookie = re.search(rb'pass = "(.*?)"', page.body)[1].decode()
-        tries = [("/", f"a=b; {cookie}"), ("/no", cookie), ("/", cookie + "0"), ("/", "tailsift=")]
-        found = [client.action(Request(url=url, more=(("Cookie", sent),))) for url, sent in tries]
-    assert found == ["allow", "block", "challenge", "challenge"]
-
-
 def test_nginx_names_the_rules_that_matched_and_passes_its_own_check(tmp_path):
     server = Nginx(tmp_path)
     rules = [rule(("method", "in", ["GET"]), id=name) for name in ("one", "two")]

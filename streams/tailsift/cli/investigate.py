@@ -87,8 +87,8 @@ def similar() -> None:
 def explain() -> None:
     """Show the counts behind a request's verdict, and say why it came out so.
 
-    SUBJECT is a request's id, a line number, FILE:LINE or a whole log line; or a term, such as
-    section:shop.
+    SUBJECT is a request's id, a line number, FILE:LINE or a whole log line; the reference on a
+    challenge page; or a term, such as section:shop.
     """
 
 

@@ -33,6 +33,7 @@ class _Lines(logging.Formatter):
         urls = [settings.alerts.webhook, *settings.alerts.alertmanager]
         secrets = [
             password_of(settings.kafka),
+            settings.edge.challenge_secret,
             settings.alerts.webhook,
             *(urlsplit(url).password for url in urls),
         ]

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import numpy as np
 import polars as pl
 
+from tailsift.edge.challenge.passes import extra_bits
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, Result, Site, columns_of
 from tailsift.engine import Engine
@@ -65,10 +66,12 @@ class LocalChecker:
                 by_key = dict(zip(shards, behind, strict=True))
                 terms.facts["time"] -= [by_key[each.partition, each.site] for each in checks]
             out = check(terms, {shard: np.array(some, np.int64) for shard, some in rows.items()})
+            scores = out.verdicts["score"].tolist()
             ips, offsets = clients.data.tobytes(), clients.offsets.tolist()
             for row, action in enumerate(out.verdicts["action"].tolist()):
                 if action:
-                    answers[row] = CheckAnswer(_REFUSALS[action], ips[offsets[row] : offsets[row + 1]])
+                    client = ips[offsets[row] : offsets[row + 1]]
+                    answers[row] = CheckAnswer(_REFUSALS[action], client, extra_bits=extra_bits(scores[row]))
         return answers
 
     def _shard(self, partition: int, site: Site) -> Shard | CheckAnswer:

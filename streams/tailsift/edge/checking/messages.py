@@ -39,6 +39,7 @@ class CheckRequest(NamedTuple):
 class CheckAnswer(NamedTuple):
     result: Result
     client: bytes = b""  # the client's address, if the request is refused
+    extra_bits: int = 0  # of the proof of work
 
 
 OnAnswer = Callable[[CheckAnswer], None]

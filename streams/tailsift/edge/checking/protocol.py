@@ -22,6 +22,8 @@ class Request(NamedTuple):
     headers: dict[bytes, bytes]  # by name in lower case; repeats are joined by commas
     body: bytes
     keeps_alive: bool
+    method: bytes
+    query: bytes
 
 
 Reply = Callable[[bytes], None]
@@ -80,8 +82,8 @@ class CheckProtocol(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         keeps_alive = self._parser.should_keep_alive() and not self._parser.should_upgrade()
-        path = self._url.partition(b"?")[0]
-        self._waiting.append(Request(path, self._headers, bytes(self._body), keeps_alive))
+        (path, _, query), method = self._url.partition(b"?"), self._parser.get_method()
+        self._waiting.append(Request(path, self._headers, bytes(self._body), keeps_alive, method, query))
         self._url, self._headers, self._body, self._unfinished_bytes = b"", {}, bytearray(), 0
         if len(self._waiting) == 1:
             self._begin()

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from tailsift.clauses import MAPPED, Clause, InexpressibleError, field_in, networks_of, translated
+from tailsift.edge.challenge.passes import extra_bits_of
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
 from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule
@@ -53,6 +54,11 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
             f"http-request set-var(txn.tailsift_action) {sets}"
             f" if !{{ var(txn.tailsift_action) -m found }} {' '.join(held)}"
         )
+        if rule.action == "challenge" and (bits := extra_bits_of(rule)):
+            lines.append(
+                f"http-request set-var(txn.tailsift_extra_bits) int({bits})"
+                f" if {{ var(txn.tailsift_rule) -m str {name_of(rule)} }}"
+            )
     fields = sorted({clause.field for clause in names})
     reads = [f"http-request set-var-fmt(txn.tailsift_{f}) '{formats[f]}'" for f in fields if f != "ip"]
     reads += _client(options.proxies) if "ip" in fields else ()

@@ -1,8 +1,10 @@
 """An include for nginx's `http` block. Each clause is a variable that is 1 if it holds, and else 0."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tailsift.clauses import Clause, field_in, networks_of, translated, value_test
+from tailsift.edge.challenge.passes import extra_bits_of
 from tailsift.edge.exports.common import NO_SOURCE, SIGNATURE, Export, Options, end_of, name_of, summary_of
 from tailsift.edge.exports.patterns import pcre_patterns_of
 from tailsift.records import Rule
@@ -50,6 +52,7 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
     file.lines.append("")
     for action, variables in names.items():
         file.lines.append(f'map "" $tailsift_{action} {{ default "{file.joined(variables)}"; }}')
+    file.lines.append(f"map ,$tailsift_challenge $tailsift_extra_bits {{\n{_extra_bits(rules)}}}")
     return Export("\n".join([_HEAD + _client(options.proxies), *file.lines, _TAIL]), left_out)
 
 
@@ -87,6 +90,12 @@ class _File:
             return "geo $tailsift_ip", _body(entries)
         proxies = [f"proxy {network}" for network in networks_of(self._proxies.networks)]
         return "geo", _body([*proxies, *["proxy_recursive"] * bool(proxies), *entries])
+
+
+def _extra_bits(rules: Sequence[Rule]) -> str:
+    """The first pattern that matches wins, so the rule with the most evidence sets the proof of work."""
+    harder = sorted((extra_bits_of(rule), name_of(rule)) for rule in rules if rule.action == "challenge")
+    return _body(["default 0", *(f'"~,{re.escape(name)}," {bits}' for bits, name in harder[::-1] if bits)])
 
 
 def _client(proxies: ProxySettings) -> str:

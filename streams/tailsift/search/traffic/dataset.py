@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from tailsift.edge.challenge.references import address_hash, read_reference
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
@@ -77,11 +79,13 @@ class Dataset:
         return frame_of(index.table, np.array([row]))
 
     def subject(self, text: str) -> Subject:
-        """Find a request by its id, its line number, FILE:LINE, or the whole log line or event."""
+        """Find a request by its id, its line number, FILE:LINE, a challenge's reference or its line."""
         text = text.strip().encode(errors="replace").decode()
         for index in self.segments:
             if rows := index.rows_with_id(text):
                 return self.subject_at(index.first + rows[0])
+        if reference := read_reference(text):
+            return self.subject_at(self._row_of_reference(*reference))
         if place := re.fullmatch(r"(?:(.+):)?([0-9]{1,18})", text):
             return self.subject_at(self._row_of_line(place[1], int(place[2])))
         parsed = parse_records([text.encode()], self.settings, partition=0, offsets=[0])
@@ -99,6 +103,24 @@ class Dataset:
                 if fields in (candidates := frame_of(index.table, alike, names).rows()):
                     return self.subject_at(index.first + int(alike[candidates.index(fields)]))
         return Subject(msgspec.convert(pasted.row(0, named=True), Request), pasted=pasted)
+
+    def _row_of_reference(self, second: int, wanted: int) -> int:
+        """The address's refused request that is nearest in time, since the log's clock may be off."""
+        found: list[tuple[int, int]] = []
+        for index in self.segments:
+            addresses = index.column("ip")
+            is_it = pl.Series([address_hash(ip or "") == wanted for ip in addresses.values], dtype=pl.Boolean)
+            for rows in _in_batches(addresses.rows_with(is_it)):
+                statuses = frame_of(index.table, rows, ["status"])["status"]
+                rows = rows[statuses.is_in([403, 429]).fill_null(True).to_numpy()]
+                gaps = np.abs(index.times[rows] // 1000 - second)
+                found += zip(gaps.tolist(), (index.first + rows).tolist(), strict=True)
+        if not found:
+            raise TailsiftError(
+                "no refused request here is from the address in that reference, which was given at"
+                f" {datetime.fromtimestamp(second, UTC):%FT%TZ}"
+            )
+        return min(found)[1]
 
     def _row_of_line(self, file: str | None, line: int) -> int:
         rows: list[int] = []

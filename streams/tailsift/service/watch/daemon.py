@@ -9,6 +9,8 @@ from pathlib import Path
 
 import platformdirs
 
+from tailsift.edge.challenge.gate import Gate
+from tailsift.edge.challenge.secret import kept_secret
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker, warm_up
@@ -48,7 +50,7 @@ def watch_logs(
         server = serve_console(settings, Host(lambda: [watcher.engine], watcher.between_batches))
         alerts = Alerts(settings.alerts, watcher.open_incidents.values())
         incident_log = IncidentLog(watcher.open_incidents.values())
-        failure = in_background(*_endpoints(watcher, settings), *alerts.jobs())
+        failure = in_background(*_endpoints(watcher, settings, state), *alerts.jobs())
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
         warnings, rules = _LogWarnings(settings), None
@@ -73,7 +75,7 @@ def watch_logs(
     log.info("stopped")
 
 
-def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
+def _endpoints(watcher: Watcher, settings: Settings, state: Path) -> list[Job]:
     edge, jobs = settings.edge, list[Job]()
     if edge.check_address:
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -82,7 +84,10 @@ def _endpoints(watcher: Watcher, settings: Settings) -> list[Job]:
             return watcher.clocks.offset(*site)
 
         local = LocalChecker(settings, lambda _: watcher.engine, watcher.exclusively, offset_of)
-        jobs.append(serve_checks(edge.check_address, check_routes(Checker(settings, local.ask), settings)))
+        routes = check_routes(
+            Checker(settings, local.ask), Gate(kept_secret(edge, state), settings), settings
+        )
+        jobs.append(serve_checks(edge.check_address, routes))
     if edge.decisions_address:
         jobs.append(serve_decisions(edge.decisions_address, watcher.book, settings))
     return jobs
