@@ -43,7 +43,7 @@ def question(hit: Hit) -> bytes:
         f"GET /auth-request HTTP/1.1\r\nHost: tailsift\r\nX-Forwarded-For: {hit.client.address}\r\n"
         f"X-Forwarded-Host: example.com\r\nX-Forwarded-Method: {hit.method}\r\nX-Forwarded-Uri: {hit.url}\r\n"
         f"X-Tailsift-Protocol: {hit.client.protocol}\r\nUser-Agent: {hit.client.agent}\r\n"
-        f"Referer: {hit.referer}\r\nCookie: tailsift=\r\n\r\n"
+        f"Referer: {hit.referer}\r\nCookie: tailsift_pass=\r\nX-Tailsift-Page: wanted\r\n\r\n"
     ).encode()
 
 

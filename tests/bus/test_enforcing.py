@@ -18,7 +18,7 @@ from tests.bus.deployment import TAILSIFT, get
 from tests.conftest import ROOT
 from tests.edge.live import as_sent, combined, coming, events, past, results
 from tests.edge.samples import written
-from tests.edge.servers import Client, Nginx, Request, running, until, with_a_pass
+from tests.edge.servers import Client, Nginx, Request, proof_of, running, until, with_a_pass
 from tests.engine.driving import EPOCH, MINUTE, requests_of
 
 # With ATTACK_SECONDS=200 the attack outlasts its first rule, and the test then waits for the real clock.
@@ -142,6 +142,14 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
         assert set(first) <= {"allow", "challenge", "block"}
         assert set(first[len(scraper) :]) == {"allow"}
     assert results(ports[0], scraper[:1], host="unheard.example") == ["unknown-site"]
+
+    with Client(ports[0]) as one, Client(ports[1]) as other:
+        ruled = Request(url="/rules-only").having(
+            **{"X-Tailsift-Action": "challenge", "X-Tailsift-Page": "1"}
+        )
+        proof = Request(url=proof_of(one.ask(ruled).headers["x-tailsift-page"].encode()), method="POST")
+        holder = ruled.having(Cookie=other.ask(proof).headers["set-cookie"])
+        assert one.ask(holder).headers["x-tailsift-result"] == "passed", "the workers share a secret"
 
     deployment.produce("rules", [written(("ip", "cidr", ["192.0.2.1"]), id="own").encode()], key=b"own")
     deployment.produce("rules", [b"nonsense"], key=b"other")

@@ -1,5 +1,6 @@
 """Follows docs/tutorial.md, with real nginx and curl."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -8,7 +9,8 @@ import subprocess
 
 from tests.broker import free_ports
 from tests.conftest import ROOT
-from tests.edge.servers import program, until
+from tests.edge.live import TAILSIFT
+from tests.edge.servers import program, running, until
 
 
 def steps(page):
@@ -24,18 +26,22 @@ def without_shares(line):
 
 
 def test_the_tutorial_ends_with_nginx_refusing_the_scraper(tailsift, tmp_path, monkeypatch):
-    (port,) = free_ports(1)
+    port, gate = free_ports(2)
     page = (ROOT / "docs" / "tutorial.md").read_text().replace(":8088", f":{port}")
+    page = page.replace(":9465", f":{gate}")
+    monkeypatch.setenv("TAILSIFT_EDGE_CHECK_LISTEN", str(gate))
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")
     folder = tmp_path / "tutorial"
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("no_proxy", "*")
     (folder / "nginx.conf").write_text(re.search(r"```nginx\n(.*?)```", page, re.S)[1])
-    answers = []
+    answers, background = [], contextlib.ExitStack()
     try:
         for (name, *words), shown in steps(page):
-            if name == "tailsift":
+            if words[-1] == "&":
+                background.enter_context(running([*TAILSIFT, *words[:-1]], folder / "background.out", gate))
+            elif name == "tailsift":
                 result = tailsift(*words)
                 assert result.exit_code == 0, result.output
                 printed = set(map(without_shares, result.output.splitlines()))
@@ -46,6 +52,7 @@ def test_the_tutorial_ends_with_nginx_refusing_the_scraper(tailsift, tmp_path, m
                 answers += shown
         until(lambda: not (folder / "nginx.pid").exists(), "nginx to stop")
     finally:
+        background.close()
         if (folder / "nginx.pid").exists():
             os.kill(int((folder / "nginx.pid").read_text()), signal.SIGTERM)
     assert answers == ["429", "A recipe"]
