@@ -2,7 +2,7 @@
 
     python bench/proof_of_work.py [VISITS]
 
-The site is the WSGI middleware on loopback, with a rule of the least evidence and one of the most.
+The site is the WSGI middleware on loopback, with no rule, one of the least evidence and one of the most.
 """
 
 import logging
@@ -48,7 +48,7 @@ def main(visits: int) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for path in COVERAGES:
+        for path in ("/no", *COVERAGES):
             seconds = []
             for _ in range(visits):
                 page = browser.new_page()

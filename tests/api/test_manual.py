@@ -24,7 +24,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     exec("\n".join(examples("python.md", "python")), names := {"__name__": "example"})
     assert 0 < len(names["stopped"]) < len(names["verdicts"]) == len(attacked())
     assert names["rules"].in_force()
-    followed = names["asgi_app"].build_middleware_stack().app._source
+    followed = names["asgi_app"].build_middleware_stack().app._source._rules
     assert followed.action(names["request"]) == "block"
     followed.close()
 

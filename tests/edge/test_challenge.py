@@ -97,7 +97,7 @@ def test_only_a_good_proof_is_answered_with_204(server):
 
 def test_the_work_grows_with_the_rules_evidence(server):
     pages = [server.client.ask(Request(url=url)).body for url in ("/", "/sure")]
-    assert [re.search(rb'data-puzzle="\d+\.(\d+)', page)[1] for page in pages] == [b"15", b"18"]
+    assert [re.search(rb'data-puzzle="\d+\.(\d+)', page)[1] for page in pages] == [b"14", b"17"]
 
 
 def test_a_client_that_shows_no_page_gets_a_short_answer(server):

@@ -307,7 +307,7 @@ def test_a_proof_that_only_forward_authentication_sees_gets_a_pass(watch, suspec
     """That is all that Caddy and Traefik do with the files of 0.1.0."""
     with Client(watch.port) as client:
         page = client.ask(as_asked(suspect, "/forward-auth"))
-        assert re.search(rb'data-puzzle="\d+\.1[678]\.', page.body), "the evidence adds to the 15 bits"
+        assert re.search(rb'data-puzzle="\d+\.1[567]\.', page.body), "the evidence adds to the 14 bits"
         given = client.ask(
             as_asked(suspect | {"url": proof_of(page.body), "method": "POST"}, "/forward-auth")
         )

@@ -22,7 +22,7 @@ class EdgeSettings(Section, frozen=True):
     whole_addresses: bool = False
     challenge_secret: str = ""  # by default, one is made
     challenge_page: str = ""  # a file of HTML
-    challenge_bits: Annotated[int, Meta(ge=1, le=24)] = 15
+    challenge_bits: Annotated[int, Meta(ge=1, le=24)] = 14
     pass_seconds: Annotated[int, Meta(ge=900, le=86_400)] = 86_400
     scriptless_passes: Annotated[int, Meta(ge=0, le=1000)] = 5  # in ten minutes
 
