@@ -39,7 +39,7 @@ services:
       TAILSIFT_WORKER_LISTEN: 0.0.0.0:9464 # within the stack's network; no port is published
     restart: on-failure
     stop_grace_period: 30s
-    mem_limit: 1280m
+    mem_limit: 1450m
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/readyz')"]
       interval: 10s

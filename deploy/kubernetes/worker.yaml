@@ -70,8 +70,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: "1", memory: 1280Mi}
-            limits: {memory: 1280Mi}
+            requests: {cpu: "1", memory: 1450Mi}
+            limits: {memory: 1450Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -61,6 +61,14 @@ class Condition(msgspec.Struct, frozen=True):
     negated: bool = msgspec.field(default=False, name="not")
 
 
+class Passes(msgspec.Struct, frozen=True):
+    """The challenges that the log shows a server to have made, and how many of them were passed."""
+
+    challenges: int
+    passed: int
+    rate: float
+
+
 class Rule(msgspec.Struct, frozen=True, kw_only=True):
     """The latest record with an id replaces the earlier ones."""
 
@@ -73,6 +81,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     match: list[Condition]
     coverage: float
     collateral: float
+    passes: Passes | msgspec.UnsetType = msgspec.UNSET
 
 
 class IncidentTerm(msgspec.Struct, frozen=True):
@@ -114,3 +123,4 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     samples: list[SampleRequest]
     rules: list[Rule]
     no_rule: str | None  # why there is none
+    passes: Passes | msgspec.UnsetType = msgspec.UNSET

@@ -4,7 +4,7 @@ import pytest
 
 from tailsift.cli.summary import Summary
 from tailsift.formats import read_logs
-from tailsift.records import Incident, IncidentTerm
+from tailsift.records import Incident, IncidentTerm, Passes, Rule
 from tailsift.wording import share
 from tests.formats.samples import DEFAULTS, event, line
 
@@ -52,6 +52,14 @@ def summarise(tmp_path):
         return summary.text({})
 
     return text
+
+
+def test_measured_passes_stand_beside_the_estimates(summarise):
+    fields = {"id": "r", "incident": "i", "site": "", "since": START, "until": START, "match": []}
+    rule = Rule(**fields, action="challenge", coverage=1, collateral=0, passes=Passes(200, 3, 0.015))
+    text = summarise([line()], incidents=[incident("i", 900, rules=[rule], passes=Passes(400, 3, 0.0075))])
+    assert "Measured: 3 of 400 challenges passed (0.8%)" in text
+    assert "0% of people's visits; 3 of 200 challenges passed (1.5%)" in text
 
 
 def test_totals_and_an_incident(summarise):

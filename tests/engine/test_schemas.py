@@ -9,6 +9,8 @@ from jsonschema import Draft202012Validator, FormatChecker
 from tailsift.demo import Simulation
 from tailsift.demo.scenarios import flash_crowd
 from tests.conftest import ROOT
+from tests.detection.closed_loop import Server
+from tests.detection.solvers import TURN, swarm
 from tests.engine.driving import MINUTE, attacked, calm, merged, request, requests_of, run
 from tests.invoking import invoke
 
@@ -37,6 +39,7 @@ def output(tmp_path_factory):
         run(merged(timed, calm(1, "b.example"), crowd)),
         run(merged(robots, calm()[:300]), terms=True, verdicts={"include_request": True}, **policy),
         run(robots + calm()[:300], judge={"count_only": True}, **policy),
+        run(Server("rules", swarm(solving=1, end=TURN)).run_until(TURN).log),
     ]
     log = tmp_path_factory.mktemp("schemas") / "log"
     log.write_text(json.dumps(request()) + "\n")
@@ -47,7 +50,9 @@ def output(tmp_path_factory):
     return {
         "verdict": [*by_shape.values(), *verdicts[::100]],
         "incident": incidents,
-        "rule": runs[0].rules + [rule for incident in incidents for rule in incident["rules"]],
+        "rule": runs[0].rules
+        + runs[-1].rules
+        + [rule for incident in incidents for rule in incident["rules"]],
     }
 
 

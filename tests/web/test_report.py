@@ -11,6 +11,8 @@ from tailsift.engine import Engine
 from tailsift.settings import Settings
 from tailsift.web import report
 from tailsift.web.overview import by_importance
+from tests.detection.closed_loop import Server
+from tests.detection.solvers import TURN, swarm
 from tests.formats.samples import line, parse
 from tests.incidents import record, scanned
 from tests.invoking import invoke
@@ -39,6 +41,17 @@ def test_its_timeline_is_the_verdicts(attacked):
     steps = Counter((v["action"], 2 * int(v["time"][14:16]) + int(v["time"][17:19]) // 30) for v in verdicts)
     for action in ("allow", "challenge", "block"):
         assert data["timeline"][action] == [steps[action, at] for at in range(120)]
+
+
+def test_it_shows_how_many_challenges_were_passed(tmp_path, page):
+    log = Server("rules", swarm(solving=0.1, end=TURN)).run_until(TURN).log
+    path, data = replay(tmp_path, "".join(json.dumps(each) + "\n" for each in log).encode())
+    passes = data["cases"][0]["incident"]["passes"]
+    page.goto(path.as_uri())
+    expect(page.locator(".case .figures").first).to_contain_text(
+        f"of {passes['challenges']} challenges passed"
+    )
+    expect(page.locator(".case").first).to_contain_text(f"As measured in the log, {passes['passed']} of its")
 
 
 def test_it_shows_everything_offline_and_log_text_stays_text(attacked, page):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
-from tailsift.records import INCIDENT_KINDS, Incident
+from tailsift.records import INCIDENT_KINDS, Incident, Passes
 from tailsift.settings import Settings
 from tailsift.wording import counted, printable, share, strongest_first
 
@@ -96,6 +96,8 @@ def _incident(incident: Incident) -> Iterator[str]:
         f"under {counted(incident.user_agents, 'user agent')}; "
         f"{incident.challenged:,} challenged, {incident.blocked:,} blocked"
     )
+    if incident.passes:
+        yield f"  Measured: {_passed(incident.passes)}"
     if incident.signs:
         signs = strongest_first(incident.signs)
         yield printable("  Signs: " + ", ".join(f"{name} {score:.1f}" for name, score in signs))
@@ -107,9 +109,14 @@ def _incident(incident: Incident) -> Iterator[str]:
         yield (
             f"  Rule {rule.id} would {rule.action} {share(rule.coverage)} of it, "
             f"and {share(rule.collateral)} of people's visits"
+            + (f"; {_passed(rule.passes)}" if rule.passes else "")
         )
     if incident.kind == "attack" and incident.no_rule:
         yield f"  No rule: {incident.no_rule}."
+
+
+def _passed(passes: Passes) -> str:
+    return f"{passes.passed:,} of {counted(passes.challenges, 'challenge')} passed ({share(passes.rate)})"
 
 
 def _scans(scans: list[Incident], written_to: str | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Protocol
 import msgspec
 
 from tailsift.errors import TailsiftError
-from tailsift.records import Condition, Rule
+from tailsift.records import Condition, Passes, Rule
 
 Warn = Callable[[str], None]
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -35,6 +35,7 @@ class _Record(msgspec.Struct, kw_only=True):
     match: Annotated[list[_Condition], msgspec.Meta(min_length=1)]
     coverage: float = 0
     collateral: float = 0
+    passes: Passes | msgspec.UnsetType = msgspec.UNSET
 
 
 def decode_rule(text: bytes) -> Rule:

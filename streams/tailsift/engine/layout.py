@@ -47,6 +47,8 @@ class Sample(IntEnum):
     PAST = auto()  # of browsers that are not known to be people, without the attacks
     ARRIVALS = auto()  # of people, before they had shown it
     BROWSING = auto()  # of people, afterwards
+    CHALLENGED = auto()  # that the server refused, with what their clients did next
+    PASSED = auto()  # one for each client that has passed a challenge, and another if it is then blocked
 
 
 class Pause(IntEnum):
@@ -112,6 +114,12 @@ CLIENT = _record(
     fetched=("u8", 2),  # a Bloom filter of paths
     first_view="i8",  # places in the recent sample, from 1
     last_view="i8",
+    challenge="i8",  # its places among the challenged and the passed, likewise
+    passer="i8",
+    passed_at="f8",
+    blocked_until="f8",  # for what it took after passing
+    taken_at="f8",
+    taken="f4",  # its views since it passed, beyond a person's pace
     visit="u4",
     views="u4",
     campaign_serial="u4",
@@ -125,6 +133,7 @@ CLIENT = _record(
     breadth="u1",  # its rare pages, less twice the others
     failed_calls="u1",  # likewise
     app_calls="u1",  # bits: it has asked for a fixed URL that many do, and for a record
+    refusals="u1",  # of its views, in this visit and since it passed
     action="u1",  # of the last view
     campaign="u1",
     has_code="?",  # the last view's assets include a style sheet or a script
@@ -169,6 +178,9 @@ VIEW = _record(
     followed="?",  # its client went on to act like a person
     went_on="?",  # or at least went on to another page
     is_counted="?",  # in its campaign's size
+    is_pardoned="?",  # it is a member of a campaign that was pardoned at the time
+    passed="?",  # its client passed a challenge; `marks` and `requests` are then of the views after that
+    taken="f4",  # the most that its client's has been
     convicted="i1",  # the segment that it was stopped for, or -1
 )
 
@@ -214,6 +226,10 @@ SITE = _record(
     reviewed="f8",  # the site's requests that have been spent on reviews
     due_at="f8",
     has_crowd="?",
+    passed_at="f8",  # when a client last passed a challenge; 0 if none ever has
+    look_at="f8",  # when the review must look at the passes; 0 if it need not
+    has_fleet="?",  # a campaign is escalated
+    solvers="u1",  # the place of the campaign that is `of_solvers`
     models="i8",  # bit i: model i is in use
 )
 
@@ -228,6 +244,10 @@ CAMPAIGN = _record(
     has_model="?",
     is_crowd="?",
     of_others="?",
+    of_solvers="?",  # it gathers the clients that are blocked for what they took after passing
+    is_pardoned="?",  # people pass its challenges, so it is followed and not stopped
+    is_escalated="?",  # it solves challenges and goes on taking, so it is blocked
+    is_screened="?",  # every new visit is challenged, since nothing else tells it from people
     segment="u1",  # by which it was found, its tally's key, and its terms' slots and short keys
     key="u8",
     slots=("i1", 3),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.counting import count
 from tailsift.engine.judge.decisions import explain, judge
+from tailsift.engine.judge.passes import note_pass
 from tailsift.engine.judge.samples import keep_texts, thinning_of
 from tailsift.engine.judge.traits import add_traits
 from tailsift.engine.judge.visits import classify, remember
@@ -70,17 +71,22 @@ def scan(
         slots = scratch.slots[: listed + add_traits(scratch, site, facts, listed)]
         load_terms(state.terms, scratch, site, limits, slots[listed:])
         score_request(scratch, slots, site, limits, verdict)
-        judge(state, index, scratch, limits, facts, verdict)
+        if not facts.is_own:
+            judge(state, index, scratch, limits, facts, verdict, not counts)
         if verdict.action or len(out.readings):
             explain(scratch, site, state.models[index], limits, row, out)
-        if not counts:
+        if not counts or (facts.is_own and not facts.is_pass):
             progress.row += 1
             continue
 
         # Count.
-        if count(state, index, scratch, limits, facts, verdict, progress):
-            keep_texts(scratch, terms.spans[row], terms.text, shard, state.texts)
-        remember(scratch, site, facts)
+        if facts.is_pass:
+            note_pass(scratch, site, state.samples[index])
+            slots = slots[:0]
+        else:
+            if count(state, index, scratch, limits, facts, verdict, progress):
+                keep_texts(scratch, terms.spans[row], terms.text, shard, state.texts)
+            remember(scratch, site, facts)
         store(state, scratch, slots, site, mark_of(site, time, verdict.action == Action.ALLOW, limits))
         site.size += 1
         shard.requests += 1

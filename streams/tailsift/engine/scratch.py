@@ -118,9 +118,8 @@ def store(state: State, scratch: Scratch, slots: NDArray[np.uint8], site: Record
         claim(clients.keys, clients.worth, scratch.keys[CLIENT_SLOT], scratch.places[CLIENT_SLOT])
     )
     copy_record(clients.rows[place], client)
-    clients.worth[place] = worth_of(
-        requests, min(client.views, 2) + 4.0 * (client.is_person or client.harmless > 4), len(clients.keys)
-    )
+    is_known = client.is_person or client.harmless > 4 or client.passed_at > 0
+    clients.worth[place] = worth_of(requests, min(client.views, 2) + 4.0 * is_known, len(clients.keys))
 
 
 @step

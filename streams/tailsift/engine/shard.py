@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tailsift.engine import layout
 from tailsift.engine.layout import Output, Pause, Scratch, State, Table
 from tailsift.engine.request_loop import scan
+from tailsift.engine.review.challenges import count_challenges
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
@@ -74,6 +75,7 @@ class Shard:
         if index not in self.campaigns_by_site:
             return []
         review = Review(self.state, index, self.campaigns_by_site[index], self._settings)
+        count_challenges(review)
         for campaign in review.open_campaigns():
             review.close(campaign, withdraw)
         return review.finish()

@@ -16,7 +16,7 @@ _LISTEN = re.compile(r"(?:([\w.-]+):|\[([0-9a-fA-F:.]+)\]:|:)?([0-9]{1,5})")
 class WorkerSettings(Section, frozen=True):
     listen: str | int = ""  # PORT or HOST:PORT
     log_format: Literal["auto", "json", "text"] = "auto"
-    memory_mib: Annotated[int, Meta(ge=1)] = 1024
+    memory_mib: Annotated[int, Meta(ge=1)] = 1160
     stuck_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 120
 
     def __post_init__(self) -> None:

@@ -70,6 +70,12 @@ def action_for(table: Table, scratch: Scratch, site: Record, campaigns: Records,
     # So is a browser that only reads, where the log has no assets by which a person could be cleared.
     is_known &= at.has_assets or not at.is_browser or tally.marks >> knocks & 1 == 1
     is_certain = (is_address or tally.marks >> impostor & 1) and has_no_people and is_known
+    if (
+        campaigns[tally.campaign].is_escalated
+        and has_no_people
+        and not (_is_declared(view) or view.from_proxy)
+    ):
+        return Action.BLOCK.value
     return Action.BLOCK.value if is_certain and tally.stopped >= _STOPS_TO_BLOCK else Action.CHALLENGE.value
 
 

@@ -4,13 +4,15 @@ from tailsift.engine.judge.behaviours import HARMS, VIEWS, floods, knocks, marks
 from tailsift.engine.judge.campaigns import count_cost, count_member, count_sender, number_campaign
 from tailsift.engine.judge.convictions import MANY_HARMS
 from tailsift.engine.judge.decisions import take_short_keys
+from tailsift.engine.judge.passes import follow_passer, note_refusal
 from tailsift.engine.judge.people import amend_views, follow_client, learn_habits
 from tailsift.engine.judge.samples import note_load, sample_view
 from tailsift.engine.judge.segment_tests import examine
-from tailsift.engine.layout import FIRST_CAMPAIGN, HOURS, Pause, Scratch, State
+from tailsift.engine.judge.visits import has_pass
+from tailsift.engine.layout import FIRST_CAMPAIGN, HOURS, Action, Pause, Scratch, State
 from tailsift.engine.terms.slots import Client, PathKind, Policy
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, keep, open_tally
-from tailsift.kernels.compiler import inlined_step
+from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
 _BUSY_ADDRESS, _STRIDE = 30, 8  # past so many views, only one in so many is sampled
@@ -31,7 +33,7 @@ def count(
     site, view, at = state.sites[index], scratch.page[0], scratch.context[0]
     view.status, view.bytes, view.duration_ms = facts.status, facts.bytes, facts.duration_ms
     view.action, view.requests, view.marks, view.vote, view.campaign_serial = verdict.action, 1, 0, 0, 0
-    view.convicted, view.is_counted = at.convicted, False
+    view.convicted, view.is_counted, view.is_pardoned = at.convicted, False, False
     is_judged = facts.policy == Policy.JUDGE and facts.path_kind != PathKind.CONVENTION
     is_view, is_sampled = is_judged and view.client != Client.LOADING_A_PAGE, False
     if is_judged:
@@ -42,7 +44,16 @@ def count(
         is_sampled = _count_view(state, index, scratch, limits, verdict, progress)
     elif is_judged:
         is_sampled = note_load(scratch, site, state.samples[index])
+    if is_judged and has_pass(scratch.client[0], site):
+        is_sampled |= follow_passer(state, index, scratch, limits, facts)
+    if _is_refusal(view) and (is_view or (facts.policy == Policy.CHALLENGE and not verdict.is_load)):
+        is_sampled |= note_refusal(scratch, site, state.samples[index])
     return is_sampled
+
+
+@step
+def _is_refusal(view: Record) -> bool:
+    return bool(view.status == 403 or view.status == 429)
 
 
 @inlined_step
@@ -59,6 +70,7 @@ def _count_in_campaign(
     if view.is_counted:
         count_cost(campaign, verdict.action, 1, view.bytes, view.duration_ms)
     if view.membership:
+        view.is_pardoned = campaign.is_pardoned and view.is_counted
         if at.campaign < FIRST_CAMPAIGN:
             take_short_keys(scratch)
         if view.is_counted:
@@ -79,9 +91,11 @@ def _count_view(
     if view.client == Client.SAME_URL_AGAIN and view.is_read:
         return False
     # If the server enforced our verdict, the response is no evidence. It only shows that the sender goes on.
-    is_refused = verdict.action and (view.status == 403 or view.status == 429)
+    is_refused = verdict.action and _is_refusal(view)
     known = client.marks | campaigns[max(at.campaign, 0)].marks
     view.marks = view.risks & known & HARMS if is_refused else marks_of(view, at)
+    if has_pass(client, site) and not (is_refused or verdict.action == Action.BLOCK):
+        return False  # `follow_passer` counts it.
     if view.marks >> knocks & 1 and (at.is_sent_back or (client.was_read and not view.is_read)):
         amend_views(state, index, scratch, 1 << knocks, 0)  # the previous request was part of the attempt
 
@@ -90,8 +104,9 @@ def _count_view(
     address = table.rows[_open(state, scratch, site, ADDRESS)]
     earlier = address.counts[HOURS, VIEWS]
     is_explained = at.model >= 0 and view.is_counted and not campaigns[at.campaign].is_crowd
+    is_handled = (is_explained and verdict.action) or is_refused or view.is_pardoned
     # Requests are not independent trials, so each further view from an address counts for less.
-    view.vote = 0 if at.is_trusted or (is_explained and verdict.action) or is_refused else 1 / (1 + earlier)
+    view.vote = 0 if at.is_trusted or is_handled else 1 / (1 + earlier)
     view.weight = _STRIDE if earlier >= _BUSY_ADDRESS and not (view.from_proxy and at.is_trusted) else 1
     view.vote *= view.weight
     is_sampled = (view.weight == 1 or int(earlier) % _STRIDE == 0) and sample_view(

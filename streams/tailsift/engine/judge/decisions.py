@@ -4,6 +4,7 @@ from tailsift.engine.judge.behaviours import COUNTERS, risks_of
 from tailsift.engine.judge.campaigns import incident_of, is_current
 from tailsift.engine.judge.convictions import FEW_HARMS, action_for
 from tailsift.engine.judge.odds import belief, deciding_slot, weigh_view
+from tailsift.engine.judge.visits import VISIT_GAP, has_pass
 from tailsift.engine.layout import (
     CEILING,
     PEOPLE,
@@ -33,11 +34,14 @@ from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
 _REGULAR = 4  # harmless views or polls
+_SOLVING = 3  # refused views, within which a client may yet pass
 _MENTION = 1e-9  # the weight of a term that is shown for context
 
 
 @inlined_step
-def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Record, verdict: Record) -> None:
+def judge(
+    state: State, index: int, scratch: Scratch, limits: Record, facts: Record, verdict: Record, is_check: bool
+) -> None:
     """Fill in the verdict, and in the context the campaign that the request belongs to."""
     site, campaigns = state.sites[index], state.campaigns[index]
     client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
@@ -75,11 +79,36 @@ def judge(state: State, index: int, scratch: Scratch, limits: Record, facts: Rec
         and (is_load or at.is_trusted)
     ):
         at.campaign = client.campaign
+    if (
+        (site.passed_at or is_check)
+        and facts.policy == Policy.JUDGE
+        and facts.path_kind != PathKind.CONVENTION
+    ):
+        _heed_passes(scratch, site, campaigns, verdict)
     is_limited = limits.has_ceilings and not verdict.action and facts.policy == Policy.JUDGE
     if is_limited and over_ceiling(scratch, limits) >= 0:
         at.campaign, at.model, verdict.action, view.membership = CEILING, -1, Action.CHALLENGE.value, 1
     if at.campaign >= 0:
         verdict.incident = incident_of(campaigns[at.campaign], site, at.campaign)
+
+
+@step
+def _heed_passes(scratch: Scratch, site: Record, campaigns: Records, verdict: Record) -> None:
+    """Where challenges can be passed, a browser is blocked only once a challenge has proved too little."""
+    client, view, at = scratch.client[0], scratch.page[0], scratch.context[0]
+    if client.blocked_until > site.clock and campaigns[site.solvers].of_solvers:
+        verdict.action, verdict.score, view.membership = Action.BLOCK.value, 1.0, not verdict.is_load
+        at.campaign, at.model, at.convicted = site.solvers, -1, -1
+    elif verdict.action:
+        campaign, is_passer = campaigns[at.campaign], has_pass(client, site)
+        is_by_weights = at.convicted < 0 and at.is_browser and campaign.has_model
+        # The line of a pass may reach the engine later than the next request reaches the check.
+        is_solving = at.is_browser and 0 < client.refusals <= _SOLVING
+        is_served = is_passer and site.clock - client.passed_at < VISIT_GAP
+        if campaign.is_pardoned or campaign.of_solvers or is_served:
+            verdict.action = Action.ALLOW.value
+        elif is_passer or is_solving or (is_by_weights and (view.from_proxy or not campaign.is_escalated)):
+            verdict.action = Action.CHALLENGE.value
 
 
 @inlined_step

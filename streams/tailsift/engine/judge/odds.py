@@ -46,6 +46,10 @@ def weigh_view(scratch: Scratch, site: Record, campaigns: Records, models: Recor
             certain = weight >= model.block_weight and odds >= model.block_odds and not may_be_cached
             certain &= likeness >= may_be_a_reader * _MOST_UNUSUAL
             action = Action.BLOCK.value if certain else Action.CHALLENGE.value
+        if campaign.is_pardoned:
+            action = Action.ALLOW.value
+        elif campaign.is_screened and view.is_read and not (action or may_be_cached or at.is_call):
+            action = Action.CHALLENGE.value
         if not campaign.is_crowd:
             verdict.score = max(verdict.score, belief(odds))
         rank = 4.0 * (action > 0) + membership

@@ -14,7 +14,14 @@ from tailsift.engine.judge.behaviours import (
 from tailsift.engine.judge.campaigns import is_current
 from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.samples import index_in_sample, is_drawn, offer
-from tailsift.engine.judge.visits import FULL_TRUST, PROXY_VISITS, count_human_visit, goes_on, renders
+from tailsift.engine.judge.visits import (
+    FULL_TRUST,
+    PROXY_VISITS,
+    count_human_visit,
+    goes_on,
+    has_pass,
+    renders,
+)
 from tailsift.engine.layout import (
     DAYS,
     DISCARDED,
@@ -109,13 +116,19 @@ def _admit(state: State, index: int, scratch: Scratch) -> None:
         _count_cleared(state, index, client)
     was_trusted = client.trust > 0
     client.is_person, client.trust, client.action, client.harms = True, FULL_TRUST, Action.ALLOW.value, 0
+    if has_pass(client, site):  # A few solvers must not teach the site that their campaign is people.
+        client.is_example = False
+        return
     take_short_keys(scratch)
     place = find(state.tallies.keys, address_key(scratch.page[0], site.salt))
     is_shared = place >= 0 and state.tallies.rows[place].counts[HOURS, PROVED] >= _MOST_FROM_AN_ADDRESS
-    # A sender can fake visits, so neither one address nor one burst may fill the sample.
+    # A sender can fake visits, so neither one address nor one burst may fill the sample, and a
+    # pardon, which a sender can earn, adds nothing to it.
     intake = _INTAKE * HORIZONS[WINDOW] * site.visits / (site.seconds[IN_FULL, DAYS] + 1) + _LEAST_INTAKE
+    campaigns = state.campaigns[index]
     client.is_example = (
         client.views <= COUNTED_VIEWS
+        and not (is_current(client, campaigns) and campaigns[client.campaign].is_pardoned)
         and not (is_shared and not scratch.page[0].from_proxy)
         and is_drawn(site, Sample.ARRIVALS.value, intake / (site.arrivals[WINDOW] + 1))
     )
@@ -139,6 +152,8 @@ def _admit(state: State, index: int, scratch: Scratch) -> None:
 def amend_views(state: State, index: int, scratch: Scratch, gained: int, lost: int) -> None:
     """Add the `gained` counters to the client's last view, and take the `lost` ones from its last few."""
     site, client, at = state.sites[index], scratch.client[0], scratch.context[0]
+    if has_pass(client, site):  # Its views are in no tally.
+        return
     take_short_keys(scratch)
     age = int(site.clock - client.viewed_at)
     _amend(state, address_key(scratch.page[0], site.salt), site, client.marks, gained, lost, 1.0, age)

@@ -22,7 +22,9 @@ from tailsift.kernels.intrinsics import copy_bytes, copy_record
 from tailsift.kernels.text import Bytes, Record
 
 # Half of the time that each sample is meant to cover, in seconds.
-_SPANS = np.array([40.0 if sample <= Sample.RECENT_OTHERS else HORIZONS[HOURS] for sample in Sample])
+_SHORT = (Sample.RECENT, Sample.RECENT_OTHERS, Sample.CHALLENGED)
+_SPANS = np.array([40.0 if sample in _SHORT else HORIZONS[HOURS] for sample in Sample])
+_FIRST_PURPOSE = 5  # of the samples' draws, which must not change when a sample is added
 _CLIENT_KIND = Slot.CLIENT.kind
 _SAMPLED_VIEWS = 30  # of a person's visit
 _SAMPLED_CALLS = 3  # of a page's first loads, for each of a person's first pages
@@ -107,7 +109,7 @@ def offer(site: Record, samples: Records, sample: int, view: Record) -> int:
         site.sampled_at[sample] = site.clock
     site.sample_load[sample] += 1
     thinning = max(1.0, site.sample_load[sample] / (SAMPLE_SIZE / 2))
-    if not is_drawn(site, len(_SPANS) + sample, 1 / thinning):
+    if not is_drawn(site, _FIRST_PURPOSE + sample, 1 / thinning):
         return 0
     place = site.sampled[sample] % SAMPLE_SIZE
     copy_record(samples[sample, place], view)

@@ -7,7 +7,7 @@ has no assets, by following a link. It spends that trust on pages that it takes 
 import numpy as np
 
 from tailsift.engine.judge.behaviours import AUTOMATION, HARMS, SMALLEST_PAGE, knocks, rare_pages
-from tailsift.engine.layout import DAYS, Scratch
+from tailsift.engine.layout import DAY, DAYS, Scratch
 from tailsift.engine.terms.slots import Arrival, Client, PathKind, Sender, Slot
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.engine.windows.table import short_key
@@ -44,7 +44,7 @@ def classify(scratch: Scratch, site: Record, facts: Record) -> None:
     idle = site.clock - client.seen_at
     if idle > VISIT_GAP:
         client.visit, client.trust, client.harms = site.requests + 1, client.trust / 2, client.harms // 2
-        client.failed_calls = client.breadth = 0
+        client.failed_calls = client.breadth = client.refusals = 0
         client.views = client.loads = client.assets = client.first_view = client.last_view = 0
         client.has_loaded = client.has_shown_life = client.is_example = client.is_held = False
     view.arrival = _arrival(scratch, site, facts)
@@ -142,6 +142,12 @@ def _is_load(scratch: Scratch, site: Record, facts: Record, idle: float) -> bool
 def has_assets(site: Record) -> bool:
     is_recent = site.clock - site.loaded_at <= ASSETS_GONE * site.load_gap + LOAD_GAP
     return bool(site.asset_share >= LEAST_ASSET_SHARE and is_recent)
+
+
+@step
+def has_pass(client: Record, site: Record) -> bool:
+    """Whether the client may hold a valid pass. The log does not say when one expires."""
+    return bool(client.passed_at and site.clock - client.passed_at < DAY)
 
 
 @step

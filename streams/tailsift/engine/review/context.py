@@ -74,7 +74,7 @@ class Review:
             pause = onset - campaign.closed_at + campaign.patience
             campaign.patience = min(max(4 * pause, _FIRST_PATIENCE), LONGEST_PATIENCE)
             campaign.onset, campaign.earlier = onset, campaign.reported
-            campaign.rules = []
+            campaign.rules, campaign.drafts, campaign.strict = [], None, []
         return campaign
 
     def enlist(self, campaign: Campaign, places: NDArray[np.intp]) -> None:
@@ -116,7 +116,22 @@ class Review:
             old = earlier.pop(rule.id, rule)
             campaign.rules.append(old if (old.match, old.action) == (rule.match, rule.action) else rule)
         for old in earlier.values():
-            self._publish(msgspec.structs.replace(old, since=now, until=now))
+            self._publish(campaign, msgspec.structs.replace(old, since=now, until=now))
+
+    def publish_changes(self, campaign: Campaign, has_changed: bool) -> None:
+        """Between two looks, publish new rules, and the counts of passes once they have grown."""
+        clock, challenges = self.site.clock, campaign.passes.get("", (0, 0))[0]
+        has_grown = challenges > _REPORT_GROWTH * campaign.reported_challenges
+        if has_grown:
+            campaign.reported_challenges, now = challenges, self.real_time(clock)
+            for rule in campaign.rules:
+                if rule.until > now and rule.id in campaign.passes:
+                    self._publish(campaign, msgspec.structs.replace(rule, since=now))
+        if has_changed:
+            due_at = max(float(self.record(campaign)["due_at"]), clock)
+            self._renew_rules(campaign, clock, due_at + _BUSY_CHECK)
+        if has_grown or has_changed:
+            self.report(campaign)
 
     def withdraw_rules(self, campaign: Campaign) -> None:
         """End the campaign's rules now. Its incident still lists them."""
@@ -124,7 +139,7 @@ class Review:
         for number, rule in enumerate(campaign.rules):
             if rule.until > now:
                 campaign.rules[number] = msgspec.structs.replace(rule, until=now)
-                self._publish(msgspec.structs.replace(rule, since=now, until=now))
+                self._publish(campaign, msgspec.structs.replace(rule, since=now, until=now))
 
     def close(self, campaign: Campaign, withdraw: bool = True) -> None:
         record = self.record(campaign)
@@ -137,7 +152,7 @@ class Review:
             self.site.record["models"] &= ~(1 << campaign.model)
             self.site.record["has_crowd"] &= ~record["is_crowd"]
         campaign.model, campaign.harm, campaign.peak_rate, campaign.closed_at = -1, 0, 0, self.site.clock
-        record["has_model"] = record["is_due"] = False
+        record["has_model"] = record["is_due"] = record["is_escalated"] = record["is_screened"] = False
         record["least_load"], record["due_load"] = 0, math.inf
 
     def report(self, campaign: Campaign, closing: bool = False) -> None:
@@ -148,7 +163,8 @@ class Review:
         campaign.reported, record["is_open"] = incident.requests, not closing
 
     def finish(self) -> list[Incident | Rule]:
-        self.site.record["due_at"] = self.records["due_at"].min(where=self.are_watched, initial=math.inf)
+        look_at = self.site.record["look_at"] or math.inf
+        self.site.record["due_at"] = self.records["due_at"].min(where=self.are_watched, initial=look_at)
         return self.published
 
     def _renew_rules(self, campaign: Campaign, due_at: float, until: float) -> None:
@@ -157,8 +173,8 @@ class Review:
             if rule.until <= too_soon:
                 since, end = self.real_time(self.site.clock), self.real_time(math.ceil(until))
                 campaign.rules[number] = msgspec.structs.replace(rule, since=since, until=end)
-                self._publish(campaign.rules[number])
+                self._publish(campaign, campaign.rules[number])
 
-    def _publish(self, rule: Rule) -> None:
+    def _publish(self, campaign: Campaign, rule: Rule) -> None:
         if not self.settings.judge.count_only:
-            self.published.append(rule)
+            self.published.append(campaign.measured(rule))

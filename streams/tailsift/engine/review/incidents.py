@@ -12,11 +12,17 @@ from tailsift.engine.judge.behaviours import BEHAVIOURS, FIRST_BEHAVIOUR, HARMS,
 from tailsift.engine.judge.evidence import ONE_SOURCE
 from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, SKETCH_SIZE, Action
 from tailsift.kernels.text import Bytes, Record
-from tailsift.records import Incident, IncidentTerm, Rule, SampleRequest
+from tailsift.records import Condition, Incident, IncidentTerm, Passes, Rule, SampleRequest
 
 Stage = Literal["open", "update", "close"]
+Request = dict[str, str]  # by the fields of a rule
 
 ONE_SOURCE_SENTENCE = "shares one user agent, network or fingerprint"
+OUTCOMES = {
+    "is_pardoned": " People pass its challenges, so it is left alone.",
+    "is_escalated": " It solves challenges and goes on taking, so it is blocked where it is unlike people.",
+    "is_screened": " Its requests are like people's, so every new visit is challenged.",
+}
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
 _HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
@@ -43,6 +49,10 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     samples: list[SampleRequest] = []
     rules: list[Rule] = []
     no_rule: str | None = None
+    drafts: list[Rule] | None = None  # its rules before passes amended them, once the site has any
+    passes: dict[str, tuple[float, float]] = {}  # challenges and passes by a rule's id, and in all under ""
+    reported_challenges: float = 0
+    escalated_at: float = 0
     # The rest are for a campaign that has weights.
     model: int = -1
     segment: list[tuple[int, int]] = []  # that last raised an alarm for it
@@ -53,6 +63,42 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     fitted_load: float = 0
     peak_rate: float = 0
     is_standing: bool = False  # it was there before the first line
+    strict: list[Rule] = []  # drafts that match no sampled person, for when it is escalated
+    screened_at: float = 0  # when its screening began
+    screens_from: float = 0  # the earliest that another may
+
+    @property
+    def drafted(self) -> list[Rule]:
+        return self.rules if self.drafts is None else self.drafts
+
+    @property
+    def is_passed(self) -> bool:
+        return self.passes.get("", (0, 0))[1] > 0
+
+    def pass_rate(self, name: str = "") -> Passes | msgspec.UnsetType:
+        if name not in self.passes:
+            return msgspec.UNSET
+        challenges, passed = map(round, self.passes[name])
+        return Passes(challenges, passed, round(passed / challenges, 4))
+
+    def measured(self, rule: Rule) -> Rule:
+        is_measured = rule.action == "challenge" and rule.id in self.passes
+        return msgspec.structs.replace(rule, passes=self.pass_rate(rule.id)) if is_measured else rule
+
+
+class Pardon(msgspec.Struct, kw_only=True):
+    """The withdrawal of a campaign, which has a `serial`, or of one rule, which has a `match`."""
+
+    since: float
+    until: float
+    term: float  # 0 once it is revoked
+    rates: list[float] = []  # of the doubtful views and the harmful ones that it covers, a second
+    trusts_assets: bool
+    serial: int
+    newest: int  # the serial of the site's latest campaign when it was given
+    segment: list[tuple[int, int]]
+    match: list[Condition]
+    requests: list[Request]  # some that people made
 
 
 class SiteCampaigns(msgspec.Struct):
@@ -60,6 +106,11 @@ class SiteCampaigns(msgspec.Struct):
 
     name: str
     campaigns: dict[int, Campaign] = {}
+    pardons: dict[str, Pardon] = {}  # the latest, by the id of the incident or the rule
+    counted: int = 0  # the sampled refusals that are in the campaigns' `passes`
+    counted_for_looks: int = 0  # and those that have been weighed for pardons and escalation
+    harm_by_hour: dict[int, float] = {}  # the visits that are taken to have been challenged
+    charged_at: float = 0
 
 
 def moment(seconds: float) -> datetime:
@@ -82,7 +133,7 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
         time=now,
         start=start,
         last_seen=last_seen,
-        description=_sentence(campaign, record, addresses),
+        description=_sentence(campaign, record, addresses) + _outcome(record),
         requests=requests,
         challenged=counts[Action.CHALLENGE],
         blocked=counts[Action.BLOCK],
@@ -96,8 +147,9 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
         signs={name: score / 10 for name, score in scores if score and not record["is_crowd"]},
         terms=campaign.terms,
         samples=campaign.samples,
-        rules=list(campaign.rules),
+        rules=[campaign.measured(rule) for rule in campaign.rules],
         no_rule="it behaves like people" if record["is_crowd"] else campaign.no_rule,
+        passes=campaign.pass_rate(),
     )
 
 
@@ -112,6 +164,8 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
             else "a robot that the settings refuse"
         )
         return f"{source} is {reason}."
+    if record["of_solvers"]:
+        return f"{source} passes challenges, and then takes more than a person does."
     marks = int(record["marks"])
     marks = marks & ~HARMS | campaign.shown if campaign.shown else marks
     shown = [each for counter, each in enumerate(BEHAVIOURS, FIRST_BEHAVIOUR) if marks >> counter & 1]
@@ -124,6 +178,10 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
     *others, last = signs or [""]
     rest = f"; it {', '.join(others)}{' and ' if others else ''}{last}" if signs else ""
     return f"{source} {harm.replace('{}', campaign.target)}{rest}."
+
+
+def _outcome(record: Record) -> str:
+    return "".join(sentence for flag, sentence in OUTCOMES.items() if record[flag])
 
 
 def _distinct(registers: Bytes) -> int:

@@ -7,6 +7,7 @@ from tailsift.engine.judge.segment_tests import CROWD
 from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.descriptions import describe
+from tailsift.engine.review.feedback import follow_passes
 from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.members import is_stale, refit
 from tailsift.engine.review.rules import MEMBERS_FOR_A_RULE, conviction_rules
@@ -21,6 +22,7 @@ _LATEST = 256  # members that such a look reads
 
 
 def on_due(review: Review) -> None:
+    follow_passes(review)
     records = review.records
     for place in (
         (records["is_due"] | (records["due_at"] <= review.site.clock) & review.are_watched)
@@ -34,7 +36,9 @@ def on_due(review: Review) -> None:
         campaign = review.known.campaigns[place]
         if not record["is_due"] and _winds_down(review, campaign):
             continue
-        if record["has_model"] and is_stale(review, campaign) and not refit(review, campaign):
+        if record["is_pardoned"]:  # Its weights stay as they are, or a few decoys could retrain them.
+            record["due_members"] = record["due_load"] = math.inf
+        elif record["has_model"] and is_stale(review, campaign) and not refit(review, campaign):
             continue
         record["has_news"] &= ~record["has_model"]
         _grade_and_schedule(review, campaign)

@@ -53,6 +53,7 @@ def unexplained(review: Review, since: float, but: int = 0) -> tuple[Records, ND
     ring, places = review.site.rings[Sample.RECENT], review.site.places(Sample.RECENT, since)
     records, serials = review.records, ring["campaign_serial"][places]
     is_free = ring["convicted"][places] != 0  # a convicted address needs no weights
+    is_free &= ~(ring["is_pardoned"] & ring["followed"])[places]  # they may be decoys
     for serial in records["serial"][records["has_model"] & ~records["is_crowd"]].tolist():
         is_free &= (serials != serial) | (serial == but) | (ring["membership"][places] < 0.5)
     return pick(ring, places[is_free]), places[is_free]
@@ -85,6 +86,7 @@ def refit(review: Review, campaign: Campaign) -> bool:
         review.close(campaign)
         return False
     model, members = review.model(campaign), review.members(campaign, 2 * _VERIFIED[1])
+    members = pick(members, ~(members["is_pardoned"] & members["followed"]))
     members = pick(members, members["time"] <= review.site.clock - SETTLING)[-_VERIFIED[1] :]
     if len(members) >= _VERIFIED[0] and not review.record(campaign)["is_crowd"]:
         # While it is taken to load assets, nothing clears a person, so that must end as soon as it stops.
@@ -129,9 +131,9 @@ def fit_campaign(review: Review, campaign: Campaign, rounds: int) -> bool:
     review.spend(_COST)
     if membership.sum() >= LEAST_VIEWS:
         seconds = site.seconds_since(Sample.RECENT, float(views["time"][0]))
-        rate, until = (
-            (campaign.visit_rate, campaign.onset) if acts_like_people else (site.visit_rate, site.clock)
-        )
+        # Those who pass join no sample of people, so later people would lack the very ones that it hits.
+        is_biased = acts_like_people or campaign.is_passed
+        rate, until = (campaign.visit_rate, campaign.onset) if is_biased else (site.visit_rate, site.clock)
         goes_on = (
             can_belong
             & (views["rank"] > 0)
@@ -233,7 +235,9 @@ def _adopt(review: Review, campaign: Campaign, model: Model, views: Records, add
     earned = strength * float(np.interp(addresses, _OVERWHELMING, (0.5, 1)))
     budget = HarmBudget(min(harm * earned, max(harm - spent, 0)), harm, strength)
     installed["due_cleared"] = 1.5 * installed["cleared"] + 3
-    install(model, campaign, installed, review.state.terms, budget if acts else None)
+    install(
+        model, campaign, installed, review.state.terms, budget if acts else None, bool(record["is_escalated"])
+    )
     is_blind = campaign.is_standing and not review.site.has_assets
     if is_blind or (installed["loads_assets"] and not record["marks"] >> ONE_SOURCE & 1):
         installed["block_weight"] = math.inf  # nothing would clear a person who was taken for it

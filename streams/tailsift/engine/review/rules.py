@@ -4,13 +4,13 @@ A campaign with weights gets the conditions that cover most of it. One without g
 """
 
 import itertools
-from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.layout import Action, Records, Sample
+from tailsift.engine.review.adoption import MOST_RULES, NO_CONDITION, adopt, new_rule, rule_id
 from tailsift.engine.review.conditions import (
     BROWSERS_ONLY,
     NO_REFERER,
@@ -36,24 +36,21 @@ from tailsift.engine.review.sampled_views import (
 )
 from tailsift.engine.review.thresholds import HarmBudget, Model
 from tailsift.engine.sender_policies import PREFETCH_PROXY, spared_conditions
-from tailsift.engine.sites import OVERFLOW_NAME
 from tailsift.engine.terms.slots import ORIGIN_SLOTS, Rarity, Sender, Slot
 from tailsift.engine.terms.urls import ASSET_PATTERN
 from tailsift.engine.windows.tallies import ADDRESS, PARTS
 from tailsift.records import Condition, Rule
 
-MOST_RULES, _MOST_CONDITIONS, _CANDIDATES_TRIED = 3, 3, 12
+_MOST_CONDITIONS, _CANDIDATES_TRIED = 3, 12
 _SETS = np.arange(1, 1 << _CANDIDATES_TRIED, dtype=np.uint16)  # of candidates, as bits
 _OPTIONS = _SETS[np.bitwise_count(_SETS) <= _MOST_CONDITIONS]
 _LEAST_COVERAGE = (0.3, 0.06)  # of the first rule, and what a further one must add
 _LENGTH_COST = 0.005  # in coverage, so that the shorter of two rules wins
 _HARM_COST = 2
 _ADDRESS_RISK = 1e-5  # that a visit comes from one of a list of addresses which no visitor has used
-_NEVER = datetime.fromtimestamp(0, UTC)
 
 NO_ASSETS = Condition("path", "regex", [ASSET_PATTERN], negated=True)
 NO_PREFETCH = Condition("ip", "cidr", list(PREFETCH_PROXY), negated=True)
-NO_CONDITION = "no condition that a web server can check tells it from people"
 MEMBERS_FOR_A_RULE = 12  # before one names anything but addresses
 _MOST_LISTED = 8  # user agents or methods that narrow a rule
 _LISTED = [[Slot(slot) for slot in parts if slot >= 0 and Slot(slot).listed] for parts in PARTS.tolist()]
@@ -62,9 +59,23 @@ _LISTED = [[Slot(slot) for slot in parts if slot >= 0 and Slot(slot).listed] for
 def campaign_rules(
     review: Review, campaign: Campaign, model: Model, views: Records, budget: HarmBudget
 ) -> None:
-    """Each rule is the few candidates that cover the most of what is left, within the allowance of harm."""
     members = pick(views, model.membership > 0.5)
+    rules = _choose_rules(review, campaign, model, members, budget)
+    if review.record(campaign)["is_escalated"]:
+        # The allowance covers what `_unseen_harm` charges, and no visit beyond that.
+        allowance = min(budget.allowance, 1.01 / (len(visit_starts(model.people.views)) + 1))
+        strict = _choose_rules(review, campaign, model, members, budget._replace(allowance=allowance))
+        campaign.strict = [rule for rule in strict if rule.collateral == 0]
     numbered = [rule_id(campaign, number) for number in range(MOST_RULES)]
+    adopt(
+        review, campaign, rules + [rule for rule in campaign.drafted if rule.id not in numbered], NO_CONDITION
+    )
+
+
+def _choose_rules(
+    review: Review, campaign: Campaign, model: Model, members: Records, budget: HarmBudget
+) -> list[Rule]:
+    """Each rule is the few candidates that cover the most of what is left, within the allowance of harm."""
     people, weights = _bystanders(review, campaign, model)
     rules: list[Rule] = []
     if len(members):
@@ -89,48 +100,13 @@ def campaign_rules(
             match = [*itertools.chain(*parts), *_guards(review, chosen)]
             rules.append(new_rule(review, campaign, len(rules), match, share(covered), collateral))
             left, allowance = left & ~covered, allowance - collateral
-    adopt(
-        review, campaign, rules + [rule for rule in campaign.rules if rule.id not in numbered], NO_CONDITION
-    )
-
-
-def adopt(review: Review, campaign: Campaign, rules: list[Rule], otherwise: str) -> None:
-    """Make these the campaign's rules. If there are none, its incident gives `otherwise` as the reason."""
-    if review.known.name == OVERFLOW_NAME:
-        rules, otherwise = [], "it is on one of several small sites"
-    review.set_rules(campaign, rules)
-    campaign.no_rule = None if rules else otherwise
-
-
-def rule_id(campaign: Campaign, number: int) -> str:
-    return f"{campaign.id}-{number + 1}"
-
-
-def new_rule(
-    review: Review,
-    campaign: Campaign,
-    number: int,
-    match: list[Condition],
-    coverage: float,
-    collateral: float,
-) -> Rule:
-    return Rule(
-        id=rule_id(campaign, number),
-        incident=campaign.id,
-        site=review.known.name,
-        action="challenge",
-        since=_NEVER,
-        until=_NEVER,
-        match=match,
-        coverage=round(coverage, 4),
-        collateral=round(collateral, 5),
-    )
+    return rules
 
 
 def _bystanders(review: Review, campaign: Campaign, model: Model) -> tuple[Records, Floats]:
     """The sampled views of people, in order of visit, and the share of all visits that each represents."""
     site, arrivals = review.site, model.people.views
-    end = campaign.onset if review.model(campaign)["loads_assets"] else site.clock + 1
+    end = campaign.onset if review.model(campaign)["loads_assets"] or campaign.is_passed else site.clock + 1
     browsing = pick(site.sample(Sample.BROWSING), site.sample(Sample.BROWSING)["time"] < end)
     visits = float(arrivals["weight"][arrivals["rank"] == 0].sum()) + 1
     spans = [max(end - site.start_of(sample), 1) for sample in (Sample.ARRIVALS, Sample.BROWSING)]
@@ -214,7 +190,7 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
     """Make one rule for each kind of convicted segment, unless it would match a sampled person."""
     record = review.record(campaign)
     otherwise = NO_CONDITION
-    rules = {rule.id: rule for rule in campaign.rules}
+    rules = {rule.id: rule for rule in campaign.drafted}
     segments = set(members["convicted"].tolist()) - {-1}
     for segment in sorted(segments if record["members"] >= MEMBERS_FOR_A_RULE else segments & {ADDRESS}):
         views, number = pick(members, members["convicted"] == segment), MOST_RULES + segment

@@ -71,7 +71,12 @@ def fit(
 
 
 def install(
-    model: Model, campaign: Campaign, record: Record, terms: Table, budget: HarmBudget | None
+    model: Model,
+    campaign: Campaign,
+    record: Record,
+    terms: Table,
+    budget: HarmBudget | None,
+    is_escalated: bool,
 ) -> None:
     """With no budget, the campaign is followed but not acted on."""
     uninstall(campaign, terms)
@@ -106,6 +111,8 @@ def install(
     apart = float(model.membership @ (model.weights[PEOPLE].of_members > visits[0]))
     if model.membership.sum() >= _LEAST_TO_BLOCK and apart >= _LEAST_APART * model.membership.sum():
         record["block_weight"] = max(worthwhile, beyond_people)
+    if is_escalated:  # A challenge has proved too little, so it is enough to outweigh every person.
+        record["block_weight"] = min(record["block_weight"], max(worthwhile, visits[0] + _MARGIN))
     least = max(
         record["challenge_weight"], record["challenge_odds"] - 10 * math.log10(model.rate / model.people.rate)
     )

@@ -130,8 +130,9 @@ def _renumber_slots(shard: Shard, slots: dict[int, int]) -> None:
     for old, new in slots.items():
         campaigns["slots"][(was == old) & (campaigns["serial"] > 0)[..., None]] = new
     for known in shard.campaigns_by_site.values():
-        for campaign in known.campaigns.values():
-            campaign.segment = [(slots[slot], short) for slot, short in campaign.segment if slot in slots]
+        for group in (known.campaigns, known.pardons):
+            for each in group.values():
+                each.segment = [(slots[slot], short) for slot, short in each.segment if slot in slots]
 
 
 def _blocks(arrays: Arrays) -> Iterator[Bytes]:

@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 
 from tailsift.columns import times_of
 from tailsift.engine.terms.slots import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
-from tailsift.engine.terms.urls import Spans, find, is_among, kind_of_path, mark, split_path, split_query
+from tailsift.engine.terms.urls import (
+    Spans,
+    find,
+    is_among,
+    is_own_path,
+    is_pass_path,
+    kind_of_path,
+    mark,
+    split_path,
+    split_query,
+)
 from tailsift.engine.terms.user_agents import Vocabulary, split_agent, vocabulary
 from tailsift.kernels.addresses import LONGEST_NETWORK, read_address, write_network
 from tailsift.kernels.compiler import fixed_kernel, inlined_step, signed, step
@@ -121,6 +131,10 @@ def _extract(
         if start == end and facts.status >= 400:  # a connection that browsers open in advance
             facts.policy = Policy.ALLOW.value
         facts.is_read = end - start < 2 or not is_among(signed(text[start]) << 8 | text[start + 1], _WRITES)
+        start, end = _span(spans, Slot.PATH.value)
+        facts.is_own = is_own_path(text, start, end)
+        # Many sites answer OPTIONS with 204, whatever the path.
+        facts.is_pass = facts.status == 204 and not facts.is_read and is_pass_path(text, start, end)
 
 
 @inlined_step

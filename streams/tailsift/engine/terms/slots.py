@@ -201,6 +201,8 @@ FACTS = np.dtype(
         ("is_read", "?"),  # not POST, PUT, PATCH or DELETE
         ("is_only_tagged", "?"),  # it has a query, of nothing but tracking parameters
         ("referer_is_bare", "?"),
+        ("is_own", "?"),  # its path is under /.tailsift/
+        ("is_pass", "?"),  # it is a proof of work that the server accepted
     ],
     align=True,
 )

@@ -53,6 +53,7 @@ _WELL, _AJAX = packed(["well", "ajax"])
 _LETTERS = np.array([ord(chr(byte).lower()) if chr(byte).isalnum() else 0 for byte in range(128)] + [0] * 128)
 _ESCAPED = packed(["23", "3b"])
 _TRACKING = packed(TRACKING_KEYS)
+_OWN_FOLDER, _PASS_PATH = (np.array(list(path), np.uint8) for path in (b"/.tailsift/", b"/.tailsift/pass"))
 
 
 @step
@@ -137,6 +138,30 @@ def _write_shape(text: Bytes, start: int, end: int, free: int) -> int:
 def _copy(text: Bytes, start: int, end: int, free: int) -> int:
     copy_bytes(text, free, text, start, end - start)
     return free + end - start
+
+
+@step
+def is_own_path(text: Bytes, start: int, end: int) -> bool:
+    """Whether the path is tailsift's. A server may resolve one with ".." or an escape to the site's pages."""
+    if not _starts_with(text, start, end, _OWN_FOLDER):
+        return False
+    is_plain = True
+    for at in range(start + len(_OWN_FOLDER), end):
+        is_plain &= text[at] != _PERCENT and not (text[at] == _DOT and text[at - 1] == _DOT)
+    return is_plain
+
+
+@step
+def is_pass_path(text: Bytes, start: int, end: int) -> bool:
+    return end - start == len(_PASS_PATH) and _starts_with(text, start, end, _PASS_PATH)
+
+
+@step
+def _starts_with(text: Bytes, start: int, end: int, prefix: Bytes) -> bool:
+    same = 0
+    while same < min(len(prefix), end - start) and text[start + same] == prefix[same]:
+        same += 1
+    return same == len(prefix)
 
 
 @step

@@ -81,6 +81,7 @@ function incidentBody({ incident, reaches, copies, lapses, plot, signs }) {
       figure(...rate(incident.requests_per_second)),
       figure(number(incident.challenged), "challenged"),
       figure(number(incident.blocked), "blocked"),
+      incident.passes && figure(percent(incident.passes.passed, incident.passes.challenges), `of ${counted(incident.passes.challenges, "challenge")} passed`),
     ),
     h(
       "div.columns.part",
@@ -138,6 +139,7 @@ function ruleView(rule, kind) {
     h("h3", `Rule: ${rule.action} a request if`),
     h("ul", rule.site && h("li", h("b", "site"), " is ", h("code", rule.site)), rule.match.map(condition)),
     h("p.small.muted", `By the judge's estimate it matches ${percent(rule.coverage)} of the ${kind}, and hits ${percent(rule.collateral)} of people's visits.`),
+    rule.passes && h("p.small.muted", `As measured in the log, ${number(rule.passes.passed)} of its ${counted(rule.passes.challenges, "challenge")} passed (${percent(rule.passes.passed, rule.passes.challenges)}).`),
   );
 }
 
