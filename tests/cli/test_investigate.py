@@ -17,7 +17,8 @@ def test_count_prints_the_number_alone(tailsift, day_log):
     result = tailsift("search", "firefx", day_log, "--count")
     assert result.stdout == f"{day().log.count(b'Firefox/')}\n"
     assert result.stderr == 'No request has "firefx"; searched for "firefox" instead.\n'
-    assert tailsift("search", "firefx", day_log, "--count", "--no-correct").stdout == "0\n"
+    result = tailsift("search", "firefx", day_log, "--count", "--no-correct")
+    assert (result.stdout, result.stderr) == ("0\n", "No request matches firefx.\n")
     assert int(tailsift("search", "NOT action:allow", day_log, "--count").stdout) > 1000
 
 
@@ -25,6 +26,7 @@ def test_count_prints_the_number_alone(tailsift, day_log):
     ("words", "shown"),
     [
         (["search", "action:block page"], "blocked    |"),
+        (["search", "*", "--by", "browser", "--order", "bytes"], "bytes server time browser: "),
         (["similar", "LINE"], "the chance of that would be 1 in 10^"),
         (["explain", "LINE"], "as part of incident"),
         (["explain", "path:/recipes/"], "far above its usual share"),

@@ -35,6 +35,7 @@ VALUES = {
     "referer": [None, "https://example.com/shop", "https://x.example/"],
     "status": [None, 200, 204, 404, 500],
     "bytes": [None, 0, 512, 70_000],
+    "duration_ms": [None, 0.25, 30],
     "method": ["GET", "POST"],
     "site": ["a.example", "b.example"],
 }
@@ -92,6 +93,21 @@ def clauses(rng):
         "status:204..404": lambda row: row["status"] in (204, 404),
         "bytes:>0": lambda row: bool(row["bytes"]),
         "bytes:<=512": lambda row: row["bytes"] in (0, 512),
+        "status>=400": lambda row: row["status"] in (404, 500),
+        "status!=200": lambda row: row["status"] != 200,
+        "status==200": lambda row: row["status"] == 200,
+        "-status:200": lambda row: row["status"] != 200,
+        '-"chrome 7"': lambda row: row["user_agent"] != "Chrome 7",
+        "user_agent:(chrome -mozilla)": lambda row: row["user_agent"] == "Chrome 7",
+        'user_agent:"chrome 12"*': lambda row: has("120", row["user_agent"]),
+        "browser:chrome": lambda row: has("120", row["user_agent"]),
+        "referer:none": lambda row: not row["referer"],
+        'query_key:""': lambda row: not row["query"],
+        "page=2": lambda row: "page=2" in row["query"],
+        'term:"section:Shop"': lambda row: row["path"].startswith("/Shop"),
+        f"time:{time:%Y-%m-%d %H:%M} UTC": lambda row: time <= row["time"] < time + timedelta(minutes=1),
+        f"time>{time:%Y-%m-%d %H:%M}": lambda row: row["time"] >= time + timedelta(minutes=1),
+        f"time:<={minute}": lambda row: row["time"] < time + timedelta(minutes=1),
         "method:post": lambda row: row["method"] == "POST",
         "POST": lambda row: row["method"] == "POST",
         "site:a.*": lambda row: row["site"] == "a.example",
@@ -176,7 +192,21 @@ def test_a_rule_matches_what_its_conditions_say(requests, dataset, condition, ho
         ("time:09:00", 6, "for example"),
         ("time:2024-13-01", 6, "for example"),
         ("action:deny", 8, "allow, challenge or block"),
-        ("-status:200", 1, "the operators are"),
+        ("user-agent:chrome", 1, "did you mean user_agent"),
+        ("useragent=curl", 1, "did you mean user_agent"),
+        ("http.status:404", 1, "did you mean status"),
+        ("chrome ADN curl", 8, "did you mean AND"),
+        ("chrome RO curl", 8, "did you mean OR"),
+        ("chrome|curl", 1, "the operators are"),
+        ("user_agent:-chrome", 12, "put NOT before"),
+        ("user_agent:'say x'", 12, "double quotes"),
+        ("user_agent:*rome*", 12, "a star can only end"),
+        ("user_agent~chrome", 1, "no regular expressions"),
+        ("path>5", 6, "only numbers and times"),
+        ("status >=400", 1, "without spaces"),
+        ("method:GET,POST", 8, "ONE OR ANOTHER"),
+        ("time:2024-03-01 12:00:00 to 12:30:00", 6, "START..END"),
+        ("agent:unseen", 1, 'reason:"agent:unseen"'),
         ("rule:absent", 6, "no rule"),
     ],
 )
@@ -192,6 +222,56 @@ def test_a_bad_value_gets_its_position_and_cause(dataset, query, position, cause
 def test_numbers_labels_and_other_fields_words_are_not_corrected(dataset, query):
     found = answer(dataset, Search(query))
     assert (found.corrections, found.matches.total) == ([], 0)
+
+
+@pytest.mark.parametrize(
+    ("query", "part", "hint"),
+    [
+        ("shop method:PUT chrome", "method:PUT", "Values of method include "),
+        ("shop NOT ua=curl7", "ua=curl7", "no field ua"),
+        ("user_agent=curl", "user_agent=curl", "user_agent:curl finds a part"),
+        ("shop status:404 status:500 x", "shop AND status:404 AND status:500", "never the same request"),
+        ("time:2020-01-01", "time:2020-01-01", "from 2024-03-01 12:00"),
+        ("shop NOT *", "NOT *", ""),
+    ],
+)
+def test_the_part_that_matches_nothing_is_named(dataset, query, part, hint):
+    (found,) = answer(dataset, Search(query)).unmatched
+    assert (found.part, hint in found.hint) == (part, True), found
+
+
+def test_a_robot_is_found_by_its_name_or_its_kind():
+    agents = ["GPTBot/1.2", "ClaudeBot/1.0", "AhrefsBot/7.0", "Firefox/128"]
+    robots = read_dataset([parse([event(user_agent=each) for each in agents]).requests], Settings())
+    for query, wanted in (("robot:ai-crawler", agents[:2]), ("robot:gptbot", agents[:1])):
+        assert {each.user_agent for each in answer(robots, Search(query)).requests} == set(wanted)
+
+
+@pytest.mark.parametrize("order", ["requests", "bytes", "time"])
+def test_groups_agree_with_a_scan_and_each_can_be_searched_for(requests, dataset, order):
+    values = {
+        **{
+            name: lambda row, name=name: [str(row[name] or "")]
+            for name in ("ip", "path", "status", "referer")
+        },
+        "section": lambda row: [row["path"].split("/")[1]],
+        "query_key": lambda row: [pair.partition("=")[0] for pair in row["query"].split("&")],
+    }
+    for field, values_of in values.items():
+        totals = {}
+        for row in (row for row in rows_of(requests) if row["method"] == "GET"):
+            for value in values_of(row):
+                count, size, time = totals.get(value, (0, 0, 0))
+                totals[value] = count + 1, size + (row["bytes"] or 0), time + (row["duration_ms"] or 0)
+        at = ["requests", "bytes", "time"].index(order)
+        wanted = sorted(totals.items(), key=lambda each: (-each[1][at], -each[1][0], each[0]))
+        found = answer(dataset, Search("GET", by=field, order=order, limit=4)).grouping
+        assert found.distinct == len(wanted)
+        assert [
+            (each.value, (each.requests, each.bytes, each.duration_ms)) for each in found.groups
+        ] == wanted[:4]
+        for each in found.groups:
+            assert answer(dataset, Search(f"GET {field}={quoted(each.value)}")).matches.total == each.requests
 
 
 def test_one_wrong_date_does_not_stretch_the_timeline():

@@ -87,6 +87,7 @@ def test_no_answer_depends_on_where_segments_are_cut(seed, monkeypatch):
             for each in [*queries, *(query() for _ in range(8))]
         ),
         *(Search("shop OR alpho OR 7 OR chrome", rank, 50) for rank in RANKS),
+        *(Search("*", by=field, order="time", limit=7) for field in ("url", "segment", "network")),
         *(Similar(each, measure, 0.05, 50) for each in subjects[seed:] for measure in MEASURES),
         *(Explain(each) for each in [*subjects[seed:], "section:new", "section:absent"]),
         Phrases(least=1, limit=1000),
@@ -97,7 +98,12 @@ def test_no_answer_depends_on_where_segments_are_cut(seed, monkeypatch):
         Clusters("purge"),
     ]
     for question in questions:
-        assert outcome(cut, question) == outcome(whole, question), question
+        found, wanted = outcome(cut, question), outcome(whole, question)
+        for unmatched in (
+            part for each in (found, wanted) if "unmatched" in each for part in each["unmatched"]
+        ):
+            del unmatched["hint"]  # Its examples come from one segment.
+        assert found == wanted, question
 
 
 @functools.cache

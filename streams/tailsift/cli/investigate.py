@@ -51,7 +51,15 @@ _query_option = click.option("--query", metavar="QUERY", help="Use only the requ
     help="The order of the matches.  [default: tfidf; newest if the query has no words]",
 )
 @click.option("--correct/--no-correct", default=None, help="Correct misspelt words.  [default: yes]")
-@_limit("requests")
+@click.option(
+    "--by", metavar="FIELD", help="Total the requests, bytes and server time of each value of a field."
+)
+@click.option(
+    "--order",
+    type=click.Choice(["requests", "bytes", "time"]),
+    help="With --by, the total to sort by.  [default: requests]",
+)
+@_limit("requests, or values with --by")
 def search() -> None:
     """Search requests by words, phrases, fields and time.
 
@@ -60,6 +68,7 @@ def search() -> None:
       tailsift search 'user_agent:"Chrome/120" AND NOT status:2xx' access.log
       tailsift search 'ip:192.0.2.0/24 (path:/api/* OR query_key:page)' access.log
       tailsift search 'action:block time:15m'
+      tailsift search 'robot:ai-crawler' access.log --by robot --order bytes
     """
 
 

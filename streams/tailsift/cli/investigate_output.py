@@ -16,6 +16,9 @@ _WIDTH = 110
 def notes_on(answer: Answer) -> Iterator[str]:
     for each in answer.corrections if isinstance(answer, questions.QueryAnswer) else ():
         yield printable(f'No request has "{each.typed}"; searched for "{each.corrected}" instead.')
+    if isinstance(answer, questions.SearchAnswer | questions.ClustersAnswer | questions.PhrasesAnswer):
+        for unmatched in answer.unmatched:
+            yield printable(f"No request matches {unmatched.part}. {unmatched.hint}".rstrip())
     if answer.coverage.shortfall:
         yield printable(answer.coverage.shortfall)
 
@@ -29,6 +32,8 @@ def _lines(answer: Answer) -> Iterator[str]:
         case questions.SearchAnswer():
             yield f"{answer.matches.total:,} of {counted(answer.coverage.requests, 'request')} match."
             yield from _summary(answer.matches, answer.requests)
+            if answer.grouping and answer.grouping.groups:
+                yield from _groups(answer.grouping, answer.matches.total)
         case questions.SimilarAnswer():
             yield from _request(answer.request)
             yield from ("", *textwrap.wrap(answer.in_words, _WIDTH))
@@ -93,6 +98,16 @@ def _summary(summary: Summary, requests: Sequence[Request] = ()) -> Iterator[str
             yield f"{count:>10,}{share(count, summary.total):>8}  {_cut(value, _WIDTH) or '(none)'}"
     for request in requests:
         yield from ("", *_request(request))
+
+
+def _groups(grouping: questions.Grouping, total: int) -> Iterator[str]:
+    heading = f"{grouping.field}: {counted(grouping.distinct, 'value')}"
+    yield from ("", f"{'requests':>10}{'share':>8}{'bytes':>18}{'server time':>14}  {heading}")
+    for each in grouping.groups:
+        size = f"{each.bytes:,}" if each.bytes else "-"
+        time = f"{each.duration_ms / 1000:,.3f} s" if each.duration_ms else "-"
+        figures = f"{each.requests:>10,}{share(each.requests, total):>8}{size:>18}{time:>14}"
+        yield f"{figures}  {_cut(each.value, _WIDTH) or '(none)'}"
 
 
 def _timeline(timeline: Timeline) -> Iterator[str]:

@@ -14,6 +14,7 @@ from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.search.query import QueryError
 from tailsift.search.traffic.answers import answer, search
 from tailsift.search.traffic.dataset import read_dataset
+from tailsift.search.traffic.grouping import check_group_field
 from tailsift.search.traffic.questions import Answer, Phrases, Question, Search, SearchAnswer, read_question
 from tailsift.search.traffic.request_index import VERDICT_FIELDS, RequestIndex
 from tailsift.search.traffic.request_table import merge
@@ -36,6 +37,12 @@ def ask(
         raise click.UsageError("give either files or --worker, not both")
     if count and as_json:
         raise click.UsageError("give either --count or --json, not both")
+    if count and given.get("by"):
+        raise click.UsageError("give either --count or --by, not both")
+    if given.get("order") and not given.get("by"):
+        raise click.UsageError("--order needs --by")
+    if given.get("by") is not None:
+        check_group_field(given["by"])
     given["field"] = given.pop("within", None)
     given |= {"limit": 0} if count else {}
     question = read_question(kind, {key: value for key, value in given.items() if value is not None})

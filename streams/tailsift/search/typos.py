@@ -23,6 +23,14 @@ def may_be_typo(word: str) -> bool:
     return len(word) >= _SHORTEST and not any(map(str.isdigit, word))
 
 
+def operator_like(word: str) -> str | None:
+    """The operator that a word may be a slip for: it has the same letters, or capitals and one edit."""
+    for operator in ("AND", "NOT", "OR"):
+        if sorted(word.upper()) == sorted(operator) or (word.isupper() and OSA.distance(word, operator) == 1):
+            return operator
+    return None
+
+
 class NearestWords:
     """The words at the least edit distance from one word, with their counts in the fields so far."""
 

@@ -15,10 +15,12 @@ from tailsift.search.traffic import questions
 from tailsift.search.traffic.clusters import find_clusters
 from tailsift.search.traffic.dataset import Dataset
 from tailsift.search.traffic.explain import explain
+from tailsift.search.traffic.grouping import Grouper
 from tailsift.search.traffic.questions import Answer, Phrases, PhrasesAnswer, Question, Search, SearchAnswer
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.similar import find_similar
 from tailsift.search.traffic.summaries import Ranking, Summarizer, requests_at
+from tailsift.search.traffic.unmatched import UnmatchedParts, unmatched_parts
 from tailsift.search.vectors import TERM_SCHEMA
 
 
@@ -38,13 +40,18 @@ def answer(dataset: Dataset, question: Question) -> Answer:
 
 def search(dataset: Dataset, question: Search, with_values: bool = True) -> SearchAnswer:
     """The top values are most of the work on a large log, and a mere count can do without them."""
-    segments, limit, by = dataset.segments, question.limit, question.rank
+    segments, limit, by = dataset.segments, 0 if question.by else question.limit, question.rank
+    grouper = Grouper(question.by, segments.budget) if question.by else None
+    with_values, unmatched = with_values and not grouper, UnmatchedParts(segments)
     typos = find_typos(segments, question.query) if question.correct else {}
     summarizer, ranking, newest = Summarizer(segments, with_values), Ranking(limit), np.zeros(0, np.int64)
     frequencies, matched = None, Spool[Codes]()
     for index in segments:
         matches = index.match(question.query, typos)
         summarizer.add(index, matches.selection)
+        unmatched.add(matches.parts)
+        if grouper:
+            grouper.add(index, matches.selection)
         rows = matches.selection.rows
         if by == "newest" or not (matches.words and limit):
             newest = np.append(rows[::-1][:limit].astype(np.int64) + index.first, newest)[:limit]
@@ -62,7 +69,10 @@ def search(dataset: Dataset, question: Search, with_values: bool = True) -> Sear
             vectors, query = frequencies.view(number, (index := segments[number]).vectors)
             ranking.add(index, rows, vectors.score(query, by, rows))
     requests = requests_at(segments, newest) + ranking.requests(segments)
-    return SearchAnswer(dataset.coverage, corrections_of(typos), summarizer.summary(), requests)
+    grouping = grouper.top(question.order, question.limit) if grouper else None
+    return SearchAnswer(
+        dataset.coverage, corrections_of(typos), summarizer.summary(), requests, unmatched.found(), grouping
+    )
 
 
 def _words_of(index: RequestIndex, matches: Matches) -> pl.DataFrame:
@@ -98,4 +108,5 @@ def _phrases(dataset: Dataset, question: Phrases) -> PhrasesAnswer:
         phrases = find_phrases(segments[0].postings(field), counted(copies_in(segments[0])), *options)
     else:
         phrases = find_phrases_in_parts(parts(), *options, segments.budget)
-    return PhrasesAnswer(dataset.coverage, corrections_of(typos), field, phrases)
+    unmatched = [] if question.query == "*" else unmatched_parts(segments, question.query, typos)
+    return PhrasesAnswer(dataset.coverage, corrections_of(typos), field, phrases, unmatched)

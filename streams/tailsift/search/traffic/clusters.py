@@ -15,6 +15,7 @@ from tailsift.search.traffic.dataset import Dataset
 from tailsift.search.traffic.questions import Cluster, Clusters, ClustersAnswer, ClusterTerm
 from tailsift.search.traffic.segments import Segments
 from tailsift.search.traffic.summaries import requests_at
+from tailsift.search.traffic.unmatched import unmatched_parts
 from tailsift.search.vectors import TERM_KEY, TERM_SCHEMA
 from tailsift.stats.arguments import Floats
 from tailsift.stats.documents import Matrix
@@ -28,6 +29,8 @@ def find_clusters(dataset: Dataset, question: Clusters) -> ClustersAnswer:
     typos = find_typos(segments, question.query)
     matched = Matched(segments, question.query, typos)
     found = ClustersAnswer(dataset.coverage, corrections_of(typos), matched.total, [], [])
+    if question.query != "*":
+        found.unmatched = unmatched_parts(segments, question.query, typos)
     if matched.total:
         found.sampled_requests, found.sampled_clients = len(matched.sampled_rows), len(matched.sampled_ips)
         requests, clients = find_centres(segments, matched, question.likeness)

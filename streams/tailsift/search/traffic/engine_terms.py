@@ -6,6 +6,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tailsift.columns import REQUEST_COLUMNS
+from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import LABELS, Slot, slots_of
 from tailsift.kernels.text import Text
@@ -14,6 +15,7 @@ from tailsift.search.vectors import Block
 
 SLOTS_OF = {slot.field: slots_of(slot.field) for slot in Slot if slot.field}
 FIELD_OF = {LABELS[slot]: field for field, slots in SLOTS_OF.items() for slot in slots}
+TRAIT_TERMS = {text for texts in trait_texts().values() for text in texts}
 
 _PREFIXES = pl.Series([f"{label}:" for label in LABELS])
 _VALUES_AT_ONCE = 4096

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.sender_policies import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Policy, Sender
@@ -15,9 +14,9 @@ from tailsift.errors import TailsiftError
 from tailsift.records import Incident, TermScore, Verdict
 from tailsift.search.encoded_columns import Selection
 from tailsift.search.traffic.dataset import Dataset, Subject
-from tailsift.search.traffic.engine_terms import FIELD_OF
+from tailsift.search.traffic.engine_terms import FIELD_OF, TRAIT_TERMS
 from tailsift.search.traffic.questions import Explain, ExplainAnswer, Summary, TermCounts
-from tailsift.search.traffic.request_table import last_row_with, verdict_of
+from tailsift.search.traffic.request_table import rows_with_reason, verdict_of
 from tailsift.search.traffic.sentences import SIGNIFICANT_TAIL, TRAITS, amount, signs_in_words, term_in_words
 from tailsift.search.traffic.summaries import Summarizer
 from tailsift.wording import counted
@@ -31,7 +30,7 @@ def explain(dataset: Dataset, question: Explain) -> ExplainAnswer:
     text = question.subject.encode(errors="replace").decode()
     label, colon, value = text.partition(":")
     holders = None
-    if any(text in texts for texts in trait_texts().values()):
+    if text in TRAIT_TERMS:
         row = _last_with_reason(dataset, text)
     elif colon and label in FIELD_OF:
         row, holders = _last_at_peak(dataset, label, value)
@@ -50,8 +49,8 @@ def explain(dataset: Dataset, question: Explain) -> ExplainAnswer:
 def _last_with_reason(dataset: Dataset, term: str) -> int:
     for number in reversed(range(len(dataset.segments))):
         index = dataset.segments[number]
-        if (row := last_row_with(index.table, b'{"term":' + msgspec.json.encode(term))) is not None:
-            return index.first + row
+        if len(rows := np.flatnonzero(rows_with_reason(index.table, term))):
+            return index.first + int(rows[-1])
     raise TailsiftError(f"{term} is one of the judge's terms, and no verdict here has it as a reason")
 
 

@@ -13,6 +13,7 @@ from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure
 
 Limit = Annotated[int, Meta(ge=0, le=10_000)]
+GroupOrder = Literal["requests", "bytes", "time"]
 
 
 class Search(Struct, forbid_unknown_fields=True):
@@ -20,6 +21,8 @@ class Search(Struct, forbid_unknown_fields=True):
     rank: Rank | Literal["newest"] = "tfidf"
     limit: Limit = 10
     correct: bool = True
+    by: str | None = None  # the field to group by
+    order: GroupOrder = "requests"
 
 
 class Similar(Struct, forbid_unknown_fields=True):
@@ -100,9 +103,29 @@ class Summary(Struct):
     commonest: list[TopValues]
 
 
+class Unmatched(Struct):
+    part: str  # of the query
+    hint: str
+
+
+class Group(Struct):
+    value: str
+    requests: int
+    bytes: int
+    duration_ms: float
+
+
+class Grouping(Struct):
+    field: str
+    distinct: int
+    groups: list[Group]
+
+
 class SearchAnswer(QueryAnswer):
     matches: Summary
     requests: list[Request]
+    unmatched: list[Unmatched] = []
+    grouping: Grouping | None = None
 
 
 class Surprise(Struct):
@@ -171,11 +194,13 @@ class ClustersAnswer(QueryAnswer):
     of_clients: list[Cluster]
     sampled_requests: int = 0  # the samples in which the clusters were found
     sampled_clients: int = 0
+    unmatched: list[Unmatched] = []
 
 
 class PhrasesAnswer(QueryAnswer):
     field: str
     phrases: list[Phrase]
+    unmatched: list[Unmatched] = []
 
 
 class Fault(Struct):

@@ -48,10 +48,16 @@ def times_in(times: Integers, clause: Clause, now: int) -> Mask:
             raise clause.error(f"time takes, for example, {examples}") from None
         return round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000)
 
-    if (ranged := _within(times, clause.text, read_time, operator.lt)) is not None:
+    def read_last_moment(text: str) -> int:
+        given = _TIME.fullmatch(text)
+        return read_time(text) + _PERIODS[(given and given.lastindex) or 0] - 1
+
+    text = clause.text.replace(" UTC", "Z")
+    # After a day means after all of it, and up to a day includes all of it.
+    read = read_last_moment if re.match(r"<=|>(?!=)", text) else read_time
+    if (ranged := _within(times, text, read, operator.lt)) is not None:
         return ranged
-    start, given = read_time(clause.text), _TIME.fullmatch(clause.text)
-    return (times >= start) & (times < start + _PERIODS[(given and given.lastindex) or 0])
+    return (times >= read_time(text)) & (times <= read_last_moment(text))
 
 
 def is_network(text: str) -> bool:

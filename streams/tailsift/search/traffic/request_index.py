@@ -1,5 +1,6 @@
 """The index of requests: the fields that a query can name, and how each is matched."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from urllib.parse import unquote
@@ -8,16 +9,17 @@ import numpy as np
 import polars as pl
 
 from tailsift.clauses import clause_of, column_test
+from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.kernels.addresses import Addresses, Ranges, is_address, read_addresses
 from tailsift.kernels.text import Text
 from tailsift.records import Rule
 from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Selection
 from tailsift.search.index import Index
-from tailsift.search.query import Clause, clauses_in, parse_query
-from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, term_block
+from tailsift.search.query import COMPARISONS, Clause, Node, QueryError, clauses_in
+from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, TRAIT_TERMS, term_block
 from tailsift.search.traffic.range_queries import is_network, numbers_in, times_in
-from tailsift.search.traffic.request_table import Table, filled_fields, times_of
+from tailsift.search.traffic.request_table import Table, filled_fields, rows_with_reason, times_of
 from tailsift.search.vectors import Block, Vectors
 
 _TEXTS = ("url", "referer", "user_agent")
@@ -27,12 +29,17 @@ _FULL_TEXT = (*_TEXTS, *_PARTS_OF_URL, "headers")
 _KEYWORDS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "file")
 _NETWORKS = ("ip", "network", "wide_network")
 _NUMBERS = ("status", "asn", "bytes", "duration_ms", "score", "line")
-_TERMS = ("section", "segment", "template", "query_key", "referer_host", "browser", "version", "platform")
-VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule")
+_TERMS = tuple(name for name in FIELD_OF if name not in (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS))
+_SAME_TERMS = {"browser:safari": "browser:version"}
+VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule", "reason")
+# The fields by which requests can be grouped: those that are columns, and those that are parts of one.
+VALUE_FIELDS = (*_FULL_TEXT, *_KEYWORDS, "ip", "status", "asn")
+TERM_FIELDS = (*_TERMS, *_NETWORKS[1:])
 
 
 class RequestIndex(Index):
     fields = (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS, *_TERMS, "time", "id", "rule")
+    colon_fields = ("term", "reason")
     texts = _TEXTS
     first = 0  # the number of its first row, among the rows of all segments
 
@@ -118,17 +125,27 @@ class RequestIndex(Index):
         """The requests as vectors of the engine's terms, such as section:shop, rather than of words."""
         return Vectors(list(map(self.term_block, self.term_fields)))
 
+    def parse(self, query: str) -> Node:
+        try:
+            return super().parse(query)
+        except QueryError as error:
+            word = re.split(r"[\s)]", query[error.position - 1 :])[0]
+            raise QueryError(error.position, trait_hint(word) or error.cause) from None
+
     def check(self, query: str) -> set[str | None]:
         """Raise `QueryError` for bad grammar or a bad value, and return the fields that the query names."""
-        clauses = clauses_in(parse_query(query, self.fields))
+        clauses = clauses_in(self.parse(query))
         for clause in clauses:
-            if clause.field not in (None, "rule", *_FULL_TEXT, *_TERMS):
-                self._rows_of_value(str(clause.field), clause)
+            if clause.field not in (None, "rule", "term", *_TERMS):
+                self.match_by_value(clause)
         return {clause.field for clause in clauses}
 
-    def rows_with_terms(self, label: str, text: str, is_prefix: bool = False) -> Mask:
+    def rows_with_terms(self, label: str, text: str, is_prefix: bool = False, any_case: bool = False) -> Mask:
         block, term = self.term_block(FIELD_OF[label]), f"{label}:{text}"
-        is_wanted = block.terms.str.starts_with(term) if is_prefix else block.terms == term
+        terms = block.terms
+        if any_case:
+            terms, term = terms.str.to_lowercase(), _SAME_TERMS.get(term.lower(), term.lower())
+        is_wanted = terms.str.starts_with(term) & (terms != f"{label}:") if is_prefix else terms == term
         return block.column.rows_with(block.counts @ is_wanted.to_numpy().astype(np.float32) > 0)
 
     def rows_of_site(self, site: str) -> Mask:
@@ -153,6 +170,10 @@ class RequestIndex(Index):
         field, text = clause.field, clause.text
         if field is None:
             return self._rows_of_bare_word(clause), not is_network(text)
+        if clause.sign in COMPARISONS and field not in (*_NUMBERS, "time"):
+            raise clause.error(f"only numbers and times can be compared; write {field}:VALUE")
+        if clause.written == "none" and field in ("referer", "query") and not clause.is_whole:
+            return self.column(field).rows_equal_to(""), False  # as the evidence of an incident has it
         is_path = field == "path" and text.startswith("/")
         if field in _FULL_TEXT and not (clause.is_whole or is_path) and self.words_of(text):
             return None, True
@@ -184,9 +205,21 @@ class RequestIndex(Index):
             return column.rows_with(numbers_in(numbers, clause))
         if field in _NUMBERS:
             return numbers_in(self.table[field].to_numpy(zero_copy_only=False), clause)
+        if field == "reason":
+            return rows_with_reason(self.table, text)
+        if field == "term":
+            label, _, value = text.partition(":")
+            if label not in FIELD_OF or text in TRAIT_TERMS:
+                raise clause.error(trait_hint(text) or 'term takes a term, as in term:"section:shop"')
+            return self.rows_with_terms(label, value, clause.is_prefix)
         if field in _TERMS:
-            is_own_star = field == "template" and clause.is_prefix
-            return self.rows_with_terms(field, text + "*" * is_own_star, clause.is_prefix and not is_own_star)
+            return self._rows_of_term(field, clause)
+        if (
+            field in ("method", "protocol", "country", "site", "robot")
+            and "," in text
+            and not clause.is_quoted
+        ):
+            raise clause.error(f"for any of several values, write {field}:(ONE OR ANOTHER)")
         if field in _NETWORKS and text and not clause.is_prefix:
             if not is_network(text):
                 raise clause.error(f"{field} takes an address, or a network such as 192.0.2.0/24")
@@ -195,12 +228,23 @@ class RequestIndex(Index):
             raise clause.error("action is allow, challenge or block")
         return self._rows_of_text("ip" if field in _NETWORKS else field, clause)
 
+    def _rows_of_term(self, label: str, clause: Clause) -> Mask:
+        if not clause.text:
+            has_one = self.rows_with_terms(label, "", is_prefix=True)
+            return has_one if clause.is_prefix else ~has_one
+        if label == "template" and clause.is_prefix:  # The star is the template's own.
+            return self.rows_with_terms(label, clause.text + "*")
+        any_case = FIELD_OF[label] != "url" and not clause.is_whole
+        return self.rows_with_terms(label, clause.text, clause.is_prefix, any_case)
+
     def _rows_of_text(self, field: str, clause: Clause) -> Mask:
         column, text = self.column(field), clause.text
         values = column.values
         if field in _KEYWORDS and not clause.is_whole:
             values, text = values.str.to_lowercase(), text.lower()
         is_wanted = values.str.starts_with(text) & (values != "") if clause.is_prefix else values == text
+        if field == "robot" and not clause.is_whole:
+            is_wanted |= values.is_in([each.name.lower() for each in known_robots() if text in each.kinds])
         return column.rows_with(is_wanted)
 
     def _rows_in(self, network: str) -> Mask:
@@ -211,6 +255,12 @@ class RequestIndex(Index):
     def _addresses(self) -> Addresses:
         text = Text.of(self.column("ip").values)
         return read_addresses(text.data, text.offsets[:-1], text.offsets[1:])
+
+
+def trait_hint(text: str) -> str:
+    if text not in TRAIT_TERMS:
+        return ""
+    return f'{text} depends on the past, so only verdicts have it; reason:"{text}" finds those that give it'
 
 
 def _hashes(texts: pl.Series) -> Codes:

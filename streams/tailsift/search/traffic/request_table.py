@@ -3,6 +3,7 @@
 import itertools
 
 import cramjam
+import msgspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -100,15 +101,15 @@ def verdict_of(table: Table, row: int) -> bytes:
     return lines[int(table["place"][row].as_py())]
 
 
-def last_row_with(table: Table, part: bytes) -> int | None:
-    """The last row whose verdict contains these bytes, if any does."""
-    blocks, places = table["block"].indices.to_numpy(), table["place"].to_numpy()
-    for number in reversed(range(len(table["block"].dictionary))):
-        if part in (text := bytes(cramjam.zstd.decompress(table["block"].dictionary[number].as_py()))):
+def rows_with_reason(table: Table, term: str) -> Mask:
+    """The rows whose verdicts give this term as a reason."""
+    part, blocks = b'{"term":' + msgspec.json.encode(term), table["block"]
+    has_it = np.zeros((len(blocks.dictionary), _LINES_IN_A_BLOCK + 1), np.bool_)
+    for number, block in enumerate(blocks.dictionary):
+        if part in (text := bytes(cramjam.zstd.decompress(block.as_py()))):
             lines = text.split(b"\n")
-            if rows := [row for row in np.flatnonzero(blocks == number) if part in lines[places[row]]]:
-                return int(rows[-1])
-    return None
+            has_it[number, : len(lines)] = [part in line for line in lines]
+    return np.asarray(has_it[blocks.indices.to_numpy(), table["place"].to_numpy()])
 
 
 def _without_unused(array: pa.Array) -> pa.Array:
