@@ -138,7 +138,8 @@ def _solver_rules(review: Review, campaign: Campaign) -> list[Rule]:
     agents = {agent for address, agent in solvers if address not in shared}
     are_listed = all(agents) and len(agents) <= Slot.USER_AGENT.listed
     groups: list[tuple[_Texts, _Texts]] = [(alone, list(agents) if are_listed else [])]
-    groups += [(addresses, [agent]) for agent, addresses in by_agent.items() if agent][-_MOST_EXACT_RULES:]
+    for agent in [agent for agent in by_agent if agent][-_MOST_EXACT_RULES:]:
+        groups.append((by_agent[agent], [agent]))
     rules = []
     for number, (addresses, names) in enumerate(groups):
         if match := listing(Slot.IP, list(set(addresses))):
