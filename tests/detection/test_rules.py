@@ -36,8 +36,9 @@ def test_a_rule_names_the_field_that_gives_an_attack_away():
 
 def test_where_no_rule_is_safe_there_is_none_and_the_incident_says_why():
     _, result = play(loads_one_asset)
-    assert (result.incidents[-1]["rules"], result.incidents[-1]["kind"]) == ([], "attack")
-    assert "tells it from people" in result.incidents[-1]["no_rule"]
+    attack = [each for each in result.incidents if each["kind"] == "attack"][-1]
+    assert attack["rules"] == []
+    assert "tells it from people" in attack["no_rule"]
 
 
 @pytest.mark.parametrize("from_one_address", [False, True])
@@ -95,5 +96,5 @@ def test_enforced_rules_last_as_long_as_the_attack_and_do_not_widen(refusal):
 
 def test_with_nobody_in_the_sample_no_rule_is_chosen():
     everyone, nobody = np.ones(20, np.bool_), np.ones(0, np.bool_)
-    candidate = conditions.Test(everyone, nobody, Slot.REFERER, False, list)
+    candidate = conditions.Candidate(everyone, nobody, Slot.REFERER, False, list)
     assert _best([candidate], everyone, np.ones(0, np.uint32), np.ones(0), 0.1, 0.3) == []
