@@ -14,12 +14,12 @@ PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
     {"errors"},
-    {"columns", "files", "heap", "records", "wording"},
+    {"columns", "crawler_lists", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
     {"clauses", "stats"},
     {"engine"},
     {"formats", "demo"},
-    {"edge"},
+    {"edge", "usage"},
     {"search"},
     {"web"},
     {"service"},

@@ -22,6 +22,14 @@ def duration(seconds: int) -> str:
     return next(counted(seconds // size, unit) for size, unit in units if seconds % size == 0)
 
 
+def byte_size(count: float) -> str:
+    """A number of bytes, in powers of 1,000."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count:.0f} B"
+
+
 def share(part: float, whole: float = 1) -> str:
     """A percentage that says 0% and 100% only when they are exact."""
     if part in (0, whole):

@@ -142,7 +142,7 @@ def test_the_demo_reports_what_a_replay_of_its_log_finds(tailsift):
     assert float(allowed["ordinary visitors"]) > 95
 
     replay = tailsift("replay", "demo.log", "--incidents", "incidents.jsonl")
-    assert replay.stdout.split("\n\nNext")[0] in demo.stdout
+    assert re.sub(r"\n\nNext(\n  .*)+", "", replay.stdout) in demo.stdout
     final = {each["id"]: each for each in records(Path("incidents.jsonl").read_text())}
     largest = max(
         (each for each in final.values() if each["kind"] == "attack"), key=lambda each: each["requests"]

@@ -56,6 +56,7 @@ def files(tmp_path_factory):
     }.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(contents)
+    (folder / "robots.txt").write_text("User-agent: *\nDisallow: /search\n")
     (folder / "tailsift.toml").write_text("[judge]\nharm = 0.02\n")
     row = {"received_at": "2025-11-04T11:17:19Z", "client": {"addr": "192.0.2.1"}, "took": 4000, "url": "/"}
     pl.DataFrame([row]).write_parquet(folder / "requests.parquet")

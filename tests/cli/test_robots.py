@@ -5,12 +5,14 @@ import ipaddress
 import json
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
+from tailsift.crawler_lists import CRAWLER_LISTS
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings, load_settings
 from tests.engine.driving import request
@@ -101,7 +103,7 @@ def test_list_shows_names_kinds_and_the_policy_in_force(tailsift):
     assert len(rows) == len(result.stdout.splitlines()) > 1000
     assert [rows[name] for name in ("GPTBot", "CCBot", "curl", "Googlebot")] == [
         "ai-crawler block",
-        "ai-crawler allow",
+        "ai-crawler allow from its published addresses, else judge",
         "http-library judge",
         "search-engine allow from its published addresses, else judge",
     ]
@@ -246,7 +248,7 @@ def test_no_other_file_is_replaced_or_taken_for_ranges(refresh, tmp_path):
     (tmp_path / "tailsift.toml").write_text("judge.harm = 0.5")
     assert "will not be replaced" in refresh("tailsift.toml").stderr
     assert (tmp_path / "tailsift.toml").read_text() == "judge.harm = 0.5"
-    with pytest.raises(TailsiftError, match=r"must set robots\.google_ranges and robots\.bing_ranges alone"):
+    with pytest.raises(TailsiftError, match="must set robots' ranges and nothing else"):
         ranges_in("tailsift.toml")
     assert "cannot write absent/ranges.toml" in refresh("absent/ranges.toml").stderr
 
@@ -262,3 +264,50 @@ def test_the_file_is_replaced_whole_and_keeps_its_links_and_mode(refresh, tmp_pa
         assert refresh("--set=robots.ranges_file=link", bing=["192.0.2.0/24"]).exit_code == 0
         assert reader.read() == damaged
     assert (ranges_in()[1], file.stat().st_mode & 0o777) == (("192.0.2.0/24",), 0o640)
+
+
+@pytest.fixture
+def makers(server, monkeypatch):
+    """Puts every maker's list on the test's server, each with a network of its own."""
+    monkeypatch.setenv("no_proxy", "*")
+    origin = f"http://127.0.0.1:{server.server_port}"
+    lists = [each._replace(urls=(f"{origin}/{each.name}",) * bool(each.urls)) for each in CRAWLER_LISTS]
+    monkeypatch.setattr(sys.modules["tailsift.cli.robots"], "CRAWLER_LISTS", lists)
+    server.pages = {
+        f"/{each.name}": json.dumps({"prefixes": [{"ipv4Prefix": f"198.18.{number}.0/24"}]})
+        for number, each in enumerate(lists)
+    }
+    return {each.name: f"198.18.{number}.0/24" for number, each in enumerate(lists) if each.urls}
+
+
+def all_ranges():
+    robots = load_settings(None, {"robots.ranges_file": "ranges.toml"}, {}).robots
+    return {each.name: robots.ranges_of(each)[0] for each in CRAWLER_LISTS if robots.ranges_of(each)}
+
+
+def test_once_a_list_is_fetched_only_the_real_robot_is_allowed(tailsift, makers):
+    addresses = "192.0.2.1", makers["apple"].replace("0/24", "9"), "192.0.2.2"
+    Path("log").write_text(
+        "".join(json.dumps(request(ip=ip, user_agent="Applebot/0.1")) + "\n" for ip in addresses)
+    )
+    policy = "--set=robots.allow=Applebot", "--set=ceilings.method=1"
+
+    def actions(*more):
+        lines = tailsift("replay", "log", "--verdicts", "-", *policy, *more).stdout.splitlines()
+        return [json.loads(line)["action"] for line in lines]
+
+    assert actions() == ["allow"] * 3
+    assert "whoever uses the name, until `refresh`" in tailsift("robots", "list", "applebot", *policy).stdout
+    assert tailsift("robots", "refresh", "ranges.toml").exit_code == 0
+    assert all_ranges() == makers
+    assert actions("--set=robots.ranges_file=ranges.toml") == ["allow", "allow", "challenge"]
+
+
+def test_one_makers_fault_keeps_its_addresses_and_holds_up_no_other(tailsift, makers, server):
+    tailsift("robots", "refresh", "ranges.toml")
+    server.pages |= {"/apple": "<html>", "/bing": "192.0.2.0/24", "/ahrefs": "203.0.113.0/24"}
+    assert tailsift("robots", "refresh", "ranges.toml", "--only", "ahrefs").exit_code == 0
+    assert all_ranges() == makers | {"ahrefs": "203.0.113.0/24"}
+    result = tailsift("robots", "refresh", "ranges.toml")
+    assert (result.exit_code, "Apple's addresses stay as they were" in result.stderr) == (1, True)
+    assert all_ranges() == makers | {"ahrefs": "203.0.113.0/24", "bing": "192.0.2.0/24"}

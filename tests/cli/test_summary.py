@@ -2,7 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tailsift.cli.rule_words import conditions_in_words
 from tailsift.cli.summary import Summary
+from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, listing
+from tailsift.engine.terms.slots import Slot
 from tailsift.formats import read_logs
 from tailsift.records import Incident, IncidentTerm, Passes, Rule
 from tailsift.wording import share
@@ -68,7 +71,9 @@ def test_totals_and_an_incident(summarise):
         for hour, site in enumerate("abbb")
     ]
     text = summarise(lines, incidents=[incident("i1", 5, state="open"), incident("i1", 1200, site="b")])
-    assert text.split("\n\nNext")[0].splitlines() == [
+    totals, steps, details = text.split("\n\n")
+    assert ("tailsift watch /var/log/nginx/access.log --state" in steps, "worker" in steps) == (True, False)
+    assert [*totals.splitlines(), "", *details.splitlines()] == [
         "Lines      4: 4 requests, 0 unreadable",
         "Format     events",
         "Time       2024-03-01 10:00:00 to 13:00:00 UTC (3 hours)",
@@ -114,7 +119,7 @@ def test_it_says_what_weakens_the_verdicts(summarise):
     assert "runs backwards" in summarise([event(time=1709294400 - second) for second in range(200)])
     assert "mostly from cloudflare's addresses. No rule bans" in summarise([line(head="172.70.1.2 - -")])
     assert "add --trust private" in summarise([*day[:5], line(head="unix: - -")])
-    _, warnings, ending = summarise(day[5:], day, [line(head="::1 - -")]).split("\n\n")
+    _, ending, warnings = summarise(day[5:], day, [line(head="::1 - -")]).split("\n\n")
     assert ("pooled" in warnings, "\n" in warnings, ending.startswith("No attack")) == (True, False, True)
 
 
@@ -133,7 +138,7 @@ def test_scans_are_counted_and_come_briefly_after_attacks(summarise):
     text = summarise([line()], incidents=[*scans, incident("i", 5, signs={"no-assets": 2, "probes": 7.5})])
     assert "Incidents  1 attack, 50 scans\n" in text
     assert "  Signs: probes 7.5, no-assets 2.0\n" in text
-    assert text.split("\n\n")[2].splitlines() == [
+    assert text.split("\n\n")[3].splitlines() == [
         "50 routine scans: 1,725 requests, 150 challenged or blocked. Scans raise no alert.",
         *(f"  s{size}, {size} requests: takes cold pages" for size in (59, 58, 57)),
         "  And 47 more scans; --incidents FILE writes them all.",
@@ -145,3 +150,23 @@ def test_scans_alone_are_not_passed_over(summarise):
     assert "1 routine scan: 9 requests, 3 challenged or blocked" in text
     assert "No attack" not in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_a_log_that_is_mostly_unreadable_gets_no_all_clear(summarise):
+    text = summarise([line()] * 30 + [b"junk"] * 31)
+    assert ("No attack" in text, "Most lines could not be read" in text) == (False, True)
+
+
+def test_conditions_are_put_in_words():
+    match = [
+        *listing(Slot.QUERY_KEY, ["sort", "a|b.c"]),
+        *listing(Slot.IP, [f"192.0.2.{number}" for number in range(5)]),
+        *NO_REFERER,
+        *BROWSERS_ONLY,
+    ]
+    assert conditions_in_words(match) == [
+        'the query\'s first key is "a|b.c" or "sort"',
+        "the address is in 192.0.2.0, 192.0.2.1, 192.0.2.2 or 2 more",
+        "it has no referer",
+        "the user agent is a browser's",
+    ]

@@ -6,6 +6,9 @@ from random import Random
 
 import pytest
 
+from tailsift.crawler_lists import CRAWLER_LISTS
+from tailsift.engine.sender_policies import spared_conditions
+from tailsift.engine.verification import crawler_lists
 from tailsift.errors import TailsiftError
 from tailsift.settings import load_settings
 from tests.engine.driving import (
@@ -101,6 +104,29 @@ def test_a_search_engine_needs_both_its_name_and_its_address(allow):
     }
     found = welcomed([request(user_agent=name, ip=ip) for name, ip in cases], robots={"allow": allow})
     assert dict(zip(cases, found, strict=True)) == cases
+
+
+def test_allowing_a_crawler_does_not_allow_whoever_borrows_its_name():
+    real = {
+        "GPTBot/1.2": "20.171.207.9",
+        "OAI-SearchBot/1.0": "51.8.102.9",
+        "ClaudeBot/1.0": "216.73.216.9",
+        "PerplexityBot/1.0": "18.97.9.97",
+        "CCBot/2.0": "2600:1f28:365:80b0::9",
+    }
+    cases = [(name, ip) for name in real for ip in (*real.values(), "192.0.2.1")]
+    requests = [request(user_agent=name, ip=ip) for name, ip in cases]
+    assert welcomed(requests, robots={"allow": ["ai-crawler"]}) == [real[name] == ip for name, ip in cases]
+    assert not any(welcomed(requests))
+
+
+def test_rules_spare_an_allowed_crawler_by_its_addresses_if_they_are_known():
+    addresses, names = spared_conditions(load_settings(None, {"robots.allow": "GPTBot,PetalBot"}, {}))
+    assert ("20.171.206.0/23" in addresses.values, names.values) == (True, ["PetalBot"])
+
+
+def test_every_list_of_addresses_vouches_for_a_known_robot():
+    assert set(crawler_lists()) == {None, *CRAWLER_LISTS}
 
 
 def test_the_real_one_can_be_refused_too():

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from tailsift.cli.challenge import challenge
+from tailsift.cli.crawlers import crawlers
 from tailsift.cli.decisions import decisions
 from tailsift.cli.demo import demo
 from tailsift.cli.export import export
@@ -64,5 +65,5 @@ def main() -> None:
 
 for _command in (decisions, demo, export, history, parse, replay, robots, ship, warm, watch, worker):
     main.add_command(_command)
-for _command in (challenge, clusters, explain, phrases, search, similar):
+for _command in (challenge, clusters, crawlers, explain, phrases, search, similar):
     main.add_command(_command)

@@ -104,4 +104,10 @@ def output_option(name: str, what: str, form: str = "JSON lines") -> Callable[[C
     )
 
 
+robots_txt_option = click.option(
+    "--robots-txt",
+    metavar="FILE",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Count each robot's requests that this robots.txt forbids.",
+)
 rejects_option = output_option("rejects", "every unreadable line's number, cause and start")

@@ -1,10 +1,18 @@
 """`tailsift replay`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from tailsift.cli.options import log_files, output_option, rejects_option, with_log_options, with_settings
+from tailsift.cli.options import (
+    log_files,
+    output_option,
+    rejects_option,
+    robots_txt_option,
+    with_log_options,
+    with_settings,
+)
 
 if TYPE_CHECKING:
     from tailsift.settings import Settings
@@ -20,9 +28,12 @@ if TYPE_CHECKING:
 @click.option(
     "--terms", is_flag=True, help="Add every term's TF, DF, streak and tf-idf to each verdict (slow)."
 )
+@robots_txt_option
 @with_log_options
 @with_settings
-def replay(files: tuple[str, ...], terms: bool, settings: "Settings", **outputs: str | None) -> None:
+def replay(
+    files: tuple[str, ...], terms: bool, robots_txt: Path | None, settings: "Settings", **outputs: str | None
+) -> None:
     """Score access logs and print a summary.
 
     FILE is an access log, plain or compressed; a folder of them; or - for standard input. Several are
@@ -33,4 +44,4 @@ def replay(files: tuple[str, ...], terms: bool, settings: "Settings", **outputs:
 
     from tailsift.cli.replay_runner import replay_logs
 
-    replay_logs(files, settings, outputs, terms=terms)
+    replay_logs(files, settings, outputs, terms=terms, robots_txt=robots_txt)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import click
 import polars as pl
@@ -21,6 +22,7 @@ def replay_logs(
     wanted: Mapping[str, str | None],
     *,
     terms: bool = False,
+    robots_txt: Path | None = None,
     next_steps: bool = True,
     on_verdicts: Callable[[pl.DataFrame], None] | None = None,
 ) -> None:
@@ -28,7 +30,8 @@ def replay_logs(
 
     Damaged input or Ctrl-C is raised after the summary, because what was scored until then still holds.
     """
-    summary, is_piped = Summary(settings), any(name in STANDARD_OUTPUT for name in wanted.values())
+    summary = Summary(settings, robots_txt)
+    is_piped = any(name in STANDARD_OUTPUT for name in wanted.values())
     errors: list[BaseException] = []
     try:
         with progress(files, bar=not (is_piped and sys.stdout.isatty())) as advance:
@@ -53,10 +56,12 @@ def replay_logs(
                 if report:
                     report.add_incidents(closed)
                     cut_short = [f"Reading stopped early: {str(each) or 'interrupted'}." for each in errors]
-                    outputs.write(report=report.page([*cut_short, *summary.diagnostics.caveats()]))
+                    outputs.write(
+                        report=report.page([*cut_short, *summary.diagnostics.caveats()], summary.counter)
+                    )
     except KeyboardInterrupt as interrupt:  # The engine may be in mid-batch, so it is not asked to finish.
         errors.append(interrupt)
     if summary.diagnostics.requests or not errors:
-        click.echo(summary.text(wanted, next_steps=next_steps), err=is_piped)
+        click.echo(summary.text(wanted, files, next_steps=next_steps), err=is_piped)
     if errors:
         raise errors[0]

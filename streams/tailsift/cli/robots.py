@@ -6,24 +6,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tailsift.cli.options import with_settings
+from tailsift.cli.options import Command, with_settings
+from tailsift.crawler_lists import CRAWLER_LISTS, CrawlerList
 from tailsift.errors import TailsiftError
 from tailsift.wording import counted
 
 if TYPE_CHECKING:
     from tailsift.settings import Settings
 
-# Not user-triggered-fetchers.json, whose addresses run the code of anyone with a Google Cloud account.
-_GOOGLE_LISTS = tuple(
-    f"https://developers.google.com/static/crawling/ipranges/{name}.json"
-    for name in ("common-crawlers", "special-crawlers", "user-triggered-fetchers-google")
-)
-_BING_LISTS = ("https://www.bing.com/toolbox/bingbot.json",)
-
 
 @click.group()
 def robots() -> None:
-    """List the known robots, or refresh the search engines' addresses."""
+    """List the known robots, or refresh their makers' addresses."""
 
 
 @robots.command("list")
@@ -34,11 +28,11 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
 
     With WORDs, list only those whose line has all of them, as in `tailsift robots list ai-crawler`.
     """
-    from tailsift.engine.sender_policies import is_verifiable, robot_policies
+    from tailsift.engine.sender_policies import robot_policies
     from tailsift.engine.terms.known_robots import known_robots
-    from tailsift.engine.terms.slots import Policy
+    from tailsift.engine.verification import Verifier, crawler_lists
 
-    known = sorted(known_robots(), key=lambda robot: robot.name.lower())
+    known, verifier = known_robots(), Verifier(settings.robots)
     try:
         policies, mistake = robot_policies(settings, known), None
     except TailsiftError as error:  # it sends the operator here, so the names must still be shown
@@ -46,11 +40,16 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
     rows = []
     for number, robot in enumerate(known):
         policy = policies[number].name.lower() if policies else "?"
-        if policies and policies[number] in (Policy.JUDGE, Policy.ALLOW) and is_verifiable(robot):
+        published = crawler_lists()[number]
+        is_allowed = policy == "allow" or (policy == "judge" and published and published.is_welcome)
+        if is_allowed and verifier.has_list[number]:
             policy = "allow from its published addresses, else judge"
+        elif is_allowed:
+            policy = "allow, whoever uses the name" + ", until `refresh`" * verifier.can_refresh(number)
         row = robot.name, ",".join(robot.kinds), policy
         if all(word.lower() in " ".join(row).lower() for word in words):
             rows.append(row)
+    rows.sort(key=lambda row: row[0].lower())
     rows.insert(0, ("NAME", "KINDS", "POLICY"))
     names, kinds = (max(len(row[column]) for row in rows) for column in range(2))
     click.echo("\n".join(f"{name:{names}}  {kind:{kinds}}  {policy}" for name, kind, policy in rows))
@@ -58,14 +57,25 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
         raise mistake
 
 
+def _with_list_options(command: Command) -> Command:
+    for each in reversed(CRAWLER_LISTS):
+        text = f"Fetch {each.title}'s addresses from here."
+        command = click.option(f"--{each.name}", each.setting, metavar="URL", multiple=True, help=text)(
+            command
+        )
+    return command
+
+
 @robots.command()
 @click.argument("file", required=False, type=click.Path(path_type=Path, dir_okay=False))
 @click.option(
-    "--google", metavar="URL", multiple=True, default=_GOOGLE_LISTS, help="Fetch this, not Google's lists."
+    "--only",
+    metavar="LIST",
+    multiple=True,
+    type=click.Choice([each.name for each in CRAWLER_LISTS if each.urls]),
+    help="Fetch this list, such as apple, and keep the others as they are. May be repeated.",
 )
-@click.option(
-    "--bing", metavar="URL", multiple=True, default=_BING_LISTS, help="Fetch this, not Bing's list."
-)
+@_with_list_options
 @click.option(
     "--timeout",
     metavar="SECONDS",
@@ -76,14 +86,16 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
 )
 @functools.partial(with_settings, read_ranges=False)
 def refresh(
-    file: Path | None, google: tuple[str, ...], bing: tuple[str, ...], timeout: float, settings: "Settings"
+    file: Path | None, only: tuple[str, ...], timeout: float, settings: "Settings", **urls: tuple[str, ...]
 ) -> None:
-    """Fetch the addresses that Google and Bing publish for their robots.
+    """Fetch the addresses that crawlers' makers publish.
 
     They go to FILE, by default the setting robots.ranges_file, which replay and the worker read when they
-    start. If any list is refused, FILE stays as it was. --google and --bing may be repeated.
+    start. A list that is refused keeps its addresses; if it is Google's or Bing's, all of FILE stays as it
+    was. With any URL, only the lists that have one are fetched, and Google's and Bing's. Each option may be
+    repeated.
     """
-    from tailsift.service.crawler_ranges import check_replaceable, fetch_ranges, write_ranges
+    from tailsift.service.crawler_ranges import check_replaceable, fetch_ranges, kept_ranges, write_ranges
     from tailsift.settings import Settings
 
     in_use = Path(settings.robots.ranges_file) if settings.robots.ranges_file else None
@@ -91,15 +103,34 @@ def refresh(
     if file is None:
         raise click.UsageError("name a FILE such as ranges.toml, or set robots.ranges_file")
     check_replaceable(file)
-    ranges = {"google_ranges": fetch_ranges(google, timeout), "bing_ranges": fetch_ranges(bing, timeout)}
-    write_ranges(file, ranges)
+    fetched, faults = dict[CrawlerList, list[str]](), []
+    for each in _chosen(only, urls):
+        try:
+            fetched[each] = fetch_ranges(urls[each.setting] or each.urls, timeout)
+        except TailsiftError as error:
+            if each.is_welcome:
+                raise TailsiftError(f"{error}. Nothing was changed") from None
+            faults.append(f"{error}. {each.title}'s addresses stay as they were")
+    if fetched:
+        write_ranges(file, kept_ranges(file) | {each.setting: found for each, found in fetched.items()})
+        *others, last = (
+            f"{counted(len(found), 'network')} of {each.title}'s" for each, found in fetched.items()
+        )
+        click.echo(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last} to {file}.")
+        if in_use and in_use.resolve() == file.resolve():
+            click.echo("Replays use them from now on, and workers once they are restarted.")
+        else:
+            click.echo(f"To use them, set robots.ranges_file to {file.absolute()}")
+    for each in fetched:
+        if settings.robots.ranges_of(each) != Settings().robots.ranges_of(each):
+            click.echo(f"Your own robots.{each.setting} overrides the file's.", err=True)
+    if faults:
+        raise TailsiftError("; ".join(faults))
 
-    of_google, of_bing = (counted(len(networks), "network") for networks in ranges.values())
-    click.echo(f"Wrote {of_google} of Google's and {of_bing} of Bing's to {file}.")
-    if in_use and in_use.resolve() == file.resolve():
-        click.echo("Replays use them from now on, and workers once they are restarted.")
-    else:
-        click.echo(f"To use them, set robots.ranges_file to {file.absolute()}")
-    for key in ranges:
-        if getattr(settings.robots, key) != getattr(Settings().robots, key):
-            click.echo(f"Your own robots.{key} overrides the file's.", err=True)
+
+def _chosen(only: tuple[str, ...], urls: dict[str, tuple[str, ...]]) -> list[CrawlerList]:
+    if only:
+        return [each for each in CRAWLER_LISTS if each.name in only or urls[each.setting]]
+    if any(urls.values()):  # Whoever uses mirrors may have no way out to the other makers.
+        return [each for each in CRAWLER_LISTS if each.is_welcome or urls[each.setting]]
+    return [each for each in CRAWLER_LISTS if each.urls]

@@ -1,24 +1,32 @@
 """The summary that ends a replay."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from tailsift.cli.rule_words import conditions_in_words
+from tailsift.cli.usage_output import campaign_table, period, shortened, usage_table
 from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.records import INCIDENT_KINDS, Incident, Passes
 from tailsift.settings import Settings
+from tailsift.usage import Usage, UsageCounter
 from tailsift.wording import counted, printable, share, strongest_first
 
 _INCIDENTS_SHOWN, _SCANS_SHOWN = 8, 3
-_TERMS_SHOWN = 6
+_OFFENDERS_SHOWN, _ROBOTS_SHOWN = 5, 5
+_TERMS_SHOWN, _LOGS_NAMED = 6, 3
+_LARGE_SHARE, _MANY_REQUESTS = 0.1, 100
+_UNINVITED = {"academic", "ai-crawler", "scanner", "seo"}  # kinds that bring a site no visitors
 _TERM_WIDTH, _SCAN_WIDTH = 100, 160
 _ACTIONS = {"allow": "allowed", "challenge": "challenged", "block": "blocked"}
 
 
 class Summary:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, robots_txt: Path | None = None) -> None:
+        self.counter = UsageCounter(settings, robots_txt)
         self.diagnostics = LogDiagnostics(settings)
         self.actions: Counter[str] = Counter()
         self.incidents: dict[str, Incident] = {}
@@ -26,24 +34,31 @@ class Summary:
     def add(self, parsed: Parsed, outcome: Outcome) -> None:
         self.diagnostics.add(parsed)
         self.actions.update(outcome.counts)
+        self.counter.add(parsed.requests, outcome)
         self.add_incidents(outcome.incidents)
 
-    def add_incidents(self, incidents: Iterable[Incident]) -> None:
+    def add_incidents(self, incidents: Sequence[Incident]) -> None:
+        self.counter.add_incidents(incidents)
         self.incidents.update((incident.id, incident) for incident in incidents)
 
-    def text(self, written: Mapping[str, str | None], *, next_steps: bool = True) -> str:
-        """`written` maps the names of the output options to their files."""
+    def text(
+        self, written: Mapping[str, str | None], files: Sequence[str] = (), *, next_steps: bool = True
+    ) -> str:
+        """`written` maps the names of the output options to their files, and `files` are the logs."""
         incidents = sorted(self.incidents.values(), key=lambda each: (each.kind != "attack", -each.requests))
         scans = [each for each in incidents if each.kind == "scan"]
         others = [each for each in incidents if each.kind != "scan"]
+        usage = self.counter.usage()
         paragraphs = [
             self._totals(incidents),
+            campaign_table(usage, _OFFENDERS_SHOWN),
+            usage_table(usage, _ROBOTS_SHOWN, "`tailsift crawlers` lists them all"),
+            self._next_steps(incidents, usage, written, files) if next_steps else (),
             *map(_incident, others[:_INCIDENTS_SHOWN]),
             _left_out(len(others) - _INCIDENTS_SHOWN, "incident", written.get("incidents")),
             _scans(scans, written.get("incidents")),
             self.diagnostics.unreadable(written.get("rejects")),
             self.diagnostics.caveats(),
-            self._next_steps(incidents, written) if next_steps else (),
         ]
         return "\n\n".join(filter(None, map("\n".join, paragraphs)))
 
@@ -56,7 +71,7 @@ class Summary:
         if not diagnostics.span:
             return
         yield f"Format     {diagnostics.formats()}"
-        yield f"Time       {_period(*diagnostics.span)}"
+        yield f"Time       {period(*diagnostics.span)}"
         yield f"Sites      {diagnostics.sites()}"
         yield "Verdicts   " + ", ".join(
             f"{self.actions[action]:,} {done} ({share(self.actions[action], diagnostics.requests)})"
@@ -66,28 +81,56 @@ class Summary:
         found = ", ".join(counted(kinds[kind], kind) for kind in INCIDENT_KINDS if kinds[kind])
         yield f"Incidents  {found or 'none'}"
 
-    def _next_steps(self, incidents: list[Incident], written: Mapping[str, str | None]) -> Iterator[str]:
+    def _next_steps(
+        self, incidents: list[Incident], usage: Usage, written: Mapping[str, str | None], files: Sequence[str]
+    ) -> Iterator[str]:
         if not self.diagnostics.requests:
             yield "The input holds no requests."
-        elif all(incident.kind == "crowd" for incident in incidents):
-            yield "No attack was found. tailsift acts only on evidence."
+            return
+        steps = list(_steps_for_robots(usage))
+        if any(incident.kind != "crowd" for incident in incidents):
+            steps = [*_steps_for_attacks(written, files), *steps]
+        elif self.diagnostics.rejects > self.diagnostics.requests:
+            yield "Most lines could not be read, so this says little about attacks. See the causes below."
         else:
+            yield "No attack was found. tailsift acts only on evidence."
+        if steps:
             yield "Next"
-            if verdicts_file := written.get("verdicts"):
-                where = "the verdicts" if str(verdicts_file) == "-" else verdicts_file
-                yield printable(f"  See {where} for each request's reasons.")
-            else:
-                yield "  Add --verdicts FILE to see which requests were flagged, and why."
-            if not written.get("rules") and any(incident.rules for incident in incidents):
-                yield "  Add --rules FILE to get the rules' conditions."
-            yield "  If people were among them, allow their addresses or lower judge.harm, and replay."
-            yield "  A replay stops nothing. `tailsift watch` gives the same verdicts on a live log."
+            yield from (printable(f"  {step}") for step in steps)
+
+
+def _steps_for_attacks(written: Mapping[str, str | None], files: Sequence[str]) -> Iterator[str]:
+    if verdicts_file := written.get("verdicts"):
+        yield f"See {'the verdicts' if verdicts_file == '-' else verdicts_file} for each request's reasons."
+    else:
+        yield "Add --verdicts FILE to see which requests were flagged, and why."
+    yield "If people were among them, allow their addresses or lower judge.harm, and replay."
+    yield "A replay stops nothing. On one server, these follow the log and keep nginx's rules current:"
+    # A rotated or compressed file no longer grows.
+    live = [name for name in files if name.endswith(".log")]
+    log = shlex.join(live) if 0 < len(live) <= _LOGS_NAMED else "/var/log/nginx/access.log"
+    yield f"  tailsift watch {log} --state tailsift-state --rules tailsift-rules.jsonl"
+    yield "  sudo tailsift export nginx tailsift-rules.jsonl --follow \\"
+    yield "      --output /etc/nginx/conf.d/tailsift.conf --check 'nginx -t' --reload 'nginx -s reload'"
+    yield "Give both your settings. nginx refuses nobody until you add the includes in docs/enforcing.md."
+
+
+def _steps_for_robots(usage: Usage) -> Iterator[str]:
+    """Names the crawler that takes the most, if that is a large share and it is let through."""
+    for robot in usage.robots:
+        is_large = robot.bytes > _LARGE_SHARE * usage.total.bytes and robot.requests >= _MANY_REQUESTS
+        if is_large and 2 * robot.flagged < robot.requests and _UNINVITED.issuperset(robot.kinds):
+            yield (
+                f"{robot.robot} takes {share(robot.bytes, usage.total.bytes)} of the bytes. To refuse it, "
+                f"disallow it in robots.txt, or add --set {shlex.quote(f'robots.block={robot.robot}')}."
+            )
+            return
 
 
 def _incident(incident: Incident) -> Iterator[str]:
     site = f" on {incident.site}" if incident.site else ""
     yield printable(
-        f"{incident.kind.capitalize()} {incident.id}{site}, {_period(incident.start, incident.last_seen)}"
+        f"{incident.kind.capitalize()} {incident.id}{site}, {period(incident.start, incident.last_seen)}"
     )
     yield printable(f"  {incident.description}")
     addresses = counted(incident.addresses, "address", "addresses")
@@ -104,13 +147,16 @@ def _incident(incident: Incident) -> Iterator[str]:
     if incident.terms:
         yield f"  {incident.kind:>8} {'people':>8}  term"
     for each in incident.terms[:_TERMS_SHOWN]:
-        yield f"  {share(each.attack_share):>8} {share(each.people_share):>8}  {_shortened(each.term)}"
+        term = shortened(each.term, _TERM_WIDTH)
+        yield f"  {share(each.attack_share):>8} {share(each.people_share):>8}  {term}"
     for rule in incident.rules:
         yield (
             f"  Rule {rule.id} would {rule.action} {share(rule.coverage)} of it, "
             f"and {share(rule.collateral)} of people's visits"
             + (f"; {_passed(rule.passes)}" if rule.passes else "")
         )
+        for number, words in enumerate(conditions_in_words(rule.match)):
+            yield printable(f"    {'and' if number else ' if'} {words}")
     if incident.kind == "attack" and incident.no_rule:
         yield f"  No rule: {incident.no_rule}."
 
@@ -130,31 +176,13 @@ def _scans(scans: list[Incident], written_to: str | None) -> Iterator[str]:
     )
     for scan in scans[:_SCANS_SHOWN]:
         site = f" on {scan.site}" if scan.site else ""
-        yield "  " + _shortened(
+        yield "  " + shortened(
             f"{scan.id}{site}, {counted(scan.requests, 'request')}: {scan.description}", _SCAN_WIDTH
         )
     yield from (f"  {line}" for line in _left_out(len(scans) - _SCANS_SHOWN, "scan", written_to))
-
-
-def _shortened(text: str, width: int = _TERM_WIDTH) -> str:
-    text = printable(text)
-    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def _left_out(count: int, noun: str, written_to: str | None) -> Iterator[str]:
     if count > 0:
         where = f"all are in {printable(written_to)}" if written_to else "--incidents FILE writes them all"
         yield f"And {counted(count, f'more {noun}')}; {where}."
-
-
-def _period(start: datetime, end: datetime) -> str:
-    until = f"{end:%H:%M:%S}" if end.date() == start.date() else f"{end:%Y-%m-%d %H:%M:%S}"
-    return f"{start:%Y-%m-%d %H:%M:%S} to {until} UTC ({_rough_duration(end - start)})"
-
-
-def _rough_duration(length: timedelta) -> str:
-    seconds = length.total_seconds()
-    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * size:
-            return counted(round(seconds / size), unit)
-    return counted(round(seconds), "second")

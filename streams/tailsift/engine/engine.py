@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tailsift.engine import checking, saving
+from tailsift.engine.layout import Records
 from tailsift.engine.sender_policies import Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import shard_of
@@ -32,6 +33,8 @@ class Outcome:
     lines: bytes  # the verdicts, as JSON lines
     incidents: list[Incident]
     rules: list[Rule]
+    # The requests' `FACTS` and `VERDICT` records, in order, in the chunks in which they were scored.
+    chunks: tuple[tuple[Records, Records], ...] = ()
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
@@ -70,11 +73,11 @@ class Engine:
 
     def process(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
         """Judge and count a batch of `REQUEST_COLUMNS`. With `terms`, each verdict lists all its terms."""
-        actions, lines, published = np.zeros(len(requests), np.uint8), [], []
+        actions, lines, published, chunks = np.zeros(len(requests), np.uint8), [], [], []
         for start in range(0, len(requests), _CHUNK):
-            actions[start : start + _CHUNK], some_lines, some = self._process(
-                requests.slice(start, _CHUNK), terms
-            )
+            facts, verdicts, some_lines, some = self._process(requests.slice(start, _CHUNK), terms)
+            actions[start : start + _CHUNK] = verdicts["action"]
+            chunks.append((facts, verdicts))
             lines.append(some_lines)
             published += some
         return Outcome(
@@ -83,6 +86,7 @@ class Engine:
             b"".join(lines),
             [record for record in published if isinstance(record, Incident)],
             [record for record in published if isinstance(record, Rule)],
+            tuple(chunks),
         )
 
     def check(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
@@ -109,7 +113,7 @@ class Engine:
 
     def _process(
         self, requests: pl.DataFrame, with_terms: bool
-    ) -> tuple[Bytes, memoryview, list[Incident | Rule]]:
+    ) -> tuple[Records, Records, memoryview, list[Incident | Rule]]:
         terms, out, published = self._terms(requests), blank_output(len(requests), with_terms), []
         for number, rows in self._rows_by_shard(requests).items():
             with self._lock:
@@ -118,7 +122,7 @@ class Engine:
                 published += self._shards[number].process(terms, rows, requests["site"], out)
         published.sort(key=lambda found: found[0])
         lines = verdict_lines(requests, terms, out, self._settings)
-        return out.verdicts["action"], lines, [record for _, record in published]
+        return terms.facts, out.verdicts, lines, [record for _, record in published]
 
     def _terms(self, requests: pl.DataFrame) -> Terms:
         terms = extract_terms(requests, self._seed)

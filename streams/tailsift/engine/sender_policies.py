@@ -7,21 +7,13 @@ import polars as pl
 
 from tailsift.engine.terms.known_robots import Robot, known_robots
 from tailsift.engine.terms.slots import Policy, Sender, Slot, Terms
+from tailsift.engine.verification import Verifier, crawler_lists
 from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
 from tailsift.records import Condition
 from tailsift.settings import Settings
 from tailsift.settings.allowlists import CLIMBING_PATH
 
-# Google's crawlers, and then the fetchers that it runs for its users. App Engine and Apps Script run
-# anyone's code, so their names are left out.
-_GOOGLE = re.compile(
-    r"googlebot|(ads|store)bot-google|google(other|-inspection|-extended|-safety|-cloudvertex)|mediapartners"
-    r"|apis-google|feedfetcher-google|feedburner|google(-read-aloud|-site-verification|producer|imageproxy)"
-    r"|google (favicon|web preview)",
-    re.I,
-)
-_BING = re.compile(r"bingbot|bingpreview|adidxbot|msnbot", re.I)
 _HEADLESS = re.compile(r"headless|phantomjs|playwright|puppeteer|selenium", re.I)
 _SENDERS = {"search-engine": Sender.SEARCH_ENGINE, "http-library": Sender.APP, "scanner": Sender.APP}
 # Chrome's prefetch proxy fetches pages for people who see them among Google's results, and no assets.
@@ -38,10 +30,9 @@ class Senders:
         self._allow, self._allowed_addresses = settings.allow, Ranges(settings.allow.addresses)
         self._senders = np.array([_sender_of(robot) for robot in robots])
         self._policies = np.array(robot_policies(settings, robots))
-        self._engines = [
-            (np.array([bool(names.search(robot.name)) for robot in robots]), Ranges(networks))
-            for names, networks in ((_GOOGLE, ranges.google_ranges), (_BING, ranges.bing_ranges))
-        ]
+        self._verifier = Verifier(ranges)
+        self._is_welcome = np.array([bool(each and each.is_welcome) for each in crawler_lists()])
+        self._needs_address = self._verifier.has_list & ~self._is_welcome & (self._policies == Policy.ALLOW)
         self._any_engine = Ranges(ranges.google_ranges + ranges.bing_ranges)
         self._prefetch_proxy = Ranges(PREFETCH_PROXY)
 
@@ -51,16 +42,17 @@ class Senders:
         rows = np.flatnonzero(facts["robot"] >= 0)
         robots = facts["robot"][rows]
         senders, policies = self._senders[robots], self._policies[robots]
-        for is_its_robot, ranges in self._engines:
-            if len(claims := np.flatnonzero(is_its_robot[robots])):
-                is_real = ranges.hold(facts["address"][rows[claims]])
-                # Nothing is gained by posing as a feed reader, and those ranges change more often.
-                is_borrowed = senders[claims] == Sender.SEARCH_ENGINE.value
-                otherwise = np.where(is_borrowed, Sender.UNVERIFIED.value, Sender.ROBOT.value)
-                senders[claims] = np.where(is_real, Sender.VERIFIED.value, otherwise)
-                # The real crawler is allowed unless a setting refuses it. An impostor is never allowed.
-                refused = policies[claims] * (policies[claims] != Policy.ALLOW.value)
-                policies[claims] = np.where(is_real & (refused == 0), Policy.ALLOW.value, refused)
+        if len(claims := np.flatnonzero(self._is_welcome[robots])):
+            is_real = self._verifier.verifies(facts, rows[claims])
+            # Nothing is gained by posing as a feed reader, and those ranges change more often.
+            is_borrowed = senders[claims] == Sender.SEARCH_ENGINE.value
+            otherwise = np.where(is_borrowed, Sender.UNVERIFIED.value, Sender.ROBOT.value)
+            senders[claims] = np.where(is_real, Sender.VERIFIED.value, otherwise)
+            # The real crawler is allowed unless a setting refuses it. An impostor is never allowed.
+            refused = policies[claims] * (policies[claims] != Policy.ALLOW.value)
+            policies[claims] = np.where(is_real & (refused == 0), Policy.ALLOW.value, refused)
+        if len(claims := np.flatnonzero(self._needs_address[robots])):
+            policies[claims[~self._verifier.verifies(facts, rows[claims])]] = Policy.JUDGE.value
         facts["sender"][rows], facts["policy"][rows] = senders, policies
         starts, ends = terms.spans[:, Slot.USER_AGENT.value].T
         if len(without_user_agent := np.flatnonzero(starts == ends)):  # as in a log of the common format
@@ -100,24 +92,20 @@ def spared_conditions(settings: Settings, search_engines: bool = False) -> list[
     addresses = allow.addresses + (robots.google_ranges + robots.bing_ranges if search_engines else ())
     names = list(allow.user_agents)
     if robots.allow:
-        policies = zip(known_robots(), robot_policies(settings, known_robots()), strict=True)
-        welcome = (robot for robot, policy in policies if policy == Policy.ALLOW)
-        names += [
-            spelling.removeprefix("^")
-            for robot in welcome
-            if not is_verifiable(robot)
-            for spelling in robot.spellings
-        ]
+        verifier, policies = Verifier(robots), robot_policies(settings, known_robots())
+        for number, (robot, published) in enumerate(zip(known_robots(), crawler_lists(), strict=True)):
+            if policies[number] != Policy.ALLOW or (published and published.is_welcome):
+                continue
+            if verifier.has_list[number]:  # Sparing its name would spare whoever borrows it.
+                addresses = tuple(dict.fromkeys(addresses + verifier.networks(number)))
+            else:
+                names += [spelling.removeprefix("^") for spelling in robot.spellings]
     conditions = [
         Condition("ip", "cidr", list(addresses), negated=True),
         Condition("path", "prefix", list(allow.paths), negated=True),
         Condition("user_agent", "contains", names, negated=True),
     ]
     return [condition for condition in conditions if condition.values]
-
-
-def is_verifiable(robot: Robot) -> bool:
-    return bool(_GOOGLE.search(robot.name) or _BING.search(robot.name))
 
 
 def robot_policies(settings: Settings, robots: list[Robot]) -> list[Policy]:

@@ -1,8 +1,9 @@
-"""Fetches and checks the search engines' lists of networks, and writes them as a file of settings."""
+"""Fetches and checks crawlers' lists of networks, and writes them as a file of settings."""
 
 import asyncio
 import ipaddress
 import ssl
+import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -18,7 +19,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _HEADING = "# Written by `tailsift robots refresh`, which will replace it."
 _MOST_BYTES = 2**20
-# Real lists hold under 10,000 IPv4 addresses, and a few hundred /64s.
+# Most real lists hold under 10,000 IPv4 addresses, and a few hundred /64s. ChatGPT-User's has a /16.
 _MOST_ADDRESSES = {4: 2**17, 6: 2**96}
 _PUBLIC_IPV6 = ipaddress.IPv6Address("2000::")  # the IPv4-mapped addresses are below this
 
@@ -29,7 +30,7 @@ class _Prefix(msgspec.Struct):
 
 
 class _List(msgspec.Struct):
-    """The format that both publishers use."""
+    """The format that Google began, and the other makers use."""
 
     prefixes: list[_Prefix]
 
@@ -45,9 +46,7 @@ def fetch_ranges(urls: Iterable[str], timeout: float) -> list[str]:
                 TimeoutError: f"it took over {timeout:g} seconds",
                 aiohttp.ClientPayloadError: "it was cut short",
             }
-            raise TailsiftError(
-                f"cannot use {url}: {causes.get(type(error), error)}. Nothing was changed"
-            ) from None
+            raise TailsiftError(f"cannot use {url}: {causes.get(type(error), error)}") from None
     four = ipaddress.collapse_addresses(each for each in networks if isinstance(each, ipaddress.IPv4Network))
     six = ipaddress.collapse_addresses(each for each in networks if isinstance(each, ipaddress.IPv6Network))
     return [*map(str, four), *map(str, six)]
@@ -60,6 +59,14 @@ def check_replaceable(file: Path) -> None:
                 return
     if file.exists():
         raise TailsiftError(f"{file} was not written by `tailsift robots refresh`, and will not be replaced")
+
+
+def kept_ranges(file: Path) -> dict[str, list[str]]:
+    """What an earlier refresh wrote. A file that is missing or damaged has nothing to keep."""
+    try:
+        return dict(tomllib.loads(file.read_text(encoding="utf-8")).get("robots", {}))
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def write_ranges(file: Path, ranges: Mapping[str, list[str]]) -> None:
@@ -117,7 +124,7 @@ def _checked(entries: list[str]) -> list[Network]:
         raise ValueError("it lists no network")
     for version, most in _MOST_ADDRESSES.items():
         if (total := sum(each.num_addresses for each in networks if each.version == version)) > most:
-            raise ValueError(f"it lists {total:,} IPv{version} addresses, too many for a search engine")
+            raise ValueError(f"it lists {total:,} IPv{version} addresses, too many for a crawler")
     return networks
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tailsift.crawler_lists import CRAWLER_LISTS
 from tailsift.errors import TailsiftError
 from tailsift.settings.allowlists import AllowSettings, RobotSettings
 from tailsift.settings.console import ConsoleSettings
@@ -47,7 +48,7 @@ class Settings(Section, frozen=True):
 
 CONFIG_VARIABLE = "TAILSIFT_CONFIG"
 _PREFIX = "TAILSIFT_"
-_RANGES_FILE, _RANGES = "robots.ranges_file", ("robots.google_ranges", "robots.bing_ranges")
+_RANGES_FILE, _RANGES = "robots.ranges_file", {f"robots.{each.setting}" for each in CRAWLER_LISTS}
 _KEYS = {
     f"{section.name}.{field.name}": field
     for section in msgspec.structs.fields(Settings)
@@ -108,8 +109,8 @@ def _refreshed_ranges(file: Path) -> dict[str, object]:
     if not file.exists():
         raise TailsiftError(f"{_RANGES_FILE} names {file}, which `tailsift robots refresh` has yet to write")
     values = {key: _checked(key, value, source) for key, value, source in _from_file(file)}
-    if values.keys() != set(_RANGES):
-        raise TailsiftError(f"{_RANGES_FILE} names {file}, which must set {' and '.join(_RANGES)} alone")
+    if not values or values.keys() - _RANGES:
+        raise TailsiftError(f"{_RANGES_FILE} names {file}, which must set robots' ranges and nothing else")
     return values
 
 

@@ -17,7 +17,8 @@ from tailsift.search.traffic.questions import Answer, Question
 from tailsift.search.traffic.segments import Segments
 from tailsift.search.traffic.summaries import coverage_of, timeline
 from tailsift.settings import Settings
-from tailsift.web.overview import Overview, OverviewBuilder, by_importance, view_incident
+from tailsift.web.indexed_usage import usage_in
+from tailsift.web.overview import CAMPAIGNS_SHOWN, Overview, OverviewBuilder, by_importance, view_incident
 
 _MOST_INCIDENTS, _INCIDENTS_SHOWN = 500, 10
 _QUIET_RATE, _QUIET_SECONDS = 3000, 10
@@ -79,7 +80,9 @@ class Console:
             )
             views = [view_incident(index, each, self._settings) for each in incidents[:_INCIDENTS_SHOWN]]
             over_time = timeline([(index.times, index.actions, index.everything.rows)], index.size)
-            return self._builder.build(index, dataset.coverage, over_time, incidents, views)
+            overview = self._builder.build(index, dataset.coverage, over_time, incidents, views)
+            overview.usage = usage_in(index, incidents, self._settings).usage(CAMPAIGNS_SHOWN)
+            return overview
 
     def _limit(self) -> int:
         limit, spare = self._settings.console.memory_mib << 20, self._host.spare_bytes

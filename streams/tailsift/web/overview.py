@@ -17,6 +17,7 @@ from tailsift.search.traffic.questions import Coverage, Timeline
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.sentences import signs_in_words
 from tailsift.settings import Settings
+from tailsift.usage import Usage
 
 _TARGETS = {
     "nginx": nginx.write,
@@ -25,6 +26,7 @@ _TARGETS = {
     "Cloudflare": cloudflare.write,
 }
 _CAUSES_COUNTED, _CAUSES_SHOWN, _REJECTS_SHOWN = 100, 10, 20
+CAMPAIGNS_SHOWN = 50  # in the table of who takes what
 _RANKS = {"attack": 0, "crowd": 1, "scan": 2}
 _COUNT_ONLY = "judge.count_only is set: nothing was stopped, and these are the actions that were withheld."
 
@@ -63,6 +65,7 @@ class Overview(Struct):
     rejected: Rejected
     notes: list[str]
     subject: str = ""  # the files of a report
+    usage: Usage | None = None
 
 
 def by_importance(incidents: Iterable[Incident]) -> list[Incident]:

@@ -6,23 +6,35 @@ from importlib.resources import files
 
 import msgspec
 
+from tailsift.usage import Usage
 from tailsift.web.overview import Overview
 
-_REPORT_SCRIPTS = ("elements.js", "charts.js", "overview.js")
+_REPORT_SCRIPTS = ("elements.js", "charts.js", "usage.js", "overview.js")
 _CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "console.js")
+_DIGEST_SCRIPTS = ("elements.js", "usage.js", "digest.js")
 
 
 def render_page(overview: Overview | None) -> bytes:
     """With an overview it is a report. Without, it is the console, and asks the API."""
-    script = "\n".join(map(_static, _REPORT_SCRIPTS if overview else _CONSOLE_SCRIPTS))
+    if overview:
+        return _render("report", _REPORT_SCRIPTS, overview)
+    return _render("console", _CONSOLE_SCRIPTS, None)
+
+
+def render_digest(usage: Usage, notes: list[str]) -> bytes:
+    """A page of who takes what, and nothing else."""
+    return _render("digest", _DIGEST_SCRIPTS, {"usage": usage, "notes": notes})
+
+
+def _render(title: str, scripts: tuple[str, ...], content: object) -> bytes:
+    script = "\n".join(map(_static, scripts))
     style = _static("style.css")
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
-        f"base-uri 'none'; form-action 'none'; connect-src '{'none' if overview else 'self'}'"
+        f"base-uri 'none'; form-action 'none'; connect-src '{'none' if content else 'self'}'"
     )
     # With no "<" in it, nothing in the data can end its element.
-    data = msgspec.json.encode(overview).decode().replace("<", "\\u003c")
-    title = "report" if overview else "console"
+    data = msgspec.json.encode(content).decode().replace("<", "\\u003c")
     page = _static("page.html").format(title=title, policy=policy, style=style, data=data, script=script)
     return page.encode()
 

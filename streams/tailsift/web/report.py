@@ -15,7 +15,8 @@ from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Coverage, Timeline
 from tailsift.search.traffic.summaries import axis_for, to_datetime
 from tailsift.settings import Settings
-from tailsift.web.overview import IncidentView, OverviewBuilder, by_importance, view_incident
+from tailsift.usage import UsageCounter
+from tailsift.web.overview import CAMPAIGNS_SHOWN, IncidentView, OverviewBuilder, by_importance, view_incident
 from tailsift.web.page import render_page
 
 _MEMORY = 1 << 30  # for the latest requests, from which incidents' figures are computed
@@ -50,7 +51,7 @@ class Report:
         closed = (incident.id for incident in incidents if incident.state == "close")
         self._closed |= {each: self._builder.incidents.by_id[each] for each in closed}
 
-    def page(self, notes: Iterable[str]) -> bytes:
+    def page(self, notes: Iterable[str], counter: UsageCounter | None = None) -> bytes:
         self._update_views()
         names = ["standard input" if name == "-" else PurePath(name).name or name for name in self._files]
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
@@ -64,6 +65,7 @@ class Report:
         overview = self._builder.build(self._live.snapshot(), *self._over_time(), incidents, views)
         overview.subject = ", ".join(as_texts(names[:_NAMES_SHOWN])) + more
         overview.notes.extend(as_texts(notes))
+        overview.usage = counter.usage(CAMPAIGNS_SHOWN) if counter else None
         return render_page(overview)
 
     def _update_views(self) -> None:

@@ -65,15 +65,22 @@ def _any_of(before: str, values: list[str], after: str) -> list[str]:
     return [f"{before}({'|'.join(map(re.escape, values))}){after}"]
 
 
+def _pattern_list(slot: Slot, values: list[str]) -> list[Condition]:
+    field, before, after = LIST_PATTERNS[slot]
+    return [Condition(field, "regex", _any_of(before, values, after))]
+
+
+# The terms that are found by an expression: the field, and what goes before and after the values.
+LIST_PATTERNS = {
+    Slot.SECTION: ("path", "^/+", "(/|$)"),
+    Slot.QUERY_KEY: ("query", "^", "(=|&|$)"),
+    Slot.REFERER_HOST: ("referer", "^[^/]*//", "([/?]|$)"),
+}
 # The conditions that say "one of these", for the terms that are not a whole field.
 _LISTS: dict[Slot, Callable[[list[str]], list[Condition]]] = {
     **dict.fromkeys(slots_of("ip"), _networks),
     Slot.VERSION: _versions,
-    Slot.SECTION: lambda values: [Condition("path", "regex", _any_of("^/+", values, "(/|$)"))],
-    Slot.QUERY_KEY: lambda values: [Condition("query", "regex", _any_of("^", values, "(=|&|$)"))],
-    Slot.REFERER_HOST: lambda values: [
-        Condition("referer", "regex", _any_of("^[^/]*//", values, "([/?]|$)"))
-    ],
+    **{slot: partial(_pattern_list, slot) for slot in LIST_PATTERNS},
 }
 # A rule cannot hold every known robot's name, so the last three and "compatible" stand in for the names.
 _ROBOT_WORDS = [*ROBOT_HINTS, "bot-", "Bot-", "Google"]
@@ -83,7 +90,7 @@ BROWSERS_ONLY = [
 ]
 NO_REFERER = [Condition("referer", "in", [""])]
 _ANY_QUERY = [Condition("query", "in", [""], negated=True)]
-_UNTRACKED = [Condition("query", "regex", _any_of("(^|&)", TRACKING_KEYS, ""), negated=True)]
+UNTRACKED = [Condition("query", "regex", _any_of("(^|&)", TRACKING_KEYS, ""), negated=True)]
 
 
 def is_network(text: str) -> bool:
@@ -131,7 +138,7 @@ def _plain_candidates(members: Records, people: Records) -> Iterator[Candidate]:
 
     yield candidate(lambda views: column(views, Slot.REFERER) == 0, Slot.REFERER, NO_REFERER)
     yield candidate(lambda views: column(views, Slot.URL) != 0, Slot.URL, _ANY_QUERY)
-    yield candidate(lambda views: views["query"] < Rarity.NONE.value, Slot.URL, _ANY_QUERY + _UNTRACKED)
+    yield candidate(lambda views: views["query"] < Rarity.NONE.value, Slot.URL, _ANY_QUERY + UNTRACKED)
 
 
 def _list_candidates(state: State, members: Records, people: Records) -> Iterator[Candidate]:

@@ -36,6 +36,7 @@ function overviewView(overview) {
       tile("Incidents", attacks + scans + crowds, `${counted(attacks, "attack")}, ${counted(scans, "scan")}, ${counted(crowds, "crowd")}`),
     ),
     coverage.requests > 0 && chartCard("Traffic", keys, timelineChart(timeline, cases.map((each) => each.incident))),
+    usageView(overview.usage),
     cases.map((each, at) => incidentView(each, at === 0)),
     unshown > 0 && note(`Not shown: ${counted(unshown, "smaller incident")}. ${links.to ? "The incidents topic has" : "--incidents FILE writes"} them all.`),
     overview.plot && h("section.card", plotView(overview.plot, "the busiest recent window")),

@@ -1,0 +1,54 @@
+"""Who takes what, among the requests in the console's index."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from tailsift.columns import REQUEST_COLUMNS
+from tailsift.engine.layout import VERDICT
+from tailsift.engine.terms.extract import extract_terms
+from tailsift.engine.terms.slots import FACTS
+from tailsift.records import Incident
+from tailsift.search.encoded_columns import Column
+from tailsift.search.traffic.request_index import RequestIndex
+from tailsift.settings import Settings
+from tailsift.usage import UsageCounter
+
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 65_536, 4096
+
+
+def usage_in(index: RequestIndex, incidents: Iterable[Incident], settings: Settings) -> UsageCounter:
+    """The index does not keep the engine's records, so this makes them again from each distinct value."""
+    counter = UsageCounter(settings)
+    if not index.size:
+        return counter
+    agents, addresses, campaigns = map(index.column, ("user_agent", "ip", "incident"))
+    robots, senders = _facts_of("user_agent", agents, "robot", "sender")
+    (packed,) = _facts_of("ip", addresses, "address")
+    numbers = np.array([int(each or "0", 16) for each in campaigns.values], np.uint64)
+    for start in range(0, index.size, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        names = "user_agent", "status", "bytes", "duration_ms", "from_proxy"
+        requests = pl.DataFrame({name: index.table[name][rows] for name in names})
+        facts, verdicts = np.zeros(len(requests), FACTS), np.zeros(len(requests), VERDICT)
+        for name in names[1:]:
+            facts[name] = requests[name].fill_null(strategy="zero").to_numpy()
+        facts["time"], facts["address"] = index.times[rows] / 1000, packed[addresses.codes[rows]]
+        facts["robot"], facts["sender"] = robots[agents.codes[rows]], senders[agents.codes[rows]]
+        verdicts["action"], verdicts["incident"] = index.actions[rows], numbers[campaigns.codes[rows]]
+        counter.count(requests, facts, verdicts)
+    counter.add_incidents(incidents)
+    return counter
+
+
+def _facts_of(field: str, column: Column, *names: str) -> list[np.ndarray]:
+    """These fields of `FACTS`, for each distinct value of the column."""
+    found = []
+    for start in range(0, len(column.values), _VALUES_AT_ONCE):
+        values = column.values.slice(start, _VALUES_AT_ONCE).alias(field)
+        blank = REQUEST_COLUMNS.to_frame().clear(len(values))
+        requests = blank.with_columns(values, time=pl.lit(0).cast(REQUEST_COLUMNS["time"]), from_proxy=False)
+        facts = extract_terms(requests, np.uint64(0)).facts
+        found.append([facts[name].copy() for name in names])
+    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
