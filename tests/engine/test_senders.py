@@ -60,6 +60,7 @@ def test_a_refused_robot_has_a_reason_and_an_incident():
     )
     closed = result.incidents[-1]
     assert (closed["state"], closed["blocked"]) == ("close", 5)
+    assert (closed["kind"], closed["description"]) == ("scan", "The settings refuse GPTBot (5 requests).")
     for verdict in result.verdicts:
         assert (verdict["robot"], verdict["incident"]) == ("GPTBot", closed["id"])
         assert verdict["reasons"][0]["term"] == "user_agent:GPTBot/1.2"

@@ -1,6 +1,7 @@
-"""`tailsift robots list` and `tailsift robots refresh`."""
+"""`tailsift robots list`, `rules` and `refresh`."""
 
 import functools
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def robots() -> None:
-    """List the known robots, or refresh their makers' addresses."""
+    """List the known robots, print their policy as rules, or refresh their makers' addresses."""
 
 
 @robots.command("list")
@@ -55,6 +56,27 @@ def list_robots(words: tuple[str, ...], settings: "Settings") -> None:
     click.echo("\n".join(f"{name:{names}}  {kind:{kinds}}  {policy}" for name, kind, policy in rows))
     if mistake:
         raise mistake
+
+
+@robots.command("rules")
+@with_settings
+def print_rules(settings: "Settings") -> None:
+    """Print robots.block and robots.challenge as rules that never lapse.
+
+    `tailsift export` turns them into a server's configuration, with no detector running.
+    """
+    import msgspec
+
+    from tailsift.cli.terminal import progress
+    from tailsift.engine.robot_rules import robot_rules
+
+    with progress((), bar=False):
+        rules = robot_rules(
+            settings, "settings", "", datetime.fromtimestamp(0, UTC), datetime(9999, 1, 1, tzinfo=UTC)
+        )
+    if not rules:
+        click.echo("There are no rules, because robots.block and robots.challenge refuse no robot.", err=True)
+    click.echo(msgspec.json.Encoder().encode_lines(rules), nl=False)
 
 
 def _with_list_options(command: Command) -> Command:

@@ -15,6 +15,7 @@ from tailsift.engine.review.challenges import count_challenges
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
+from tailsift.engine.review.refused_robots import RefusalCounter, look_if_outdated
 from tailsift.engine.review.surges import on_alarm
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
@@ -35,6 +36,7 @@ class Shard:
         self.campaigns_by_site: dict[int, SiteCampaigns] = {}
         self._admit(OVERFLOW, OVERFLOW_NAME, 0)
         self._limits = _limits(settings)
+        self._refusals: RefusalCounter | None = None
         self._scratch = Scratch(
             keys=np.zeros(SLOTS + 1, np.uint64),
             slots=np.zeros(SLOTS + 1, np.uint8),
@@ -55,10 +57,13 @@ class Shard:
         self, terms: Terms, rows: NDArray[np.int64], sites: pl.Series, out: Output
     ) -> list[tuple[int, Incident | Rule]]:
         """Score and count some rows of a batch. Returns what is published, with the row that led to each."""
+        refusals = self._adopt_robot_policy()
         progress, published = out.progress[0], list[tuple[int, Incident | Rule]]()
         progress["row"] = 0
         while True:
+            first = int(progress["row"])
             scan(self.state, self._limits, terms, rows, self._scratch, out)
+            refusals.count(self.state, self.campaigns_by_site, terms, out, rows[first : progress["row"]])
             index, pause = int(progress["site"]), int(progress["pause"])
             if pause == Pause.NONE:
                 return published
@@ -86,6 +91,14 @@ class Shard:
             on_alarm(review, self._scratch)
         on_due(review)
         return review.finish()
+
+    def _adopt_robot_policy(self) -> RefusalCounter:
+        """Restored state, or new settings, may leave rules in force that the policy no longer gives."""
+        if self._refusals is None or self._refusals.settings is not self._settings:
+            self._refusals = RefusalCounter(self._settings)
+            for index, known in self.campaigns_by_site.items():
+                look_if_outdated(Review(self.state, index, known, self._settings))
+        return self._refusals
 
     def _admit(self, index: int, name: str, key: int) -> None:
         sites = self.state.sites

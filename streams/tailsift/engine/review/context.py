@@ -158,7 +158,7 @@ class Review:
     def report(self, campaign: Campaign, closing: bool = False) -> None:
         record, now = self.record(campaign), self.real_time(self.site.clock)
         state: Stage = "close" if closing else "update" if record["is_open"] else "open"
-        incident = report(self.known.name, campaign, record, now, state)
+        incident = report(self.known, campaign, record, now, state)
         self.published.append(incident)
         campaign.reported, record["is_open"] = incident.requests, not closing
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from tailsift.engine.judge.behaviours import BEHAVIOURS, FIRST_BEHAVIOUR, HARMS, SIGN_NAMES, Shows, knocks
 from tailsift.engine.judge.evidence import ONE_SOURCE
-from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, SKETCH_SIZE, Action
+from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, ROBOT_POLICY, SKETCH_SIZE, Action
 from tailsift.kernels.text import Bytes, Record
 from tailsift.records import Condition, Incident, IncidentTerm, Passes, Rule, SampleRequest
+from tailsift.wording import counted
 
 Stage = Literal["open", "update", "close"]
 Request = dict[str, str]  # by the fields of a rule
@@ -24,6 +25,7 @@ OUTCOMES = {
     "is_screened": " Its requests are like people's, so every new visit is challenged.",
 }
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
+_ROBOTS_NAMED = 5
 _HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
@@ -111,6 +113,7 @@ class SiteCampaigns(msgspec.Struct):
     counted_for_looks: int = 0  # and those that have been weighed for pardons and escalation
     harm_by_hour: dict[int, float] = {}  # the visits that are taken to have been challenged
     charged_at: float = 0
+    refused_robots: dict[str, int] = {}  # the requests that the settings have refused, by the robot's name
 
 
 def moment(seconds: float) -> datetime:
@@ -118,7 +121,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
 
 
-def report(site: str, campaign: Campaign, record: Record, now: datetime, state: Stage) -> Incident:
+def report(known: SiteCampaigns, campaign: Campaign, record: Record, now: datetime, state: Stage) -> Incident:
     counts = record["requests"].tolist()
     requests, last_seen = sum(counts), moment(float(record["running_at"]) - campaign.shift)
     start = min(campaign.start, last_seen)
@@ -127,13 +130,13 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
     scores = zip(SIGN_NAMES, record["scores"].tolist(), strict=True)
     return Incident(
         id=campaign.id,
-        site=site,
+        site=known.name,
         kind="crowd" if record["is_crowd"] else "attack" if campaign.is_attack else "scan",
         state=state,
         time=now,
         start=start,
         last_seen=last_seen,
-        description=_sentence(campaign, record, addresses) + _outcome(record),
+        description=_sentence(campaign, record, addresses, known.refused_robots) + _outcome(record),
         requests=requests,
         challenged=counts[Action.CHALLENGE],
         blocked=counts[Action.BLOCK],
@@ -153,10 +156,12 @@ def report(site: str, campaign: Campaign, record: Record, now: datetime, state: 
     )
 
 
-def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
+def _sentence(campaign: Campaign, record: Record, addresses: int, refused: dict[str, int]) -> str:
     if record["is_crowd"]:
         return f"A surge of visits{campaign.target} behaves like people, and is left alone."
     source = "Traffic from " + ("one address" if addresses <= 1 else f"about {addresses:,} addresses")
+    if campaign.place == ROBOT_POLICY and refused:
+        return f"The settings refuse {_named(refused)}."
     if campaign.place < FIRST_CAMPAIGN:
         reason = (
             "over a ceiling in the settings"
@@ -178,6 +183,13 @@ def _sentence(campaign: Campaign, record: Record, addresses: int) -> str:
     *others, last = signs or [""]
     rest = f"; it {', '.join(others)}{' and ' if others else ''}{last}" if signs else ""
     return f"{source} {harm.replace('{}', campaign.target)}{rest}."
+
+
+def _named(refused: dict[str, int]) -> str:
+    ranked = sorted(refused, key=lambda name: (-refused[name], name))
+    names = [f"{name} ({counted(refused[name], 'request')})" for name in ranked[:_ROBOTS_NAMED]]
+    *others, last = names + [counted(len(ranked) - len(names), "more robot")] * (len(ranked) > len(names))
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _outcome(record: Record) -> str:

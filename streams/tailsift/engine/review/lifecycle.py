@@ -4,12 +4,13 @@ import math
 
 from tailsift.engine.judge.behaviours import fails, knocks, probes
 from tailsift.engine.judge.segment_tests import CROWD
-from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, Sample
+from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, ROBOT_POLICY, Sample
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.descriptions import describe
 from tailsift.engine.review.feedback import follow_passes
 from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.members import is_stale, refit
+from tailsift.engine.review.refused_robots import adopt_policy
 from tailsift.engine.review.rules import MEMBERS_FOR_A_RULE, conviction_rules
 from tailsift.engine.review.sampled_views import in_segment, segment_of
 
@@ -50,6 +51,8 @@ def _look_at_convictions(review: Review, place: int) -> None:
     has_grown = record["members"] >= record["due_members"]
     if place < FIRST_CAMPAIGN:
         campaign.no_rule = "it follows from a setting"
+        if place == ROBOT_POLICY:
+            adopt_policy(review, campaign)
     elif len(members := review.members(campaign, _LATEST)):
         if (
             not campaign.samples
@@ -103,6 +106,8 @@ def _grade_and_schedule(review: Review, campaign: Campaign) -> None:
     is_news = not campaign.is_attack and (
         campaign.place < FIRST_CAMPAIGN or _is_newly_large(review, campaign)
     )
+    # A standing policy on robots needs no alert.
+    is_news &= not (campaign.place == ROBOT_POLICY and review.known.refused_robots)
     campaign.is_attack |= is_news
     review.schedule(campaign, must_report=is_news)
 

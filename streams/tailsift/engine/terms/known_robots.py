@@ -32,6 +32,13 @@ def known_robots() -> list[Robot]:
     return list(robots.values())
 
 
+def example_agents() -> list[str]:
+    """The user agents that the list has seen its robots send."""
+    return [
+        each for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA for each in entry.get("instances", ())
+    ]
+
+
 def _name(spellings: list[str], examples: str) -> str:
     """The first spelling, in the capitals that the list's examples most often put before a version."""
     alike = (spelling for spelling in spellings if spelling.lower() == spellings[0].lower())
