@@ -2,7 +2,7 @@
 
 from tailsift.demo.site import ORIGIN, Page
 from tests.detection.registry import spared
-from tests.detection.world import START
+from tests.detection.world import SPAN, START
 from tests.engine.driving import MINUTE
 
 
@@ -107,3 +107,22 @@ def editor_saves_drafts_all_afternoon(w):
     w.view(5 * MINUTE, client, editor)
     for second in range(6 * MINUTE, w.span, 5):
         w.add(second, client, "/admin/autosave", method="POST", bytes=48, referer=ORIGIN + editor.url)
+
+
+@spared
+def album_whose_only_uncached_picture_is_missing(w):
+    client, album = w.client("user"), w.site.articles.items[-1]
+    w.view(START, client, album, assets=0)
+    w.add(START + 1, client, "/media/banner.png", referer=ORIGIN + album.url, status=404)
+    for number in range(600):
+        w.add(START + 2 + number / 2, client, f"/previews/{number}?size=m")
+
+
+@spared
+def first_sync_during_a_crawl_by_programs_that_forge_referers(w):
+    for second in w.times(3, START, SPAN):
+        crawler = w.client("earlier", user_agent=f"Fetcher{w.token(6)}/1.0")
+        w.add(second, crawler, f"/recipes/{w.token()}/", referer=ORIGIN + w.any_page().url)
+    client = w.client("user", user_agent="DesktopSync/2.0")
+    for number in range(1000):
+        w.add(START + 300 + number / 5, client, f"/dav/files/{number}.pdf")

@@ -56,3 +56,13 @@ def members_forget_their_passwords(w):
         w.add(second + 8, client, "/password/forgot", referer=ORIGIN + "/login")
         w.add(second + 20, client, "/password/forgot", method="POST", referer=ORIGIN + "/password/forgot")
         _sign_in(w, second + 90, client, f"/password/reset/{w.token(24)}", ("/home",))
+
+
+@spared
+def first_rush_ever_at_a_quiet_sites_form(w):
+    w.resize(visits=250, span=4 * 3600)
+    for second in w.spread(200, 3 * 3600, 3 * 3600 + 400):
+        student, posted = w.client("user"), second + w.chance.uniform(12, 20)
+        w.add(second, student, "/members/enter")
+        w.add(posted, student, "/members/enter", method="POST", status=303, referer=f"{ORIGIN}/members/enter")
+        w.add(posted + 0.2, student, "/exam", referer=f"{ORIGIN}/members/enter")

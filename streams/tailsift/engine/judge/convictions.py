@@ -6,6 +6,7 @@ from tailsift.engine.judge.behaviours import (
     PROVED,
     UNLED,
     VIEWS,
+    false_referer,
     floods,
     hurried,
     impostor,
@@ -99,6 +100,9 @@ def _resembles(tally: Record, scratch: Scratch, site: Record, segment: int) -> b
     is_the_form = IS_SENDER[segment] or PARTS[segment, 1] == Slot.PATH.value
     may_knock = tally.marks >> knocks & 1 and is_the_form and view.arrival != Arrival.EXTERNAL
     if at.is_trusted or not (view.risks & tally.marks or may_knock):
+        return False
+    is_broad = REACH[segment] == Reach.MANY or not IS_SENDER[segment]
+    if is_broad and tally.marks >> false_referer & 1 and view.arrival != Arrival.NEVER_FETCHED:
         return False
     if not IS_SENDER[segment]:  # then anything in the client's favour is enough
         client = scratch.client[0]

@@ -245,6 +245,8 @@ def _remember_load(scratch: Scratch, site: Record, facts: Record, is_hurried: bo
     if not at.is_asset and at.is_served and scratch.keys[Slot.URL.value]:
         is_rejected = 400 <= facts.status < 500 and facts.status not in (401, 429, 499) and not client.action
         client.failed_calls = max(client.failed_calls + (_FAILURE if is_rejected and is_hurried else -1), 0)
+    # Only a client that has read a page knows its assets, whether they still exist or not.
+    client.has_loaded |= at.is_asset and scratch.page[0].arrival == Arrival.FETCHED
     if not at.is_asset or facts.status >= 400 or client.views == 0:
         return
     scratch.rows[Slot.SECTION.value].is_loaded |= is_prompt

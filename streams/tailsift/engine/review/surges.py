@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailsift.engine.judge.behaviours import HARMS, VIEWS
+from tailsift.engine.judge.behaviours import HARMS, VIEWS, rare_pages
 from tailsift.engine.judge.campaigns import open_for_review
 from tailsift.engine.judge.evidence import LEAST_SURGE, SWARM
 from tailsift.engine.judge.people import withdraw_views
@@ -17,6 +17,7 @@ from tailsift.engine.review.sampled_views import (
     column,
     distinct,
     in_segment,
+    pages,
     pick,
     repeats,
     segment_of,
@@ -55,6 +56,8 @@ def on_alarm(review: Review, scratch: Scratch) -> None:
     members = pick(views, inside)
     if share(members["action"] > 0) >= _STOPPED and (is_crowd or review.is_over_budget):
         return  # convictions stop most of it, so it is no crowd, and weights would add little
+    if finding["marks"] & HARMS == 1 << rare_pages and not is_crowd and _is_one_page(members):
+        return  # a page's first few readers each found it rare, but a crawl takes many pages
     if is_crowd and (len(members) < CROWD / 2 or share(members["marks"] & HARMS == 0) < _NOTABLE_SHARE):
         return
     addresses = (
@@ -89,6 +92,10 @@ def on_alarm(review: Review, scratch: Scratch) -> None:
         review.record(campaign)["is_due"] = True
         is_ours = (ring["campaign_serial"] == campaign.serial) & (ring["membership"] > 0.5) & (not is_crowd)
         withdraw_views(review.state, review.index, scratch, is_ours.nonzero()[0])
+
+
+def _is_one_page(members: Records) -> bool:
+    return bool(len(members) and 2 * distinct(pages(members))[1].max() > len(members))
 
 
 def _usual_rate(review: Review, scratch: Scratch) -> float:
