@@ -151,6 +151,14 @@ def test_it_stops_the_scraper_at_any_host_if_the_log_names_none(watch):
     assert b'tailsift_checks_total{result="allow"}' in watch.probe("/metrics").body
 
 
+def test_a_browser_at_a_new_address_is_challenged_and_not_blocked(watch):
+    """Most of these would be blocks in a replay."""
+    known = {each["ip"] for each in attacked() if each["time"] < NOW}
+    found = Counter(results(watch.port, [each for each in coming("scraper") if each["ip"] not in known]))
+    assert found["challenge"] > 80
+    assert found["block"] == 0
+
+
 def test_each_endpoint_answers_as_its_server_needs(watch, suspect):
     robot = suspect | {"user_agent": "GPTBot/1.0"}
     with Client(watch.port) as client:
