@@ -123,8 +123,8 @@ def test_a_campaign_is_its_flagged_requests(tailsift):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_robots_txt(crawlers, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_robots_txt(tailsift, crawlers, encoding):
     rules = "User-agent: gptbot\r\nDisallow: /\r\nAllow: /open\r\n\r\nUser-agent: *\r\nDisallow: /*?sort=\r\n"
     Path("robots.txt").write_text(rules, encoding=encoding)
     events = [
@@ -141,15 +141,20 @@ def test_robots_txt(crawlers, encoding):
     text = crawlers(events, "--robots-txt", "robots.txt").stdout
     assert "Googlebot: 2 requests, such as /a?sort=1" in text
     assert text.replace("\n", "").isprintable()
+    assert "Googlebot: 2 requests" in tailsift("replay", "log", "--robots-txt", "robots.txt").stdout
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("<html>Not found", "no robots.txt"), ("#" * 600_000, "500 KiB")],
-    ids=["page", "large"],
+    [
+        (b"<html>Not found", "no robots.txt"),
+        ("User-agent: *".encode("utf-16"), "UTF-8"),
+        (b"#" * 600_000, "500 KiB"),
+    ],
+    ids=["page", "UTF-16", "large"],
 )
 def test_a_wrong_robots_txt_clears_nobody(crawlers, text, cause):
-    Path("robots.txt").write_text(text)
+    Path("robots.txt").write_bytes(text)
     result = crawlers([request()], "--robots-txt", "robots.txt")
     assert (result.exit_code, result.stdout, cause in result.stderr) == (1, "", True)
 

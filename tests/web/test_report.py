@@ -115,7 +115,7 @@ def test_a_scan_has_a_badge_of_its_own_and_its_signs(tmp_path, page):
     assert (data["attacks"], data["scans"], data["crowds"]) == (0, 1, 0)
     page.goto(path.as_uri())
     expect(page.locator("h1")).to_contain_text("1 routine scan, ")
-    expect(page.locator(".badge.scan")).to_have_text("Scan")
+    expect(page.locator(".case .badge.scan")).to_have_text("Scan")
     expect(page.locator("svg rect.scan")).to_have_css("fill", "rgb(122, 85, 199)")
     expect(page.locator(".signs")).to_contain_text("It probes for scripts and secrets")
     expect(page.locator(".figures")).to_contain_text("requests an hour")

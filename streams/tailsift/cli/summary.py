@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tailsift.cli.rule_words import conditions_in_words
-from tailsift.cli.usage_output import campaign_table, period, shortened, usage_table
+from tailsift.cli.usage_output import campaign_table, disallowed_examples, period, shortened, usage_table
 from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
@@ -52,7 +52,8 @@ class Summary:
         paragraphs = [
             self._totals(incidents),
             campaign_table(usage, _OFFENDERS_SHOWN),
-            usage_table(usage, _ROBOTS_SHOWN, "`tailsift crawlers` lists them all"),
+            usage_table(usage, _ROBOTS_SHOWN, "`tailsift crawlers` lists every robot"),
+            disallowed_examples(usage, _ROBOTS_SHOWN),
             self._next_steps(incidents, usage, written, files) if next_steps else (),
             *map(_incident, others[:_INCIDENTS_SHOWN]),
             _left_out(len(others) - _INCIDENTS_SHOWN, "incident", written.get("incidents")),
@@ -89,7 +90,7 @@ class Summary:
             return
         steps = list(_steps_for_robots(usage))
         if any(incident.kind != "crowd" for incident in incidents):
-            steps = [*_steps_for_attacks(written, files), *steps]
+            steps = [*steps, *_steps_for_attacks(written, files)]
         elif self.diagnostics.rejects > self.diagnostics.requests:
             yield "Most lines could not be read, so this says little about attacks. See the causes below."
         else:
@@ -104,7 +105,7 @@ def _steps_for_attacks(written: Mapping[str, str | None], files: Sequence[str]) 
         yield f"See {'the verdicts' if verdicts_file == '-' else verdicts_file} for each request's reasons."
     else:
         yield "Add --verdicts FILE to see which requests were flagged, and why."
-    yield "If people were among them, allow their addresses or lower judge.harm, and replay."
+    yield "If people were among the flagged, allow their addresses or lower judge.harm, and replay."
     yield "A replay stops nothing. On one server, these follow the log and keep nginx's rules current:"
     # A rotated or compressed file no longer grows.
     live = [name for name in files if name.endswith(".log")]

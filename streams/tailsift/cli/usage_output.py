@@ -47,14 +47,16 @@ def campaign_table(usage: Usage, most: int) -> Iterator[str]:
     yield from lines[len(shown) :]
 
 
-def disallowed_examples(usage: Usage) -> Iterator[str]:
+def disallowed_examples(usage: Usage, most: int | None = None) -> Iterator[str]:
     if offenders := [each for each in usage.robots if each.disallowed]:
         yield "Against robots.txt"
-        for each in sorted(offenders, key=lambda robot: -(robot.disallowed or 0)):
+        for each in sorted(offenders, key=lambda robot: -(robot.disallowed or 0))[:most]:
             said = (
                 f"{each.robot}: {counted(each.disallowed or 0, 'request')}, such as {each.disallowed_example}"
             )
             yield f"  {shortened(said, _WORDS_WIDTH)}"
+        if most and offenders[most:]:
+            yield f"  And {counted(len(offenders) - most, 'more robot')}."
     elif any(each.disallowed == 0 for each in usage.robots):
         yield "No known robot asked for what robots.txt forbids."
 

@@ -98,13 +98,14 @@ class UsageCounter:
             if sums[0] or name == GROUPS[_PEOPLE]
         ]
         robots = [self._robot(number) for number in np.flatnonzero(self._sums[len(GROUPS) :, 0]).tolist()]
-        robots.sort(key=lambda each: (-each.bytes, -each.requests, each.robot))
+        total = Cost(**self._cost(self._sums.sum(axis=0)))
+        robots.sort(key=lambda each: (-_largest_share(each, total), each.robot))
         campaigns = []
         for incident in self._largest_campaigns()[:most_campaigns]:
             kind, description = self._described.get(incident, ("campaign", ""))
             cost = self._cost(self._campaigns[incident])
             campaigns.append(CampaignUsage(incident=incident, kind=kind, description=description, **cost))
-        return Usage(start, end, Cost(**self._cost(self._sums.sum(axis=0))), groups, robots, campaigns)
+        return Usage(start, end, total, groups, robots, campaigns)
 
     def _check_robots(self, requests: pl.DataFrame, facts: Records, rows: NDArray[np.intp]) -> None:
         robots, size = facts["robot"][rows], len(self._verified)
@@ -141,6 +142,11 @@ class UsageCounter:
     def _cost(self, sums: Sums) -> dict[str, Any]:
         cost = dict(zip(Cost.__struct_fields__, map(round, sums.tolist()), strict=True))
         return cost if self._has_times else cost | {"server_ms": None}
+
+
+def _largest_share(cost: Cost, total: Cost) -> float:
+    pairs = (cost.requests, total.requests), (cost.bytes, total.bytes), (cost.server_ms, total.server_ms)
+    return max((part or 0) / whole for part, whole in pairs if whole)
 
 
 def _summed(rows: NDArray[np.intp], amounts: Iterable[NDArray[Any]], size: int) -> Sums:

@@ -45,5 +45,5 @@ class Usage(Struct):
     end: datetime | None
     total: Cost
     groups: list[GroupUsage]  # people first
-    robots: list[RobotUsage]  # those that take the most bytes first
+    robots: list[RobotUsage]  # by their largest share of requests, bytes or server time
     campaigns: list[CampaignUsage]  # those with the most requests first

@@ -20,12 +20,10 @@ class RobotsTxt:
             body = opened.read(_MOST_BYTES + 1)
         if len(body) > _MOST_BYTES:
             raise TailsiftError(f"{file} is over 500 KiB, which is more of a robots.txt than crawlers read")
-        self._text = body.decode(
-            "utf-16" if body[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace"
-        )
+        self._text = body.decode("utf-8-sig", "replace")
         lines = [line.partition("#")[0].strip().lower() for line in self._text.splitlines()]
         if any(lines) and not any(line.startswith(("user-agent", "sitemap")) for line in lines):
-            raise TailsiftError(f"{file} has no User-agent line, so it is no robots.txt")
+            raise TailsiftError(f"{file} has no User-agent line in UTF-8, so it is no robots.txt")
         self._parser, self._agents = Protego.parse(self._text), set[str]()
         self._disallows = functools.lru_cache(_ANSWERS_KEPT)(self._ask)
 

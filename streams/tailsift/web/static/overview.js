@@ -22,6 +22,7 @@ function overviewView(overview) {
   const finding = found.length ? `${found.join(" and ")}, ${counted(stopped, "request")} flagged` : "No attack was found";
   const keys = cases.some((each) => each.incident.kind === "scan") ? { ...ACTIONS, scan: "A scan began" } : ACTIONS;
   const unshown = attacks + scans + crowds - cases.length;
+  const cards = cases.map((each, at) => incidentView(each, at === 0)); // Attacks come first.
   return [
     h("h1", coverage.requests ? finding : "No requests"),
     h("p.muted", [overview.subject, coverage.start && period(coverage.start, coverage.end)].filter(Boolean).join(" · ")),
@@ -36,8 +37,9 @@ function overviewView(overview) {
       tile("Incidents", attacks + scans + crowds, `${counted(attacks, "attack")}, ${counted(scans, "scan")}, ${counted(crowds, "crowd")}`),
     ),
     coverage.requests > 0 && chartCard("Traffic", keys, timelineChart(timeline, cases.map((each) => each.incident))),
+    cards.slice(0, attacks),
     usageView(overview.usage),
-    cases.map((each, at) => incidentView(each, at === 0)),
+    cards.slice(attacks),
     unshown > 0 && note(`Not shown: ${counted(unshown, "smaller incident")}. ${links.to ? "The incidents topic has" : "--incidents FILE writes"} them all.`),
     overview.plot && h("section.card", plotView(overview.plot, "the busiest recent window")),
     rejectedView(rejected),

@@ -52,12 +52,13 @@ function usageView(usage) {
     ...costCells(each, `incident:${each.incident} NOT action:allow`),
   ];
   const folded = (summary, ...children) => h("details.above", h("summary.small", summary), children);
-  const others = robots.slice(ROBOTS_SHOWN);
+  const isShown = (robot, at) => at < ROBOTS_SHOWN || robot.disallowed > 0;
+  const others = robots.filter((robot, at) => !isShown(robot, at));
   return h(
     "section.card.usage",
     h("h2", "Who takes what"),
     h("p.small.muted", `From ${period(usage.start, usage.end)}. Each request is in one row, and percentages are shares of all.`),
-    table(headings, [groupRow(groups[0]), ...robots.slice(0, ROBOTS_SHOWN).map(robotRow), ...groups.slice(1).map(groupRow)]),
+    table(headings, [groupRow(groups[0]), ...robots.filter(isShown).map(robotRow), ...groups.slice(1).map(groupRow)]),
     others.length > 0 && folded(`${counted(others.length, "more robot")}, with ${percent(sum(others.map((each) => each.bytes)), total.bytes)} of the bytes`, table(headings, others.map(robotRow))),
     campaigns.length > 0 && folded("The flagged requests, by campaign", h("p.small.muted", "The largest. Their robots are also counted above."), table(["Campaign", ...costHeadings], campaigns.map(campaignRow))),
     h(
