@@ -16,7 +16,7 @@ LAYERS = [
     {"errors"},
     {"columns", "crawler_lists", "files", "heap", "records", "wording"},
     {"kernels", "settings"},
-    {"clauses", "stats"},
+    {"clauses", "corrections", "stats"},
     {"engine"},
     {"formats", "demo"},
     {"edge", "usage"},

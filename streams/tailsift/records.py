@@ -1,13 +1,17 @@
-"""Verdicts, incidents and rules, as the engine publishes them. `schemas/` describes their JSON."""
+"""The verdicts, incidents and rules that the engine publishes, and the corrections that it takes in.
+
+`schemas/` describes their JSON.
+"""
 
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
 Action = Literal["allow", "challenge", "block"]
 IncidentKind = Literal["attack", "scan", "crowd"]
 IncidentState = Literal["open", "update", "close"]
+CorrectionKind = Literal["allow", "block", "dismiss", "pause", "resume", "undo"]
 INCIDENT_KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 
 
@@ -124,3 +128,22 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     rules: list[Rule]
     no_rule: str | None  # why there is none
     passes: Passes | msgspec.UnsetType = msgspec.UNSET
+
+
+_Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+_Text = Annotated[str, msgspec.Meta(max_length=500)]
+
+
+class Correction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What an operator has told a running detector. Its times are times of day, not a log's."""
+
+    id: Annotated[str, msgspec.Meta(pattern=r"^[0-9A-Za-z_-]{1,40}\Z")]
+    time: _Moment
+    by: Annotated[str, msgspec.Meta(min_length=1, max_length=500)]
+    kind: CorrectionKind
+    site: _Text = ""
+    match: list[Condition] = []
+    incident: _Text = ""
+    undoes: _Text = ""
+    until: _Moment | None = None
+    note: _Text = ""

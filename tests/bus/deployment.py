@@ -30,6 +30,7 @@ from tests.broker import HOST, free_ports
 
 TAILSIFT = str(Path(sysconfig.get_path("scripts"), "tailsift"))
 KINDS = ("requests", "verdicts", "incidents", "rules", "rejects", "merged", "changelog", "checkpoints")
+KINDS += ("corrections", "status")
 PATIENCE = 180  # Only a failing test waits this long. A worker may have to compile, on a busy machine.
 
 

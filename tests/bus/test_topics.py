@@ -32,6 +32,7 @@ def test_workers_that_start_together_agree_and_follow_an_existing_topic(deployme
         ("changelog", 2, {"cleanup.policy": "compact"}, "must have as many"),
         ("changelog", 1, {"cleanup.policy": "compact,delete"}, "set it to compact"),
         ("checkpoints", 1, {}, "retention.ms=604800000.*set it to -1"),
+        ("corrections", 1, {}, "retention.ms=604800000.*set it to -1"),
         ("merged", 1, {"cleanup.policy": "compact"}, "set it to delete"),
     ],
 )

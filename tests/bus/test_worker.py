@@ -85,9 +85,7 @@ def test_what_cannot_be_read_goes_to_the_rejects_topic(scored, traffic):
     assert "unreadable records are going to" in scored.said
 
 
-@pytest.mark.parametrize(
-    "kind", sorted(path.name.split(".")[0] for path in ROOT.glob("schemas/*.schema.json"))
-)
+@pytest.mark.parametrize("kind", [topic.removesuffix("s") for topic in KINDS[:5]])
 def test_records_follow_their_schema(scored, kind):
     schema = json.loads((ROOT / "schemas" / f"{kind}.schema.json").read_text())
     validator = jsonschema.validators.validator_for(schema)(schema, format_checker=jsonschema.FormatChecker())
@@ -100,7 +98,7 @@ def test_records_follow_their_schema(scored, kind):
 def test_absent_topics_are_created_and_no_others(scored):
     ours = {name for name in scored.admin.list_topics() if scored.group in name}
     assert ours == set(map(scored.topic, KINDS))
-    assert [len(scored.partitions(kind)) for kind in KINDS] == [3, 3, 1, 1, 1, 3, 3, 3]
+    assert [len(scored.partitions(kind)) for kind in KINDS] == [3, 3, 1, 1, 1, 3, 3, 3, 1, 3]
     compacted = [kind for kind in KINDS if scored.config(kind, "cleanup.policy") == "compact"]
     assert compacted == ["rules", "changelog"]
 

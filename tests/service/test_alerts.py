@@ -83,8 +83,8 @@ def test_each_alert_has_a_key_of_its_own_which_a_restart_keeps():
     assert still_open(STORY[:7]) == {"a": STORY[6]}
 
 
-def test_runs_that_began_and_ended_while_watch_was_down_raise_nothing():
-    alerts = Alerts(AlertSettings(webhook="http://127.0.0.1/"), [STORY[4]])  # its jobs are never started
+def test_runs_that_began_and_ended_while_watch_was_down_raise_nothing(tmp_path):
+    alerts = Alerts(AlertSettings(webhook="http://127.0.0.1/"), [STORY[4]], tmp_path)  # It is never started.
     alerts.add(STORY[5:9])
     alerts.caught_up([STORY[8]])
     ((_, queue),) = alerts._queues

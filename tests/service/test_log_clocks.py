@@ -20,7 +20,7 @@ class Follower:
 
     def __init__(self, **sections):
         self.engine, self.book, self.published = Engine(settings(**sections)), Rulebook(), []
-        self.clocks = LogClocks(self.engine, settings(**sections))
+        self.clocks = LogClocks(self.engine)
 
     def poll(self, requests, second):
         self.published += (rules := self.engine.process(frame(requests)).rules)

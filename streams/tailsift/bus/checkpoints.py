@@ -37,13 +37,15 @@ Table = MutableMapping[bytes, bytes]
 class Position(msgspec.Struct):
     """How far a partition's state has read. Each `name` is the one in stored manifests."""
 
-    progress: int = 0  # It counts the offsets read in both topics, and so puts checkpoints in order.
+    progress: int = 0  # It counts the offsets read in both topics, and marks, and so orders checkpoints.
     requests_topic_id: str = msgspec.field(default="", name="identity")
     offsets: list[int] = []  # The next offset to take from each partition of the requests topic.
     switch_offset: int | None = msgspec.field(default=None, name="cut")
     merged_topic_id: str = msgspec.field(default="", name="merged_identity")
     merged_offset: int = msgspec.field(default=0, name="merged")
     clock_offsets: dict[str, float] = {}  # of `LogClocks`, so that the next owner need not measure them
+    last_mark: int = 0  # These two are the `serial` and the `end` of the last mark that was applied.
+    corrections_end: int = 0
 
 
 class Manifest(msgspec.Struct):

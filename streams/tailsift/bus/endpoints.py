@@ -15,6 +15,7 @@ import aiohttp
 
 from tailsift.bus.admin import Admin, Commit, GroupOffsets
 from tailsift.bus.context import Context
+from tailsift.bus.controls import open_controls
 from tailsift.bus.memory import spare_bytes
 from tailsift.bus.partitioning import partitions_of
 from tailsift.bus.rules import RulesTopic
@@ -33,6 +34,7 @@ from tailsift.engine import Engine
 from tailsift.formats.inline_requests import clients_of
 from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions
 from tailsift.service.listeners import Job
+from tailsift.service.operating.routes import operations
 from tailsift.settings import Settings
 from tailsift.settings.edge import SHORTEST_SECRET
 from tailsift.settings.worker import address_of, host_and_port
@@ -50,7 +52,8 @@ def open_console(context: Context, scorer: Scorer) -> None:
     def spare() -> int:
         return spare_bytes(context.settings, sum(len(task.engine.shards) for task in scorer.tasks))
 
-    host = Host(lambda: [task.engine for task in scorer.tasks], between_batches, spare)
+    routes = operations(partial(open_controls, context.kafka, log.warning))
+    host = Host(lambda: [task.engine for task in scorer.tasks], between_batches, spare, routes)
     if server := serve_console(context.settings, host):
         scorer.on_scored = server.console.add
 

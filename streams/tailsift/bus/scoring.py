@@ -17,13 +17,17 @@ from aiokafka import TopicPartition
 from tailsift.bus.admin import Commit, GroupOffsets
 from tailsift.bus.checkpoints import CheckpointStore, Position, Table
 from tailsift.bus.context import Context
+from tailsift.bus.corrections import CorrectionLog
 from tailsift.bus.fetches import Fetch, Records
 from tailsift.bus.internals import Offsets
+from tailsift.bus.marks import to_metadata
 from tailsift.bus.tasks import SourceTopic, StreamTask
 from tailsift.bus.topics import TopicReplacedError
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
+from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.service import log, metrics
+from tailsift.service.operating.controls import log_corrections
 
 Commits = Mapping[TopicPartition, Commit]
 SAVE_SECONDS = 24  # the wait for the last checkpoints
@@ -37,7 +41,8 @@ class Scorer:
         self._store = CheckpointStore(context.settings, context.producer, context.admin)
         self._loaded: dict[int, StreamTask] = {}  # These are kept through a rebalance, in case they stay.
         self.running: dict[int, StreamTask] = {}
-        self._lock, self._saving = asyncio.Lock(), asyncio.Lock()
+        self._lock, self._saving, self._committing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
+        self.corrections, self.lags = CorrectionLog(context), dict[int, int]()
         self._assignment: set[int] | None = None  # Each rebalance makes a new object.
         self._stopped = False
         self._salvaging: asyncio.Task[None] | None = None
@@ -78,6 +83,7 @@ class Scorer:
     def on_poll(self, lags: Offsets, is_connected: bool) -> None:
         for tp, lag in lags.items():
             metrics.LAG.labels("score", tp.partition).set(lag)
+            self.lags[tp.partition] = lag
         if is_connected:
             self._context.health.beat("consumer")
 
@@ -94,6 +100,7 @@ class Scorer:
                 task = self.running.get(fetch.partition)
                 for piece in task.split(fetch.topic, records) if task else [records]:
                     # A fetch from before a rebalance is dropped, and the consumer then fetches the right one.
+                    await self._correct([task] if task else [])
                     task = self.running.get(fetch.partition)
                     if task is None or task.next_read != (fetch.topic, piece.start):
                         return
@@ -113,12 +120,13 @@ class Scorer:
             return
         requests = await self._describe(context.kafka.requests_topic)
         merged, merger = await self._describe(context.kafka.merged), await context.merger_group.read()
+        await self.corrections.catch_up()  # After the commits were read, so that it covers their marks.
         # Tasks that are still in memory go first.
         for number in sorted(assignment - self.running.keys(), key=lambda each: each not in self._loaded):
             if self._assignment is not assignment:
                 return
             try:
-                task = await self._load(number)
+                in_memory, task = self._loaded.get(number), await self._load(number)
                 if self._assignment is not assignment:
                     return
                 self._loaded[number] = task
@@ -129,6 +137,8 @@ class Scorer:
                 # Without a first checkpoint, the next owner could not tell at which offset the state began.
                 if task.resume(requests, merged, merger.get(number)) and not await self._save(task):
                     self._loaded.pop(number, None)
+                elif task is in_memory and any(mark.point < task.point for mark in task.pending_marks):
+                    self._loaded.pop(number, None)  # Another owner has corrected what this one had scored.
                 elif self._assignment is assignment:
                     self.running[number] = task
                     log.info("partition %d: starting at offset %d of %s", number, *reversed(task.next_read))
@@ -137,6 +147,12 @@ class Scorer:
                 if self._assignment is assignment:
                     raise
             context.health.beat("consumer")
+
+    async def correct(self) -> None:
+        """Bring the tasks up to date with the corrections and the settings, even if no request is coming."""
+        if any(map(self._needs_correcting, self.tasks)):
+            async with self.exclusively():
+                await self._correct(self.tasks)
 
     async def commit(self) -> None:
         async with self._lock:
@@ -187,7 +203,7 @@ class Scorer:
             if self._loaded[partition].position.progress >= self._store.progress(partition):
                 return self._loaded[partition]
             del self._loaded[partition]  # Its memory is needed for the checkpoint.
-        settings, started = self._context.settings, time.monotonic()
+        settings, started = self._store.settings, time.monotonic()
         try:
             saved, engine = await self._store.load(partition) or (None, Engine(settings))
         except TailsiftError as error:
@@ -197,7 +213,46 @@ class Scorer:
             metrics.RESTORE_SECONDS.observe(seconds := time.monotonic() - started)
             log.info("partition %d: restored %d bytes in %.1f s", partition, saved.size, seconds)
         position = deepcopy(saved.position) if saved else Position()
+        if position.corrections_end:
+            await self.corrections.catch_up()
+            engine.correct(self.corrections.in_force_at(position.corrections_end))
         return StreamTask(partition, self._context.partitions, settings, engine, position, saved)
+
+    def _needs_correcting(self, task: StreamTask) -> bool:
+        is_news = task.settings is not self._context.settings or not (task.has_announced or task.is_replaying)
+        return task.needs_mark(self.corrections.end) or is_news or bool(task.due_marks)
+
+    async def _correct(self, tasks: list[StreamTask]) -> None:
+        context, corrections = self._context, self.corrections
+        tasks = [each for each in tasks if self.running.get(each.partition) is each]
+        if not (tasks := list(filter(self._needs_correcting, tasks))):
+            return
+        if marked := [task for task in tasks if task.needs_mark(corrections.end)]:
+            for task in marked:
+                task.add_mark(corrections.end)
+            if not await self._commit_offsets(
+                [*self._uncommitted(marked), *((t, *t.next_read) for t in marked)]
+            ):
+                for task in marked:
+                    self._drop(task)
+        for task in (each for each in tasks if self._loaded.get(each.partition) is each):
+            earlier = task.engine.corrections
+            outcome = await context.compute(
+                functools.partial(task.catch_up, context.settings, corrections.in_force_at)
+            )
+            if task.is_replaying:
+                continue
+            if task.partition == 0:  # A block is for all partitions, and one of them publishes its rule.
+                log_corrections(earlier, task.engine.corrections)
+                blocks = {rule.id: rule for rule in (*corrections.withdrawals(), *task.engine.block_rules())}
+                outcome.rules.extend(
+                    rule for key, rule in blocks.items() if task.sent_blocks.get(key) != rule
+                )
+                task.sent_blocks = blocks
+            if (outcome.rules or outcome.incidents) and await self.still_owns(task):
+                self.on_scored(NO_REQUESTS, outcome, [])
+                await context.producer.send_outcome(task.partition, outcome)
+                metrics.count_outcome(outcome, 0)
 
     async def _score(self, task: StreamTask, topic: str, records: Records, is_caught_up: bool) -> None:
         context = self._context
@@ -230,6 +285,7 @@ class Scorer:
                     return False
                 manifest, copies = store.begin(task.partition, task.position), list[saving.Snapshot]()
                 unsaved_since, task.unsaved_since, task.unsaved_bytes = task.unsaved_since, None, 0
+                task.has_new_settings = False
                 for number, shard in sorted(task.engine.shards.items()):
                     while sum(copy.size for copy in copies) > _SNAPSHOT_BYTES:
                         await store.add(task.partition, manifest, copies.pop(0))
@@ -238,7 +294,9 @@ class Scorer:
             while copies:
                 await store.add(task.partition, manifest, copies.pop(0))
             await store.finish(task.partition, manifest, task.checkpoint)
-            task.checkpoint = manifest
+            # The checkpoint before this one is kept too, in case this one is damaged.
+            oldest = task.checkpoint.position.last_mark if task.checkpoint else 0
+            task.marks, task.checkpoint = [mark for mark in task.marks if mark.serial > oldest], manifest
         metrics.CHECKPOINT_BYTES.inc(manifest.size)
         if unsaved_since is not None:
             log.info("partition %d: saved %d bytes", task.partition, manifest.size)
@@ -247,17 +305,23 @@ class Scorer:
     async def still_owns(self, task: StreamTask) -> bool:
         """Ask the group by committing the same offset again, and drop the task if that fails."""
         topic = task.next_read[0]
-        if await self._commit({TopicPartition(topic, task.partition): task.delivered[topic]}):
+        if await self._commit([(task, topic)]):
             return True
-        self._loaded.pop(task.partition, None)
-        self.running.pop(task.partition, None)
+        self._drop(task)
         return False
 
-    async def _commit(self, offsets: Offsets) -> bool:
-        topics = self._context.topics
-        return await self._send_commits(
-            {tp: Commit(at).marked(topics[tp.topic]) for tp, at in offsets.items()}
-        )
+    def _drop(self, task: StreamTask) -> None:
+        self._loaded.pop(task.partition, None)
+        self.running.pop(task.partition, None)
+
+    async def _commit(self, sources: Iterable[tuple[StreamTask, str]]) -> bool:
+        """One at a time, so that a commit that is retried cannot erase a later one's mark."""
+        async with self._committing:
+            commits = {}
+            for task, topic in sources:
+                commit = Commit(task.delivered[topic], to_metadata(task.marks))
+                commits[TopicPartition(topic, task.partition)] = commit.marked(self._context.topics[topic])
+            return await self._send_commits(commits)
 
     def _uncommitted(self, tasks: Iterable[StreamTask]) -> list[tuple[StreamTask, str, int]]:
         kafka, offsets = self._context.kafka, []
@@ -269,11 +333,8 @@ class Scorer:
                 offsets.append((task, kafka.requests_topic, max(task.position.switch_offset or 0, merged_to)))
         return [(task, topic, offset) for task, topic, offset in offsets if offset > task.delivered[topic]]
 
-    async def _commit_offsets(self, offsets: list[tuple[StreamTask, str, int]]) -> None:
+    async def _commit_offsets(self, offsets: list[tuple[StreamTask, str, int]]) -> bool:
         await self._context.producer.flush()
-        commits = {}
         for task, topic, offset in offsets:
             task.delivered[topic] = max(task.delivered[topic], offset)
-            commits[TopicPartition(topic, task.partition)] = task.delivered[topic]
-        if commits:
-            await self._commit(commits)
+        return not offsets or await self._commit((task, topic) for task, topic, _ in offsets)

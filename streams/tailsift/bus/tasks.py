@@ -6,7 +6,7 @@ the same state and position always give the same output.
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,16 +15,18 @@ import polars as pl
 from tailsift.bus.admin import Commit
 from tailsift.bus.checkpoints import Manifest, Position
 from tailsift.bus.fetches import Records
+from tailsift.bus.marks import MARKS_TO_SAVE, MOST_MARKS, Mark, Point, marks_in
 from tailsift.bus.merge.blocks import from_blocks
 from tailsift.bus.partitioning import first_misplaced
 from tailsift.engine import Engine, Outcome
 from tailsift.formats import Reject
-from tailsift.records import Rule
+from tailsift.records import Correction, Incident, Rule
 from tailsift.service.log_clocks import LogClocks
 from tailsift.settings import Settings
 
 _INPUT_PER_BYTE_SAVED = 15  # Checkpoints then add less than a tenth to the broker's traffic.
 _LONGEST_WAIT = 30  # times kafka.checkpoint_seconds
+_HOLD_SECONDS = 2  # An owner commits every second, so it scored less than this beyond its last commit.
 
 
 def switch_offset_in(merger: Commit) -> int:
@@ -65,9 +67,16 @@ class StreamTask:
     switch_by: int | None = None
     unsaved_since: float | None = None
     unsaved_bytes: int = 0
+    marks: list[Mark] = field(default_factory=list)  # all that a checkpoint which is kept may need
+    # By topic, the offset up to which an earlier owner may have sent results without committing them.
+    doubtful: dict[str, int] = field(default_factory=dict)
+    replayed_at: float | None = None
+    has_announced: bool = False  # It has sent the rules as its settings and its corrections leave them.
+    sent_blocks: dict[str, Rule] = field(default_factory=dict)
+    has_new_settings: bool = False
 
     def __post_init__(self) -> None:
-        self.clocks = LogClocks(self.engine, self.settings, self.position.clock_offsets)
+        self.clocks = LogClocks(self.engine, self.position.clock_offsets)
 
     @property
     def offset(self) -> int:
@@ -81,12 +90,68 @@ class StreamTask:
         return self.settings.kafka.merged, self.position.merged_offset
 
     @property
+    def point(self) -> Point:
+        topic, offset = self.next_read
+        return int(topic == self.settings.kafka.merged), offset
+
+    @property
+    def is_replaying(self) -> bool:
+        topic, offset = self.next_read
+        return offset < self.delivered[topic]
+
+    @property
+    def pending_marks(self) -> list[Mark]:
+        return [mark for mark in self.marks if mark.serial > self.position.last_mark]
+
+    @property
+    def due_marks(self) -> list[Mark]:
+        return [mark for mark in self.pending_marks if mark.point <= self.point or not self.is_replaying]
+
+    def needs_mark(self, end: int) -> bool:
+        """Whether the corrections before `end` are to be applied here.
+
+        They wait a little for the requests that the last owner may have scored, so that repeats are the same.
+        """
+        latest = self.pending_marks[-1].end if self.pending_marks else self.position.corrections_end
+        if self.is_replaying:
+            return False
+        self.replayed_at = self.replayed_at or time.monotonic()
+        topic, offset = self.next_read
+        is_held = offset < self.doubtful.get(topic, 0) and time.monotonic() < self.replayed_at + _HOLD_SECONDS
+        return latest != end and not is_held and len(self.marks) < MOST_MARKS
+
+    def add_mark(self, end: int) -> None:
+        serial = max([self.position.last_mark, *(mark.serial for mark in self.marks)]) + 1
+        self.marks.append(Mark(serial, self.point, end))
+
+    def catch_up(self, settings: Settings, in_force_at: Callable[[int], list[Correction]]) -> Outcome:
+        """Take new settings, and apply the marks that are due. Returns the last record of each change."""
+        outcomes, position = [], self.position
+        if settings is not self.settings:
+            outcomes.append(self.engine.reconfigure(settings))
+            self.settings, self.has_new_settings = settings, True
+        for mark in self.due_marks:
+            outcomes.append(self.engine.correct(in_force_at(mark.end)))
+            position.last_mark, position.corrections_end = mark.serial, mark.end
+            position.progress += 1
+        if outcomes:
+            self.unsaved_since = self.unsaved_since or time.monotonic()
+        rules = [rule for outcome in outcomes for rule in outcome.rules]
+        if not (self.has_announced or self.is_replaying):
+            rules, self.has_announced = rules + self.engine.present_rules(only_amended=True), True
+        incidents: dict[str, Incident] = {each.id: each for outcome in outcomes for each in outcome.incidents}
+        latest = self.clocks.dated({rule.id: rule for rule in rules}.values())
+        return Outcome.without_requests(list(incidents.values()), latest)
+
+    @property
     def unsaved_seconds(self) -> float:
         return 0 if self.unsaved_since is None else time.monotonic() - self.unsaved_since
 
     @property
     def is_checkpoint_due(self) -> bool:
         """A large state waits for more input, but not for so much that a restart is slow to catch up."""
+        if self.has_new_settings or (len(self.marks) > MARKS_TO_SAVE and not self.pending_marks):
+            return True
         size = self.checkpoint.size if self.checkpoint else 0
         wait = 1 if self.unsaved_bytes >= _INPUT_PER_BYTE_SAVED * size else _LONGEST_WAIT
         return self.unsaved_seconds >= wait * self.settings.kafka.checkpoint_seconds
@@ -108,13 +173,20 @@ class StreamTask:
             position.switch_offset = switch
         position.progress += is_new
         self.delivered = {source.name: source.committed(partition) for source in (requests, merged)}
-        self.switch_by = None
+        self.marks = marks_in(each.commits.get(partition, Commit(0)).metadata for each in (requests, merged))
+        self.doubtful = (
+            {} if is_new else {each.name: each.ranges[partition].stop for each in (requests, merged)}
+        )
+        self.switch_by, self.replayed_at, self.sent_blocks, self.has_announced = None, None, {}, False
         return is_new
 
     def split(self, topic: str, records: Records) -> list[Records]:
-        """Divide the records where sending results starts again, and at the switch offset."""
-        switch = None if topic == self.settings.kafka.merged else self.position.switch_offset
-        return [half for piece in records.split(self.delivered[topic]) for half in piece.split(switch)]
+        """Divide the records where sending results starts again, at the switch offset, and at marks."""
+        is_merged, pieces = topic == self.settings.kafka.merged, [records]
+        marked = [mark.point[1] for mark in self.pending_marks if mark.point[0] == is_merged]
+        for offset in (self.delivered[topic], None if is_merged else self.position.switch_offset, *marked):
+            pieces = [half for piece in pieces for half in piece.split(offset)]
+        return pieces
 
     def score(self, records: Records) -> tuple[pl.DataFrame, Outcome | None, list[Reject], int]:
         """Score records that start at `next_read`, up to the switch offset. Also returns the input's size."""

@@ -15,6 +15,7 @@ from tailsift.bus.internals import FetchApp
 from tailsift.bus.memory import check_memory
 from tailsift.bus.merge.merger import merge
 from tailsift.bus.merge.switchover import Switchover
+from tailsift.bus.operating import operate
 from tailsift.bus.producer import open_producer
 from tailsift.bus.scoring import SAVE_SECONDS, Scorer
 from tailsift.bus.tombstones import RuleCleaner
@@ -29,6 +30,7 @@ from tailsift.service.alerts import receivers_of
 from tailsift.service.endpoints import serve_health
 from tailsift.service.health import Health
 from tailsift.service.listeners import Job
+from tailsift.service.operating.reloading import Reloader
 from tailsift.settings import Settings
 
 _LEAVE_SECONDS = 4  # With SAVE_SECONDS, it fits in the 30 s that Kubernetes allows by default.
@@ -38,12 +40,14 @@ _SAMPLES = [
 ]
 
 
-def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
+def run_worker(
+    settings: Settings, load_settings: Callable[[], Settings], give_up: Callable[[str], None]
+) -> None:
     """Score until SIGTERM or SIGINT, and raise on any fault. `give_up` must end a process that is stuck.
 
     Threads that wait for a lost broker may be left behind, so the caller should exit without joining them.
     """
-    health = serve_health(settings)
+    reloader, health = Reloader(load_settings), serve_health(settings)
     topics = ensure_topics(settings.kafka, settings.kafka.topics)
     check_memory(settings, topics[settings.kafka.changelog].partitions)
     # Kernels are loaded before the worker joins the group, so that no partition waits for the compiler.
@@ -58,10 +62,10 @@ def run_worker(settings: Settings, give_up: Callable[[str], None]) -> None:
     # `asyncio.run` would wait for tasks that a lost broker has left hanging.
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
-    loop.run_until_complete(_serve(settings, topics, health))
+    loop.run_until_complete(_serve(settings, topics, health, reloader))
 
 
-async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -> None:
+async def _serve(settings: Settings, topics: dict[str, Topic], health: Health, reloader: Reloader) -> None:
     told_to_stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
@@ -71,7 +75,8 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health) -
         open_console(context, scorer)
         app: FetchApp = build_app(settings.kafka, scorer)
         health.has_partitions_running = lambda: scorer.is_ready
-        tasks = list(map(asyncio.create_task, [_run(app), told_to_stop.wait(), *_jobs(context, scorer)]))
+        jobs = [_run(app), told_to_stop.wait(), *_jobs(context, scorer), operate(context, scorer, reloader)]
+        tasks = list(map(asyncio.create_task, jobs))
         try:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
@@ -109,6 +114,7 @@ def _jobs(context: Context, scorer: Scorer) -> list[Job]:
         _every(5, switchover.refresh_topic),
         _run_while(switchover.topic_to_merge, lambda: merge(context, switchover.topic)),
         *(_run_while(lambda: scorer.is_leader, partial(notify, context, each)) for each in receivers),
+        scorer.corrections.follow(),
         RuleCleaner(context, scorer).run(),
         *edge_jobs(context, scorer),
     ]

@@ -16,6 +16,7 @@ from tailsift.cli.demo import demo
 from tailsift.cli.export import export
 from tailsift.cli.history import history
 from tailsift.cli.investigate import clusters, explain, phrases, search, similar
+from tailsift.cli.operate import allow, block, corrections, dismiss, pause, resume, rules, status, undo
 from tailsift.cli.parse import parse
 from tailsift.cli.replay import replay
 from tailsift.cli.robots import robots
@@ -66,4 +67,6 @@ def main() -> None:
 for _command in (decisions, demo, export, history, parse, replay, robots, ship, warm, watch, worker):
     main.add_command(_command)
 for _command in (challenge, clusters, crawlers, explain, phrases, search, similar):
+    main.add_command(_command)
+for _command in (allow, block, corrections, dismiss, pause, resume, rules, status, undo):
     main.add_command(_command)

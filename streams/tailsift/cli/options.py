@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 Command = Callable[..., None]
+_LOADER = "tailsift.load_settings"
 
 # The command receives `files`, a tuple of paths as they were typed.
 log_files = click.argument(
@@ -37,9 +38,16 @@ def with_settings(command: Command, read_ranges: bool = True) -> Command:
     def load_and_run(config: Path | None, flags: dict[str, str], **arguments: Any) -> None:
         from tailsift.settings import load_settings
 
-        command(settings=load_settings(config, flags, read_ranges=read_ranges), **arguments)
+        load = functools.partial(load_settings, config, flags, read_ranges=read_ranges)
+        click.get_current_context().meta[_LOADER] = load
+        command(settings=load(), **arguments)
 
     return load_and_run
+
+
+def settings_loader() -> Any:
+    """A function that reads the present command's settings again."""
+    return click.get_current_context().meta[_LOADER]
 
 
 def with_log_options(command: Command) -> Command:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tailsift.cli.options import with_log_options, with_settings
+from tailsift.cli.options import settings_loader, with_log_options, with_settings
 from tailsift.cli.terminal import progress
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def watch(
     settings: "Settings",
     **wanted: str | None,
 ) -> None:
-    """Score logs as they grow, with no Kafka, until Ctrl-C or SIGTERM.
+    """Score logs as they grow, with no Kafka, until Ctrl-C or SIGTERM. SIGHUP rereads the settings.
 
     It follows rotations, and after a restart goes on where it stopped. It serves what a worker does: set
     edge.check_listen for the inline check, edge.decisions_listen for bouncers, worker.listen for metrics.
@@ -58,4 +58,4 @@ def watch(
     from tailsift.service.watch.daemon import watch_logs
 
     with progress((), bar=False):
-        watch_logs(files, settings, wanted, state, save_seconds)
+        watch_logs(files, settings, wanted, state, save_seconds, settings_loader())

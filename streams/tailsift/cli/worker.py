@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from tailsift.cli.options import with_settings
+from tailsift.cli.options import settings_loader, with_settings
 from tailsift.cli.ship import with_broker
 from tailsift.errors import TailsiftError
 
@@ -21,7 +21,8 @@ def worker(settings: "Settings") -> None:
     """Score the requests topic, and publish verdicts, incidents and rules.
 
     It creates the topics that are absent, and runs until Ctrl-C or SIGTERM. Start more to share the work.
-    With --set worker.listen=9464 it serves /metrics, /healthz and /readyz on loopback.
+    With --set worker.listen=9464 it serves /metrics, /healthz and /readyz on loopback. SIGHUP rereads the
+    settings.
     """
     from tailsift.heap import share_one_heap
 
@@ -39,7 +40,7 @@ def worker(settings: "Settings") -> None:
     log_to_standard_error(settings)
     try:
         with on_first_compile(lambda: log.info("compiling code that has not run here before")):
-            run_worker(settings, give_up=fail)
+            run_worker(settings, settings_loader(), give_up=fail)
     except TailsiftError as error:
         fail(str(error))
     except Exception as error:

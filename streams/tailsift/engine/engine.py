@@ -1,5 +1,6 @@
-"""Requests in, verdicts out. No I/O and no clock: the output depends only on the sequence of requests."""
+"""Requests in, verdicts out. No I/O and no clock: the output depends only on the sequence of its input."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,18 +8,23 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
+from tailsift.corrections import block_rule
 from tailsift.engine import checking, saving
 from tailsift.engine.layout import Records
-from tailsift.engine.sender_policies import Senders
+from tailsift.engine.review.incidents import Campaign, moment
+from tailsift.engine.robot_rules import is_robot_rule
+from tailsift.engine.sender_policies import Senders, spared_conditions
 from tailsift.engine.shard import Shard
 from tailsift.engine.sites import shard_of
+from tailsift.engine.sparing import sparing, unguarded, withdrawn
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Terms
 from tailsift.engine.verdicts import ACTION_NAMES, blank_output, verdict_frame, verdict_lines
 from tailsift.kernels.hashing import seed_of
 from tailsift.kernels.text import Bytes
-from tailsift.records import Incident, Rule
+from tailsift.records import Correction, Incident, Rule
 from tailsift.settings import Settings
 
 _CHUNK = 12_000  # requests whose terms are held at once
@@ -29,12 +35,16 @@ class Outcome:
     """What came of one batch of requests."""
 
     sites: pl.Series
-    actions: Bytes  # each request's `Action`, even if `judge.count_only` withholds it
+    actions: Bytes  # each request's `Action`, even if `judge.count_only` or a pause withholds it
     lines: bytes  # the verdicts, as JSON lines
     incidents: list[Incident]
     rules: list[Rule]
     # The requests' `FACTS` and `VERDICT` records, in order, in the chunks in which they were scored.
     chunks: tuple[tuple[Records, Records], ...] = ()
+
+    @classmethod
+    def without_requests(cls, incidents: list[Incident], rules: list[Rule]) -> Self:
+        return cls(pl.Series(dtype=pl.String), np.zeros(0, np.uint8), b"", incidents, rules)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
@@ -52,10 +62,9 @@ class Outcome:
 class Engine:
     def __init__(self, settings: Settings, lock: AbstractContextManager[object] | None = None) -> None:
         """The `lock` is held while the state is in use, so that another thread can read it safely."""
-        self._settings, self._lock = settings, lock or nullcontext()
-        self._seed = seed_of(settings.state.hash_key)
-        self._senders = Senders(settings)
+        self._lock, self._seed = lock or nullcontext(), seed_of(settings.state.hash_key)
         self._shards: dict[int, Shard] = {}
+        self._adopt(settings, ())
 
     @classmethod
     def from_bytes(cls, settings: Settings, data: bytes) -> Self:
@@ -64,12 +73,70 @@ class Engine:
         return engine
 
     def to_bytes(self) -> bytes:
+        """The corrections are input, as the settings are. Give them to the restored engine again."""
         return saving.save(self._shards, self._settings)
 
     @property
     def shards(self) -> dict[int, Shard]:
         """The shards in use, by number. `saving` can save or restore them one at a time."""
         return self._shards
+
+    @property
+    def is_enforcing(self) -> bool:
+        """False in count-only mode, and during a pause."""
+        return not self._shown.judge.count_only
+
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
+    def correct(self, corrections: Sequence[Correction]) -> Outcome:
+        """From the next request on, these are all the corrections in force. Returns what that changes."""
+        with self._lock:
+            before = self.present_rules()
+            self._adopt(self._settings, corrections)
+            dismissals = [each for each in corrections if each.kind == "dismiss"]
+            incidents = [
+                each for _, shard in sorted(self._shards.items()) for each in shard.dismiss(dismissals)
+            ]
+            return Outcome.without_requests(self._amended_incidents(incidents), self._changed_since(before))
+
+    def reconfigure(self, settings: Settings) -> Outcome:
+        """Take other settings, with the same `[windows]` and `[state]`. Returns the rules that change."""
+        with self._lock:
+            before, old_guards = self.present_rules(), spared_conditions(self._settings)
+            self._adopt(settings, self.corrections)
+            if spared_conditions(settings) != old_guards:  # `sparing` adds the new ones.
+                for campaign, _ in self._campaigns():
+                    for rules in (campaign.rules, campaign.drafts or [], campaign.strict):
+                        rules[:] = [unguarded(rule, old_guards) for rule in rules]
+            for shard in self._shards.values():
+                shard.reconfigure(settings)
+            return Outcome.without_requests([], self._changed_since(before))
+
+    def present_rules(self, only_amended: bool = False) -> list[Rule]:
+        """The rules that have yet to lapse by their logs' time, withdrawn if they are not to be enforced."""
+        rules = []
+        for campaign, time in self._campaigns():
+            now = moment(time)
+            for rule in (each for each in campaign.rules if each.until > now):
+                amended = self._sparing(rule)
+                if campaign.dismissal or not self.is_enforcing or amended.since == amended.until:
+                    rules.append(replace(rule, since=now, until=now))
+                elif amended is not rule or not only_amended:
+                    rules.append(replace(amended, since=min(rule.since, now)))
+        return rules
+
+    def block_rules(self) -> list[Rule]:
+        """The operator's blocks, withdrawn if they are not to be enforced."""
+        rules = (block_rule(each) for each in self.corrections if each.kind == "block")
+        return [
+            sparing(rule, self.senders.guards) if self.is_enforcing else withdrawn(rule) for rule in rules
+        ]
+
+    def amended(self, rules: Iterable[Rule]) -> list[Rule]:
+        """The review's rules as they are to be published."""
+        return list(map(self._sparing, rules)) if self.is_enforcing else []
 
     def process(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
         """Judge and count a batch of `REQUEST_COLUMNS`. With `terms`, each verdict lists all its terms."""
@@ -84,8 +151,8 @@ class Engine:
             requests["site"],
             actions,
             b"".join(lines),
-            [record for record in published if isinstance(record, Incident)],
-            [record for record in published if isinstance(record, Rule)],
+            self._amended_incidents(record for record in published if isinstance(record, Incident)),
+            self.amended(record for record in published if isinstance(record, Rule)),
             tuple(chunks),
         )
 
@@ -98,7 +165,7 @@ class Engine:
         with self._lock:
             known = {self._shards[number]: some for number, some in rows.items() if number in self._shards}
             out = checking.check(extracted, known, terms)
-        lines = verdict_lines(requests, extracted, out, self._settings)
+        lines = verdict_lines(requests, extracted, out, self._shown)
         return Outcome(requests["site"], out.verdicts["action"], bytes(lines), [], [])
 
     def finish(self) -> list[Incident]:
@@ -111,6 +178,35 @@ class Engine:
             if isinstance(record, Incident)
         ]
 
+    def _adopt(self, settings: Settings, corrections: Sequence[Correction]) -> None:
+        self.senders = Senders(settings, corrections)  # It goes first, because it may refuse the settings.
+        self._settings, self.corrections = settings, list(corrections)
+        self._guards = self.senders.guards | {"": self.senders.guards[""] + spared_conditions(settings)}
+        is_paused = any(each.kind == "pause" for each in corrections)
+        # A pause shows in the output as count-only mode does.
+        self._shown = (
+            replace(settings, judge=replace(settings.judge, count_only=True)) if is_paused else settings
+        )
+
+    def _campaigns(self) -> Iterator[tuple[Campaign, float]]:
+        """Each with its site's present time."""
+        for _, shard in sorted(self._shards.items()):
+            for index, known in sorted(shard.campaigns_by_site.items()):
+                time = shard.time_at(index)
+                yield from ((campaign, time) for campaign in known.campaigns.values())
+
+    def _changed_since(self, before: list[Rule]) -> list[Rule]:
+        earlier = {rule.id: rule for rule in before}
+        changed = [rule for rule in self.present_rules() if earlier.pop(rule.id, None) != rule]
+        return changed + list(map(withdrawn, earlier.values()))
+
+    def _sparing(self, rule: Rule) -> Rule:
+        """Only the allowlists outrank the policy on robots."""
+        return sparing(rule, self.senders.guards if is_robot_rule(rule) else self._guards)
+
+    def _amended_incidents(self, incidents: Iterable[Incident]) -> list[Incident]:
+        return [replace(each, rules=list(map(self._sparing, each.rules))) for each in incidents]
+
     def _process(
         self, requests: pl.DataFrame, with_terms: bool
     ) -> tuple[Records, Records, memoryview, list[Incident | Rule]]:
@@ -121,12 +217,12 @@ class Engine:
                     self._shards[number] = Shard(self._settings)
                 published += self._shards[number].process(terms, rows, requests["site"], out)
         published.sort(key=lambda found: found[0])
-        lines = verdict_lines(requests, terms, out, self._settings)
+        lines = verdict_lines(requests, terms, out, self._shown)
         return terms.facts, out.verdicts, lines, [record for _, record in published]
 
     def _terms(self, requests: pl.DataFrame) -> Terms:
         terms = extract_terms(requests, self._seed)
-        self._senders.settle(requests, terms)
+        self.senders.settle(requests, terms)
         return terms
 
     def _rows_by_shard(self, requests: pl.DataFrame) -> dict[int, checking.Rows]:

@@ -1,18 +1,22 @@
 """Applies what the operator has said about senders, and verifies search engines by address."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from tailsift.corrections import allowlists
 from tailsift.engine.terms.known_robots import Robot, known_robots
 from tailsift.engine.terms.slots import Policy, Sender, Slot, Terms
 from tailsift.engine.verification import Verifier, crawler_lists
 from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
-from tailsift.records import Condition
+from tailsift.records import Condition, Correction
 from tailsift.settings import Settings
-from tailsift.settings.allowlists import CLIMBING_PATH
+from tailsift.settings.allowlists import CLIMBING_PATH, AllowSettings
 
 _HEADLESS = re.compile(r"headless|phantomjs|playwright|puppeteer|selenium", re.I)
 _SENDERS = {"search-engine": Sender.SEARCH_ENGINE, "http-library": Sender.APP, "scanner": Sender.APP}
@@ -24,10 +28,62 @@ _MAY_CLIMB = f"{CLIMBING_PATH}|(=|%3d)masked-"
 _LONGEST_ALLOWED_PATH = 2000
 
 
+Mask = NDArray[np.bool_]
+
+
+class _Match:
+    """A site and conditions that must all hold, as a test of a batch of requests."""
+
+    def __init__(self, site: str, conditions: Sequence[Condition], allows: bool) -> None:
+        self._ranges = [Ranges(each.values) for each in conditions if each.field == "ip"]
+        self._texts = [each for each in conditions if each.field != "ip"]
+        self._texts += [Condition("site", "in", [site])] if site else []
+        self._allows = allows
+        self.columns = {"url" if each.field == "path" else each.field for each in self._texts}
+
+    def holds(self, requests: pl.DataFrame, terms: Terms) -> Mask:
+        masks = [ranges.hold(terms.facts["address"]) for ranges in self._ranges]
+        masks += [self._test(each, requests).fill_null(False).to_numpy() for each in self._texts]
+        return np.logical_and.reduce(masks)  # type: ignore[no-any-return]
+
+    def _test(self, condition: Condition, requests: pl.DataFrame) -> pl.Series:
+        if condition.op == "in":
+            return requests[condition.field].cast(pl.String).is_in(condition.values)
+        if condition.op == "contains":
+            return requests[condition.field].str.contains_any(condition.values)
+        paths = requests["url"].str.extract("^[^?]*", 0)
+        is_under = pl.select(pl.any_horizontal(map(paths.str.starts_with, condition.values))).to_series()
+        if not self._allows:
+            return is_under
+        return is_under & ~paths.str.contains(_MAY_CLIMB) & (paths.str.len_bytes() <= _LONGEST_ALLOWED_PATH)
+
+
+def _block_matches(corrections: Sequence[Correction]) -> list[_Match]:
+    """Blocks of one condition are joined by site and field, so that many cost no more than one."""
+    joined, matches = defaultdict[tuple[str, str, str], list[str]](list), []
+    for block in (each for each in corrections if each.kind == "block"):
+        if len(block.match) == 1:
+            joined[block.site, block.match[0].field, block.match[0].op] += block.match[0].values
+        else:
+            matches.append(_Match(block.site, block.match, allows=False))
+    return matches + [
+        _Match(site, [Condition(field, op, values)], allows=False)  # type: ignore[arg-type]
+        for (site, field, op), values in joined.items()
+    ]
+
+
 class Senders:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, corrections: Sequence[Correction] = ()) -> None:
         robots, ranges = known_robots(), settings.robots
-        self._allow, self._allowed_addresses = settings.allow, Ranges(settings.allow.addresses)
+        # By site, what a block's rule must add to leave alone those who are allowed.
+        self.guards = {site: _guards(each) for site, each in allowlists(settings.allow, corrections).items()}
+        self._allows = [
+            _Match(site, [guard], allows=True) for site, guards in self.guards.items() for guard in guards
+        ]
+        self._blocks = _block_matches(corrections)
+        self.has_blocks = bool(self._blocks)
+        # The columns that `settle` reads.
+        self.columns = {column for match in self._allows + self._blocks for column in match.columns}
         self._senders = np.array([_sender_of(robot) for robot in robots])
         self._policies = np.array(robot_policies(settings, robots))
         self._verifier = Verifier(ranges)
@@ -36,8 +92,8 @@ class Senders:
         self._any_engine = Ranges(ranges.google_ranges + ranges.bing_ranges)
         self._prefetch_proxy = Ranges(PREFETCH_PROXY)
 
-    def settle(self, requests: pl.DataFrame, terms: Terms) -> None:
-        """Fill in each request's sender and policy."""
+    def settle(self, requests: pl.DataFrame, terms: Terms) -> Mask:
+        """Fill in each request's sender and policy. Returns which an operator's block refuses."""
         facts = terms.facts
         rows = np.flatnonzero(facts["robot"] >= 0)
         robots = facts["robot"][rows]
@@ -59,21 +115,16 @@ class Senders:
             real = without_user_agent[self._any_engine.hold(facts["address"][without_user_agent])]
             facts["sender"][real], facts["policy"][real] = Sender.VERIFIED.value, Policy.ALLOW.value
 
-        allow, policy = self._allow, facts["policy"]
+        policy, is_blocked = facts["policy"], np.zeros(len(facts), np.bool_)
         policy[self.is_prefetch(terms)] = Policy.ALLOW
-        if allow.addresses:
-            policy[self._allowed_addresses.hold(facts["address"])] = Policy.ALLOW
-        if allow.user_agents:
-            policy[
-                requests["user_agent"].str.contains_any(list(allow.user_agents)).fill_null(False).to_numpy()
-            ] = Policy.ALLOW
-        if allow.paths:
-            paths = requests["url"].str.extract("^[^?]*", 0)
-            is_under = pl.select(
-                pl.any_horizontal(paths.str.starts_with(prefix) for prefix in allow.paths)
-            ).to_series()
-            may_climb = paths.str.contains(_MAY_CLIMB) | (paths.str.len_bytes() > _LONGEST_ALLOWED_PATH)
-            policy[(is_under & ~may_climb).to_numpy()] = Policy.ALLOW
+        for match in self._blocks:
+            is_blocked |= match.holds(requests, terms)
+        if self._blocks:
+            policy[is_blocked] = Policy.BLOCK
+        for match in self._allows:
+            policy[is_allowed := match.holds(requests, terms)] = Policy.ALLOW
+            is_blocked &= ~is_allowed
+        return is_blocked
 
     def is_prefetch(self, terms: Terms) -> np.ndarray:
         """Which requests are a browser's reads through Chrome's prefetch proxy."""
@@ -89,8 +140,7 @@ def _sender_of(robot: Robot) -> Sender:
 def spared_conditions(settings: Settings, search_engines: bool = False) -> list[Condition]:
     """What a rule must add, to leave alone those whom the settings allow."""
     allow, robots = settings.allow, settings.robots
-    addresses = allow.addresses + (robots.google_ranges + robots.bing_ranges if search_engines else ())
-    names = list(allow.user_agents)
+    addresses, names = robots.google_ranges + robots.bing_ranges if search_engines else (), []
     if robots.allow:
         verifier, policies = Verifier(robots), robot_policies(settings, known_robots())
         for number, (robot, published) in enumerate(zip(known_robots(), crawler_lists(), strict=True)):
@@ -100,10 +150,16 @@ def spared_conditions(settings: Settings, search_engines: bool = False) -> list[
                 addresses = tuple(dict.fromkeys(addresses + verifier.networks(number)))
             else:
                 names += [spelling.removeprefix("^") for spelling in robot.spellings]
+    return _guards(allow, addresses, names)
+
+
+def _guards(
+    allow: AllowSettings, addresses: Sequence[str] = (), names: Sequence[str] = ()
+) -> list[Condition]:
     conditions = [
-        Condition("ip", "cidr", list(addresses), negated=True),
+        Condition("ip", "cidr", [*allow.addresses, *addresses], negated=True),
         Condition("path", "prefix", list(allow.paths), negated=True),
-        Condition("user_agent", "contains", names, negated=True),
+        Condition("user_agent", "contains", [*allow.user_agents, *names], negated=True),
     ]
     return [condition for condition in conditions if condition.values]
 

@@ -3,24 +3,26 @@
 import hashlib
 import math
 import mmap
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from tailsift.engine import layout
-from tailsift.engine.layout import Output, Pause, Scratch, State, Table
+from tailsift.engine.layout import ROBOT_POLICY, Action, Output, Pause, Scratch, State, Table
 from tailsift.engine.request_loop import scan
 from tailsift.engine.review.challenges import count_challenges
 from tailsift.engine.review.context import Review
+from tailsift.engine.review.dismissals import screen, set_dismissals
 from tailsift.engine.review.incidents import SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
-from tailsift.engine.review.refused_robots import RefusalCounter, look_if_outdated
+from tailsift.engine.review.refused_robots import RefusalCounter, adopt_policy, look_if_outdated
 from tailsift.engine.review.surges import on_alarm
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
 from tailsift.engine.windows.tallies import WHOLE_SITE
-from tailsift.records import Incident, Rule
+from tailsift.records import Correction, Incident, Rule
 from tailsift.settings import Settings
 
 _CONTENDERS = 1024
@@ -59,15 +61,18 @@ class Shard:
         """Score and count some rows of a batch. Returns what is published, with the row that led to each."""
         refusals = self._adopt_robot_policy()
         progress, published = out.progress[0], list[tuple[int, Incident | Rule]]()
-        progress["row"] = 0
+        progress["row"] = settled = 0
         while True:
             first = int(progress["row"])
             scan(self.state, self._limits, terms, rows, self._scratch, out)
             refusals.count(self.state, self.campaigns_by_site, terms, out, rows[first : progress["row"]])
             index, pause = int(progress["site"]), int(progress["pause"])
+            # The request that led to a review waits for it, since that may dismiss the request's campaign.
+            end = int(progress["row"]) - (pause not in (Pause.NONE, Pause.NEW_SITE))
+            self._allow_dismissed(rows[settled:end], out)
             if pause == Pause.NONE:
                 return published
-            row = int(rows[progress["row"] - (pause != Pause.NEW_SITE)])
+            row, settled = int(rows[end]), end
             if pause == Pause.NEW_SITE:
                 self.state.shard["retired_sites"] += index in self.campaigns_by_site
                 found = self.close_site(index, withdraw=True)
@@ -83,14 +88,41 @@ class Shard:
         count_challenges(review)
         for campaign in review.open_campaigns():
             review.close(campaign, withdraw)
-        return review.finish()
+        return _finish(review)
+
+    def dismiss(self, dismissals: Sequence[Correction]) -> list[Incident]:
+        """Take these for all the dismissals in force. Returns the incidents that this closes or opens."""
+        return [
+            incident
+            for index, known in sorted(self.campaigns_by_site.items())
+            for incident in set_dismissals(Review(self.state, index, known, self._settings), dismissals)
+        ]
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings, self._limits = settings, _limits(settings)
+        for index, known in self.campaigns_by_site.items():
+            review = Review(self.state, index, known, settings)
+            if (campaign := known.campaigns.get(ROBOT_POLICY)) and review.record(campaign)["is_open"]:
+                adopt_policy(review, campaign)
+                review.schedule(campaign, must_report=False)
+
+    def time_at(self, index: int) -> float:
+        """A site's present time, by its log."""
+        return float(self.state.sites["clock"][index] - self.state.sites["shift"][index])
+
+    def _allow_dismissed(self, rows: NDArray[np.int64], out: Output) -> None:
+        for known in self.campaigns_by_site.values():
+            if known.dismissals:
+                ids = [int(each.id, 16) for each in known.campaigns.values() if each.dismissal]
+                is_dismissed = np.isin(out.verdicts["incident"][rows], np.array(ids, np.uint64))
+                out.verdicts["action"][rows[is_dismissed]] = Action.ALLOW.value
 
     def _review(self, index: int, pause: int) -> list[Incident | Rule]:
         review = Review(self.state, index, self.campaigns_by_site[index], self._settings)
         if pause == Pause.ALARM:
             on_alarm(review, self._scratch)
         on_due(review)
-        return review.finish()
+        return _finish(review)
 
     def _adopt_robot_policy(self) -> RefusalCounter:
         """Restored state, or new settings, may leave rules in force that the policy no longer gives."""
@@ -109,6 +141,10 @@ class Shard:
         site["key"], site["salt"], site["size"] = key, int.from_bytes(salt[:8]) & ~1, size
         site["due_at"], self.state.campaigns[index] = math.inf, np.zeros((), layout.CAMPAIGN)
         self.campaigns_by_site[index] = SiteCampaigns(name)
+
+
+def _finish(review: Review) -> list[Incident | Rule]:
+    return screen(review, review.finish()) if review.known.dismissals else review.finish()
 
 
 def _blank_state(settings: Settings) -> State:

@@ -5,10 +5,12 @@ endpoints        starts the probes, the console, the inline check and the decisi
 health           the probes and the watchdog
 metrics          the Prometheus metrics
 alerts           which incidents raise an alert, and its delivery
+chat_messages    alerts as Slack, Discord and Mattermost take them
 log_clocks       puts rules on this machine's clock, when a live log's is off
 log_output       the log on standard error
 signals          a clean stop at SIGTERM or Ctrl-C
 crawler_ranges   downloads the search engines' addresses
+operating/       the status, corrections and SIGHUP
 watch/           `tailsift watch`
 """
 

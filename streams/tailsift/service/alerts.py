@@ -1,4 +1,4 @@
-"""Decides which incident records raise an alert, and delivers alerts to Alertmanager and to a webhook.
+"""Decides which incident records raise an alert, and delivers alerts to Alertmanager, webhooks and chats.
 
 Text from the logs goes only into JSON values, and a receiver's URL is never logged.
 """
@@ -16,6 +16,7 @@ import msgspec
 
 from tailsift.records import Incident
 from tailsift.service import log, metrics
+from tailsift.service.chat_messages import CHAT_BODIES, figures_of, text_of
 from tailsift.settings.worker import AlertSettings
 
 _LEASE = timedelta(minutes=10)  # Alertmanager ends an alert that is not sent again within this
@@ -72,7 +73,7 @@ class Attacks:
 
 
 class Receiver:
-    name: ClassVar[str]
+    name: str
     needs_reminders: ClassVar[bool] = False
 
     def __init__(self, urls: Sequence[str]) -> None:
@@ -136,15 +137,33 @@ class Webhook(Receiver):
 
     async def _send(self, incidents: Collection[Incident]) -> bool:
         (incident,) = incidents
-        status = "resolved" if incident.state == "close" else "firing"
-        # An attack that resumes keeps its id, so the time tells its alerts apart.
-        key = f"{incident.id}-{status}-{round(1000 * incident.time.timestamp())}"
-        return await self._post({"status": status, "incident": incident}, {"Idempotency-Key": key})
+        body = {"status": _status_of(incident), "text": text_of(incident), "incident": incident}
+        return await self._post(body, {"Idempotency-Key": key_of(incident)})
+
+
+class Chat(Receiver):
+    def __init__(self, name: str, url: str) -> None:
+        self.name = name
+        super().__init__([url])
+
+    async def _send(self, incidents: Collection[Incident]) -> bool:
+        (incident,) = incidents
+        return await self._post(CHAT_BODIES[self.name](incident), {})
 
 
 def receivers_of(alerts: AlertSettings) -> list[Receiver]:
     receivers: list[Receiver] = [Alertmanager(alerts.alertmanager)] if alerts.alertmanager else []
-    return receivers + ([Webhook([alerts.webhook])] if alerts.webhook else [])
+    receivers += [Webhook([alerts.webhook])] if alerts.webhook else []
+    return receivers + [Chat(name, url) for name in CHAT_BODIES if (url := getattr(alerts, name))]
+
+
+def key_of(incident: Incident) -> str:
+    """What identifies an alert. An attack that resumes keeps its id, so the time tells its alerts apart."""
+    return f"{incident.id}-{_status_of(incident)}-{round(1000 * incident.time.timestamp())}"
+
+
+def _status_of(incident: Incident) -> str:
+    return "resolved" if incident.state == "close" else "firing"
 
 
 def _alert(incident: Incident) -> dict[str, object]:
@@ -156,11 +175,6 @@ def _alert(incident: Incident) -> dict[str, object]:
             "site": incident.site,
             "incident": incident.id,
         },
-        "annotations": {
-            "summary": incident.description,
-            "description": f"{incident.requests:,} requests from about {incident.addresses:,} addresses since"
-            f" {incident.start:%Y-%m-%d %H:%M:%S} UTC; {incident.challenged:,} challenged,"
-            f" {incident.blocked:,} blocked.",
-        },
+        "annotations": {"summary": incident.description, "description": figures_of(incident)},
         "endsAt": datetime.now(UTC) + (timedelta() if incident.state == "close" else _LEASE),
     }

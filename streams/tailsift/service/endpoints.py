@@ -48,7 +48,7 @@ def serve_console(settings: Settings, host: Host) -> ConsoleServer | None:
     token = given or _kept_new_token(address)
     console, stopped = Console(settings, host), threading.Event()
     threading.Thread(target=console.keep, args=[stopped], name="index", daemon=True).start()
-    serving = in_background(listener.serve_routes(console_routes(console, token)))
+    serving = in_background(listener.serve_routes(console_routes(console, token, host.operations)))
     serving.add_done_callback(lambda _: stopped.set())
     log.info("the console is at %s", link_to(address, "" if given else token))
     return ConsoleServer(console, serving)

@@ -21,7 +21,6 @@ from tailsift.engine.review.incidents import SiteCampaigns, moment
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.records import Rule
 from tailsift.service import log
-from tailsift.settings import Settings
 
 _HARMLESS_SECONDS = 20  # A rule is renewed at least 30 seconds before it would lapse.
 # A log keeps pace if its lag has changed by no more than this share of the time since two earlier readings.
@@ -54,8 +53,8 @@ class _Clock:
 class LogClocks:
     """The clocks of one engine's sites. Make it after the engine's state has been restored."""
 
-    def __init__(self, engine: Engine, settings: Settings, offsets: dict[str, float] | None = None) -> None:
-        self._engine, self._has_rules = engine, not settings.judge.count_only
+    def __init__(self, engine: Engine, offsets: dict[str, float] | None = None) -> None:
+        self._engine = engine
         self.offsets = offsets or {}  # in seconds, of the sites whose clocks are off
         self._clocks = {site.key: _Clock(site.time) for site in self._sites()}
 
@@ -73,7 +72,7 @@ class LogClocks:
         for site in sites:
             if abs(site.time - self._clocks[site.key].time) >= 1:
                 rules += self._read_site(site, self._clocks[site.key], now)
-        return rules if self._has_rules else []
+        return self._engine.amended(rules)
 
     def _read_site(self, site: _Site, clock: _Clock, now: float) -> list[Rule]:
         lag, was = now - site.time, self.offsets.get(site.key, 0)
@@ -117,7 +116,7 @@ def _dated_again(site: _Site, was: float, offset: float, now: float) -> Iterator
     """The site's present rules, and withdrawals of past ones whose earlier dates have yet to pass."""
     present = moment(site.time)
     for campaign in site.known.campaigns.values():
-        for rule in campaign.rules:
+        for rule in () if campaign.dismissal else campaign.rules:
             if rule.until > present:
                 # It is dated ahead if it was decided before the log's time went back.
                 yield _moved(replace(rule, since=min(rule.since, present)), offset)

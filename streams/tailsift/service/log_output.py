@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from tailsift.errors import TailsiftError
 from tailsift.service import log
+from tailsift.service.chat_messages import CHAT_BODIES
 from tailsift.settings import Settings
 from tailsift.settings.kafka import password_of
 
@@ -34,7 +35,7 @@ class _Lines(logging.Formatter):
         secrets = [
             password_of(settings.kafka),
             settings.edge.challenge_secret,
-            settings.alerts.webhook,
+            *(getattr(settings.alerts, name) for name in ("webhook", *CHAT_BODIES)),
             *(urlsplit(url).password for url in urls),
         ]
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)

@@ -110,6 +110,14 @@ class KafkaSettings(Section, frozen=True):
         return f"{self.group}.checkpoints"
 
     @property
+    def corrections(self) -> str:
+        return f"{self.group}.corrections"
+
+    @property
+    def status(self) -> str:
+        return f"{self.group}.status"
+
+    @property
     def output_topics(self) -> list[str]:
         return [self.verdicts_topic, self.incidents_topic, self.rules_topic, self.rejects_topic]
 
@@ -119,7 +127,7 @@ class KafkaSettings(Section, frozen=True):
 
     @property
     def topics(self) -> list[str]:
-        return [self.requests_topic, *self.output_topics, *self.own_topics]
+        return [self.requests_topic, *self.output_topics, *self.own_topics, self.corrections, self.status]
 
 
 def password_of(kafka: KafkaSettings) -> str:

@@ -30,12 +30,16 @@ class WorkerSettings(Section, frozen=True):
 class AlertSettings(Section, frozen=True):
     alertmanager: tuple[str, ...] = ()
     webhook: str = ""
+    slack: str = ""
+    discord: str = ""
+    mattermost: str = ""
 
     def __post_init__(self) -> None:
         for url in self.alertmanager:
             _check_url("alerts.alertmanager", url)
-        if self.webhook:
-            _check_url("alerts.webhook", self.webhook)
+        for name in ("webhook", "slack", "discord", "mattermost"):
+            if url := getattr(self, name):
+                _check_url(f"alerts.{name}", url)
 
 
 def address_of(key: str, listen: str | int) -> Address | None:

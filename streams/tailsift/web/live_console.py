@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -25,12 +25,17 @@ _QUIET_RATE, _QUIET_SECONDS = 3000, 10
 _ROWS_A_SECOND = 100_000  # an index is reused for one second per this many rows, as rebuilding is slow
 
 
+# From a request's body and its sender's address to an answer. It may raise `TailsiftError`.
+Operation = Callable[[bytes, str], object]
+
+
 class Host(NamedTuple):
     """The worker or watch that runs the engines."""
 
     engines: Callable[[], Iterable[Engine]]
     between_batches: Callable[[Callable[[], bytes]], bytes]  # runs a function while no engine is scoring
     spare_bytes: Callable[[], int] | None = None  # what its own memory limit leaves for the index
+    operations: Mapping[str, Operation] = {}  # by method and path, such as "GET /api/status"
 
 
 class Console:
@@ -45,7 +50,8 @@ class Console:
         """Its cost does not depend on the number of requests."""
         if outcome:
             self._added += len(requests)
-            self._live.add(requests, outcome.lines)
+            if len(requests):  # A correction's outcome has none.
+                self._live.add(requests, outcome.lines)
             self._builder.incidents.add(outcome.incidents)
         self._builder.add_rejects(rejects)
 
@@ -96,7 +102,8 @@ class Console:
         index.rules, incidents = self._builder.incidents.rules, self._builder.incidents.by_id.copy()
         segments = Segments(index)
         coverage = coverage_of(segments, self._live.shortfall(index))
-        return Dataset(self._settings, segments, coverage, incidents, self._score, "now")
+        engine = next(iter(self._host.engines()), None)
+        return Dataset(self._settings, segments, coverage, incidents, self._score, "now", engine)
 
     def _score(self, request: pl.DataFrame, _row: int | None) -> bytes:
         """Score without counting. The engine that knows the site gives the longest verdict."""

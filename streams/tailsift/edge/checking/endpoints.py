@@ -36,7 +36,7 @@ def check_routes(checker: Checker, gate: Gate, settings: Settings) -> dict[bytes
     def ask(respond: Respond | None, request: Request, reply: Reply) -> None:
         def answer(ruling: CheckAnswer) -> None:
             counts[ruling.result].inc()
-            refuses = ruling.result in ("challenge", "block") and not settings.judge.count_only
+            refuses = ruling.result in ("challenge", "block") and ruling.is_enforced
             if respond and refuses:
                 reply(respond(gate, request, ruling))
             else:

@@ -13,7 +13,7 @@ from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, R
 from tailsift.engine import Engine
 from tailsift.engine.checking import check, knows
 from tailsift.engine.layout import Action
-from tailsift.engine.sender_policies import Senders
+from tailsift.engine.sender_policies import Mask, Senders
 from tailsift.engine.shard import Shard
 from tailsift.engine.terms.extract import terms_of
 from tailsift.engine.terms.slots import FACTS, Terms
@@ -29,7 +29,7 @@ Exclusively = Callable[[Callable[[], Answers]], Awaitable[Answers]]
 ALLOW, LATE = CheckAnswer("allow"), CheckAnswer("late")
 NO_WORKER, UNKNOWN_SITE = CheckAnswer("no-worker"), CheckAnswer("unknown-site")
 _REFUSALS: dict[int, Result] = {Action.CHALLENGE.value: "challenge", Action.BLOCK.value: "block"}
-_NO_TEXTS = pl.DataFrame(schema={"user_agent": pl.String})
+_NO_TEXTS = pl.DataFrame()
 
 
 def batches_of(
@@ -59,19 +59,25 @@ class LocalChecker:
                 rows[shard].append(row)
             else:
                 answers[row] = shard
-        if rows:
+        # A process's engines have the same settings and corrections. A block holds even on an unknown site.
+        engine = next(filter(None, (self._engine_of(partition) for partition, _ in shards)), None)
+        if engine and (rows or engine.senders.has_blocks):
             sites = {"site": [each.site.name.encode() for each in checks]}
-            terms, clients = self._read({**columns_of([each.values for each in checks]), **sites}, now)
+            columns = {**columns_of([each.values for each in checks]), **sites}
+            terms, clients, is_blocked = self._read(columns, now, engine.senders)
             if any(behind := [self._offset_of(*key) for key in shards]):
                 by_key = dict(zip(shards, behind, strict=True))
                 terms.facts["time"] -= [by_key[each.partition, each.site] for each in checks]
             out = check(terms, {shard: np.array(some, np.int64) for shard, some in rows.items()})
             scores = out.verdicts["score"].tolist()
             ips, offsets = clients.data.tobytes(), clients.offsets.tolist()
-            for row, action in enumerate(out.verdicts["action"].tolist()):
+            actions = out.verdicts["action"]
+            actions[is_blocked] = Action.BLOCK.value
+            for row, action in enumerate(actions.tolist()):
                 if action:
                     client = ips[offsets[row] : offsets[row + 1]]
-                    answers[row] = CheckAnswer(_REFUSALS[action], client, extra_bits=extra_bits(scores[row]))
+                    bits = extra_bits(scores[row])
+                    answers[row] = CheckAnswer(_REFUSALS[action], client, bits, engine.is_enforcing)
         return answers
 
     def _shard(self, partition: int, site: Site) -> Shard | CheckAnswer:
@@ -87,24 +93,25 @@ def warm_up(settings: Settings) -> None:
     if settings.edge.check_address:
         sites_of([b"example.com:80"], settings)
         sample = {field: [b"a"] for field in FIELDS} | {"ip": [b"[2001:db8::1]:80, 127.0.0.1"]}
-        check(_reader(settings)(sample, 0)[0], {Shard(settings): np.zeros(1, np.int64)})
+        terms, _, _ = _reader(settings)(sample, 0, Senders(settings))
+        check(terms, {Shard(settings): np.zeros(1, np.int64)})
 
 
-def _reader(settings: Settings) -> Callable[[Columns, float], tuple[Terms, Text]]:
-    """A function from headers and a time to the requests' terms and their clients' addresses."""
-    seed, senders = seed_of(settings.state.hash_key), Senders(settings)
+def _reader(settings: Settings) -> Callable[[Columns, float, Senders], tuple[Terms, Text, Mask]]:
+    """A function from headers and a time to the requests' terms, their clients, and which are blocked."""
+    seed = seed_of(settings.state.hash_key)
 
-    def read(columns: Columns, now: float) -> tuple[Terms, Text]:
+    def read(columns: Columns, now: float, senders: Senders) -> tuple[Terms, Text, Mask]:
         texts, from_proxy = parse_inline_requests(columns, settings)
         facts = np.zeros(len(from_proxy), FACTS)
         facts["time"], facts["from_proxy"] = now, from_proxy
         terms, frame = terms_of(texts, facts, seed), _NO_TEXTS
-        # A Polars frame costs more than all the rest, and only these allowlists read it.
-        if settings.allow.paths or settings.allow.user_agents:
-            urls = texts["url"].series()
-            agents = texts["user_agent"].series() if "user_agent" in texts else urls.clear(len(urls))
-            frame = pl.DataFrame({"url": urls, "user_agent": agents.replace("", None)})
-        senders.settle(frame, terms)
-        return terms, texts["ip"]
+        # A Polars frame costs more than all the rest, and only some allowlists and blocks read it.
+        if senders.columns:
+            unknown = pl.Series(dtype=pl.String).clear(len(facts))
+            frame = pl.DataFrame(
+                {name: texts[name].series() if name in texts else unknown for name in senders.columns}
+            )
+        return terms, texts["ip"], senders.settle(frame, terms)
 
     return read

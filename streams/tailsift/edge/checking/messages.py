@@ -40,6 +40,7 @@ class CheckAnswer(NamedTuple):
     result: Result
     client: bytes = b""  # the client's address, if the request is refused
     extra_bits: int = 0  # of the proof of work
+    is_enforced: bool = True  # False in count-only mode, and during a pause
 
 
 OnAnswer = Callable[[CheckAnswer], None]

@@ -55,6 +55,7 @@ class Campaign(msgspec.Struct, kw_only=True, eq=False):
     passes: dict[str, tuple[float, float]] = {}  # challenges and passes by a rule's id, and in all under ""
     reported_challenges: float = 0
     escalated_at: float = 0
+    dismissal: str = ""  # the id of the correction that keeps it from being enforced or published
     # The rest are for a campaign that has weights.
     model: int = -1
     segment: list[tuple[int, int]] = []  # that last raised an alarm for it
@@ -103,6 +104,19 @@ class Pardon(msgspec.Struct, kw_only=True):
     requests: list[Request]  # some that people made
 
 
+class Profile(msgspec.Struct):
+    """What a dismissed campaign's members had in common. The dictionaries are by the `kind` of a term."""
+
+    harms: int  # as bits
+    values: dict[int, list[int]] = {}  # the sorted short keys, of the terms that kept to a few values
+    busiest: dict[int, float] = {}  # the most views with one value, where the sender's terms rotated
+
+
+class Dismissal(msgspec.Struct):
+    id: str  # of the correction
+    profile: Profile | None
+
+
 class SiteCampaigns(msgspec.Struct):
     """One site's campaigns, by place. Those that have closed stay until the place is needed."""
 
@@ -114,6 +128,7 @@ class SiteCampaigns(msgspec.Struct):
     harm_by_hour: dict[int, float] = {}  # the visits that are taken to have been challenged
     charged_at: float = 0
     refused_robots: dict[str, int] = {}  # the requests that the settings have refused, by the robot's name
+    dismissals: list[Dismissal] = []
 
 
 def moment(seconds: float) -> datetime:
@@ -166,7 +181,7 @@ def _sentence(campaign: Campaign, record: Record, addresses: int, refused: dict[
         reason = (
             "over a ceiling in the settings"
             if campaign.place == CEILING
-            else "a robot that the settings refuse"
+            else "refused by a setting for robots, or by an operator's block"
         )
         return f"{source} is {reason}."
     if record["of_solvers"]:

@@ -106,8 +106,7 @@ def _grade_and_schedule(review: Review, campaign: Campaign) -> None:
     is_news = not campaign.is_attack and (
         campaign.place < FIRST_CAMPAIGN or _is_newly_large(review, campaign)
     )
-    # A standing policy on robots needs no alert.
-    is_news &= not (campaign.place == ROBOT_POLICY and review.known.refused_robots)
+    is_news &= campaign.place != ROBOT_POLICY  # A policy on robots, or an operator's block, needs no alert.
     campaign.is_attack |= is_news
     review.schedule(campaign, must_report=is_news)
 

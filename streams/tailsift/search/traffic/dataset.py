@@ -68,6 +68,7 @@ class Dataset:
     incidents: Mapping[str, Incident]
     score: Callable[[pl.DataFrame, int | None], bytes]  # from a request and its row to a verdict with terms
     counted: Literal["then", "now"]  # whether `score` uses the counts at the request, or the present ones
+    engine: Engine | None = None  # A running one, which has the present settings and corrections.
 
     def subject_at(self, row: int) -> Subject:
         return Subject(requests_at(self.segments, np.array([row]))[0], row)

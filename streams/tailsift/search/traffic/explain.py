@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from tailsift.engine import Engine
 from tailsift.engine.sender_policies import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Policy, Sender
@@ -79,13 +80,24 @@ def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
     reasons = list(map(_classify, verdict.reasons))
     terms = sorted(map(_classify, rescored.terms), key=lambda term: (-term.tail, -term.tfidf))
 
-    senders, extracted = Senders(dataset.settings), extract_terms(frame, np.uint64(0))
+    engine = dataset.engine or Engine(dataset.settings)
+    senders, extracted = Senders(engine.settings), extract_terms(frame, np.uint64(0))
     senders.settle(frame, extracted)
-    policy = Policy(extracted.facts["policy"][0])
+    policy, corrected = Policy(extracted.facts["policy"][0]), extract_terms(frame, np.uint64(0))
+    is_blocked = engine.senders.settle(frame, corrected)[0]
     if verdict.incident:
-        why = [*_why_stopped(verdict, policy, dataset.incidents.get(verdict.incident))]
+        was = _outcome(verdict, "judge.count_only" if engine.settings.judge.count_only else "a pause")
+        why = [*_why_stopped(verdict, was, policy, dataset.incidents.get(verdict.incident))]
+        why += ["An operator's block matches it; see `tailsift corrections`."] if is_blocked else []
+    elif policy != Policy.ALLOW == corrected.facts["policy"][0]:
+        why = ["It was allowed, and an operator's correction welcomes it; see `tailsift corrections`."]
     elif policy != Policy.ALLOW:
-        why = [*_why_allowed(verdict, terms if dataset.counted == "then" else [])]
+        if verdict.score > 0.5 and any(each.kind == "dismiss" for each in engine.corrections):
+            why = [
+                "It looks like part of a campaign, but was allowed. An operator may have dismissed that one."
+            ]
+        else:
+            why = [*_why_allowed(verdict, terms if dataset.counted == "then" else [])]
     elif extracted.facts["sender"][0] == Sender.VERIFIED:
         why = [f"It was allowed because it is {verdict.robot}, from an address that its owner publishes."]
     elif not subject.request.method:
@@ -103,10 +115,13 @@ def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
     )
 
 
-def _why_stopped(verdict: Verdict, policy: Policy, incident: Incident | None) -> Iterator[str]:
+def _outcome(verdict: Verdict, withheld_by: str) -> str:
     done = "blocked" if (verdict.intended or verdict.action) == "block" else "challenged"
-    was = f"It would have been {done}, but for judge.count_only," if verdict.intended else f"It was {done}"
-    if policy != Policy.JUDGE:
+    return f"It would have been {done}, but for {withheld_by}," if verdict.intended else f"It was {done}"
+
+
+def _why_stopped(verdict: Verdict, was: str, policy: Policy, incident: Incident | None) -> Iterator[str]:
+    if policy in (Policy.CHALLENGE, Policy.BLOCK):
         yield f"{was} because it claims to be {verdict.robot}, which the settings under [robots] refuse."
         return
     yield f"{was} as part of incident {verdict.incident}." + (f" {incident.description}" if incident else "")

@@ -4,7 +4,9 @@ import gc
 import hashlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -15,16 +17,21 @@ from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
 from tailsift.edge.checking.local_checker import LocalChecker, warm_up
 from tailsift.edge.checking.messages import Site
+from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
+from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.formats.outputs import open_outputs
 from tailsift.service import log, metrics
 from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions, serve_health
 from tailsift.service.listeners import Job, in_background
 from tailsift.service.log_output import log_to_standard_error
+from tailsift.service.operating.reloading import Reloader
+from tailsift.service.operating.routes import operations
 from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
 from tailsift.service.watch.rules_output import write_rules
+from tailsift.service.watch.state_folder import FolderControls
 from tailsift.service.watch.watcher import Watcher
 from tailsift.settings import Settings
 from tailsift.web.live_console import Host
@@ -39,39 +46,49 @@ def watch_logs(
     wanted: Mapping[str, str | None],
     state: Path | None,
     save_seconds: float,
+    load_settings: Callable[[], Settings],
 ) -> None:
     log_to_standard_error(settings)
     state = state or _default_state(files)
     watcher, wait = Watcher(settings, state, save_seconds), until_told_to_stop()
+    watcher.reloaded = Reloader(load_settings).reloaded
+    if wanted["rules"]:
+        watcher.on_new_rules = partial(write_rules, Path(wanted["rules"]))
     with watcher.restored(), open_outputs(wanted, files, settings, append=True) as outputs:
         batches = watcher.follow(files, wait, before_save=outputs.sync)
         warm_up(settings)
         health = serve_health(settings)
-        server = serve_console(settings, Host(lambda: [watcher.engine], watcher.between_batches))
-        alerts = Alerts(settings.alerts, watcher.open_incidents.values())
+        routes = operations(lambda: nullcontext(FolderControls(state, log.warning)))
+        server = serve_console(
+            settings, Host(lambda: [watcher.engine], watcher.between_batches, None, routes)
+        )
+        alerts = Alerts(settings.alerts, watcher.open_incidents.values(), state)
         incident_log = IncidentLog(watcher.open_incidents.values())
         failure = in_background(*_endpoints(watcher, settings, state), *alerts.jobs())
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
-        warnings, rules = _LogWarnings(settings), None
+        warnings = _LogWarnings(settings)
+
+        def publish(parsed: Parsed, outcome: Outcome) -> None:
+            metrics.count_outcome(outcome, 0)
+            metrics.REJECTS.inc(len(parsed.rejects))
+            outputs.write(verdicts=outcome.lines, incidents=outcome.incidents, rejects=parsed.rejects)
+            incident_log.add(outcome.incidents)
+            alerts.add(outcome.incidents)
+            if server:
+                server.console.add(parsed.requests, outcome, parsed.rejects)
+
+        watcher.on_corrected = partial(publish, Parsed(NO_REQUESTS, []))
         for parsed, outcome in batches:
             health.beat("reader")
             if failure.done():
                 failure.result()
             if outcome:
                 warnings.add(parsed)
-                metrics.count_outcome(outcome, 0)
-                metrics.REJECTS.inc(len(parsed.rejects))
-                outputs.write(verdicts=outcome.lines, incidents=outcome.incidents, rejects=parsed.rejects)
-                incident_log.add(outcome.incidents)
-                alerts.add(outcome.incidents)
-                if server:
-                    server.console.add(parsed.requests, outcome, parsed.rejects)
+                publish(parsed, outcome)
                 continue
             health.has_partitions_running = lambda: True
             alerts.caught_up(watcher.open_incidents.values())
-            if wanted["rules"] and rules != watcher.book.rules:
-                write_rules(Path(wanted["rules"]), rules := watcher.book.rules)
     log.info("stopped")
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from tailsift.errors import TailsiftError
 from tailsift.files import PRIVATE, replace_file
-from tailsift.records import Incident, Rule
+from tailsift.records import Correction, Incident, Rule
 
 _SIGNATURE = b"tailsift watch state\n"
 _HEAD_BYTES = len(_SIGNATURE) + hashlib.sha256().digest_size
@@ -19,6 +19,7 @@ class Saved(msgspec.Struct):
     incidents: dict[str, Incident] = {}
     cursors: dict[str, bytes] = {}  # each log's `State` as JSON, under its `state_name`
     clock_offsets: dict[str, float] = {}
+    corrections: list[Correction] = []  # those in force
 
 
 def write_state(file: Path, saved: Saved) -> None:

@@ -2,6 +2,9 @@
 
 The engine, the rules and the positions in the logs are saved together, in one file. After a crash all
 three go back to the same moment, so the engine still counts each line once.
+
+The state is also saved at each correction, before another line is scored. So lines that are scored again
+after a crash meet the same corrections as they did the first time.
 """
 
 import threading
@@ -14,6 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
+from tailsift.corrections import BLOCK_PREFIX, expiries, in_force
 from tailsift.edge.rulebook import Rulebook
 from tailsift.engine import Engine, Outcome, saving
 from tailsift.errors import TailsiftError
@@ -21,10 +25,15 @@ from tailsift.files import locked, remove_unfinished
 from tailsift.formats import Parsed
 from tailsift.formats.files.cursors import State, state_name
 from tailsift.formats.files.tailing import Tailer
-from tailsift.records import Incident
+from tailsift.records import Correction, Incident, Rule
+from tailsift.service import log
 from tailsift.service.alerts import track_open
 from tailsift.service.log_clocks import LogClocks
+from tailsift.service.operating.controls import log_corrections
+from tailsift.service.operating.engine_status import status_of
+from tailsift.service.operating.status import Heartbeat
 from tailsift.service.watch.state_file import Saved, read_state, write_state
+from tailsift.service.watch.state_folder import FolderControls
 from tailsift.settings import Settings
 
 Answer = TypeVar("Answer")
@@ -32,6 +41,8 @@ Answer = TypeVar("Answer")
 # slices, with a pause between them in which the checks catch up. A backlog is counted without pauses.
 _SLICE, _SLICE_AMID_CHECKS, _BACKLOG = 2048, 256, 8192
 _PAUSE_SECONDS = 0.003
+# After a start, new corrections wait this long for the lines that a crash may have left to be scored again.
+_HOLD_SECONDS = 2
 
 
 class Watcher:
@@ -44,6 +55,14 @@ class Watcher:
         self._folder, self._file = folder, folder / "watch-state"
         self._cursors: dict[str, State] = {}
         self._held = ExitStack()  # the lock and the logs
+        self._controls, self._heartbeat = FolderControls(folder, log.warning), Heartbeat()
+        self._log: list[Correction | None] = []  # of corrections, as it was last applied
+        self._written_rules: list[Rule] | None = None
+        self._open_ids: set[str] = set()  # at the end of the last poll
+        self._batches_read, self._must_save, self._log_fault = 0, False, ""
+        self.reloaded: Callable[[Settings], Settings] = lambda settings: settings
+        self.on_corrected: Callable[[Outcome], None] = lambda outcome: None
+        self.on_new_rules: Callable[[list[Rule]], None] = lambda rules: None
 
     @contextmanager
     def restored(self) -> Iterator[None]:
@@ -58,7 +77,9 @@ class Watcher:
             except (ValueError, TailsiftError) as error:
                 cause = error if isinstance(error, TailsiftError) else f"the saved state is damaged: {error}"
                 raise TailsiftError(f"{self._file}: {cause}. To start afresh, delete that file") from None
+            self._controls.prepare()
             yield
+            self._report(is_running=False)
 
     def follow(
         self,
@@ -97,23 +118,87 @@ class Watcher:
     def _batches(
         self, tailer: Tailer, wait: Callable[[float], bool], before_save: Callable[[], None]
     ) -> Iterator[tuple[Parsed, Outcome | None]]:
-        save_at = None
-        for parsed in tailer.batches(wait):
+        save_at, held_until = None, time.monotonic() + _HOLD_SECONDS
+
+        def save() -> None:
+            nonlocal save_at
+            before_save()
+            self._save()
+            save_at, self._must_save = None, False
+
+        def operate_and_wait(seconds: float) -> bool:
+            """It is called after every batch, so a backlog does not delay a correction."""
+            if time.monotonic() >= held_until:
+                self._operate(save if tailer.is_exact else None, is_in_backlog=True)
+            return wait(seconds)
+
+        if not self.engine.shards:
+            self._operate(save)
+        for parsed in tailer.batches(operate_and_wait):
             if len(parsed.requests) or parsed.rejects:
                 save_at = save_at or time.monotonic() + self._save_seconds
+                self._batches_read += 1
                 yield from self._count(parsed)
                 continue
             self.book.add(self.clocks.read(time.time()))
             self.book.forget_lapsed()
+            held_until = 0
+            self._operate(save)
             yield parsed, None
             # Only between polls do the cursors of all the files surely agree with the engine.
             if save_at and time.monotonic() >= save_at:
-                before_save()
-                self._save()
-                save_at = None
+                save()
         if save_at and tailer.is_exact:
-            before_save()
-            self._save()
+            save()
+
+    def _operate(self, save: Callable[[], None] | None, is_in_backlog: bool = False) -> None:
+        """Apply new settings and corrections, and publish the rules and the status."""
+        if (settings := self.reloaded(self._settings)) is not self._settings:
+            self._settings = settings
+            self._take(self.engine.reconfigure(settings))
+        if (entries := self._read_log()) is not self._log:
+            self._log, earlier = entries, self.engine.corrections
+            if (corrections := in_force(entries)) != earlier:
+                self._take(self.engine.correct(corrections))
+                log_corrections(earlier, corrections)
+        if (self._must_save or not is_in_backlog) and (rules := self.book.rules) != self._written_rules:
+            self._written_rules = rules
+            self.on_new_rules(rules)
+            self._controls.write_rules(rules)
+        if save and self._must_save:
+            save()
+        if not is_in_backlog:
+            self._open_ids = set(self.open_incidents)
+        if self._heartbeat.is_due(self._batches_read, (len(self._log), self._settings, self._open_ids)):
+            self._report()
+
+    def _read_log(self) -> list[Correction | None]:
+        try:
+            for undo in expiries(self.engine.corrections) if self._controls.log() is self._log else ():
+                self._controls.append(undo)
+            entries, self._log_fault = self._controls.log(), ""
+        except (TailsiftError, OSError) as error:
+            if self._log_fault != str(error):
+                log.error("the corrections stay as they were: %s", error)
+            entries, self._log_fault = self._log, str(error)
+        return entries
+
+    def _take(self, outcome: Outcome) -> None:
+        self._set_rules(outcome.rules)
+        for incident in outcome.incidents:
+            track_open(self.open_incidents, incident)
+        self.on_corrected(outcome)
+        self._must_save = True
+
+    def _set_rules(self, changed: list[Rule]) -> None:
+        kept = [rule for rule in self.book.rules if not rule.id.startswith(BLOCK_PREFIX)]
+        kept = kept if self.engine.is_enforcing else []
+        self.book.replace([*kept, *self.clocks.dated(changed), *self.engine.block_rules()])
+
+    def _report(self, is_running: bool = True) -> None:
+        status = status_of(self.engine, self.clocks, len(self._log))
+        status.is_running = is_running
+        self._controls.write_status(status)
 
     def _count(self, parsed: Parsed) -> Iterator[tuple[Parsed, Outcome]]:
         yields_to_checks, self._was_read = self._was_read and len(parsed.requests) < _BACKLOG, False
@@ -136,12 +221,15 @@ class Watcher:
             self.open_incidents,
             {name: msgspec.json.encode(state) for name, state in self._cursors.items()},
             self.clocks.offsets,
+            self.engine.corrections,
         )
         write_state(self._file, saved)
 
     def _restore(self, saved: Saved) -> None:
         self.engine.shards.update(saving.unpack(packed, self._settings) for packed in saved.shards)
-        self.clocks = LogClocks(self.engine, self._settings, saved.clock_offsets)
-        self.book.replace(() if self._settings.judge.count_only else saved.rules)
+        self.engine.correct(saved.corrections)
+        self.clocks = LogClocks(self.engine, saved.clock_offsets)
+        self.book.replace(saved.rules)
+        self._set_rules(self.engine.present_rules() if self.engine.is_enforcing else [])  # for new settings
         self.open_incidents = saved.incidents
         self._cursors = {name: msgspec.json.decode(text, type=State) for name, text in saved.cursors.items()}

@@ -1,0 +1,1 @@
+"""Operating a running detector: its status, corrections to it, and new settings."""
