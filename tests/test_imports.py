@@ -23,7 +23,7 @@ LAYERS = [
     {"search"},
     {"web"},
     {"service"},
-    {"bus"},
+    {"bus", "nginx"},
     {"api"},
     {"__init__", "cli"},
     {"__main__"},

@@ -22,6 +22,8 @@ from tests.invoking import invoke
 
 NEED_MORE = {"watch", "worker", "ship", "history", "warm", "decisions", "challenge", "robots", "--follow"}
 NEED_MORE |= {"allow", "block", "dismiss", "pause", "resume", "undo", "corrections", "status", "rules"}
+# These would act on the machine's own nginx.
+NEED_MORE |= {"setup", "doctor"}
 PASTED_LINES = {
     "$host": 'example.com 192.0.2.1 [04/Nov/2025:11:17:19 +0000] "GET / HTTP/1.1" 200 0.004 "curl/8"\n',
     "LogFormat": '192.0.2.1 [04/Nov/2025:11:17:19 +0000] "GET / HTTP/1.1" 200 4000 "curl/8"\n',

@@ -1,5 +1,7 @@
 """Operating a real `watch`, with real nginx."""
 
+from pathlib import Path
+
 import pytest
 
 from tailsift import Rules
@@ -82,7 +84,8 @@ def folder(tmp_path):
         (["undo", "0123", "--state=state"], "no correction 0123 is in force"),
     ],
 )
-def test_a_mistake_is_named_and_nothing_is_stored(folder, tailsift, words, cause):
+def test_a_mistake_is_named_and_nothing_is_stored(folder, tailsift, words, cause, monkeypatch):
+    monkeypatch.setattr("tailsift.cli.operate.SERVICE_STATE", Path("absent"))
     done = tailsift(*words)
     assert done.exit_code in (1, 2)
     assert cause in done.stderr

@@ -13,6 +13,7 @@ from tailsift.cli.challenge import challenge
 from tailsift.cli.crawlers import crawlers
 from tailsift.cli.decisions import decisions
 from tailsift.cli.demo import demo
+from tailsift.cli.doctor import doctor
 from tailsift.cli.export import export
 from tailsift.cli.history import history
 from tailsift.cli.investigate import clusters, explain, phrases, search, similar
@@ -20,6 +21,7 @@ from tailsift.cli.operate import allow, block, corrections, dismiss, pause, resu
 from tailsift.cli.parse import parse
 from tailsift.cli.replay import replay
 from tailsift.cli.robots import robots
+from tailsift.cli.setup import setup
 from tailsift.cli.ship import ship
 from tailsift.cli.warm import warm
 from tailsift.cli.watch import watch
@@ -68,5 +70,5 @@ for _command in (decisions, demo, export, history, parse, replay, robots, ship, 
     main.add_command(_command)
 for _command in (challenge, clusters, crawlers, explain, phrases, search, similar):
     main.add_command(_command)
-for _command in (allow, block, corrections, dismiss, pause, resume, rules, status, undo):
+for _command in (allow, block, corrections, dismiss, doctor, pause, resume, rules, setup, status, undo):
     main.add_command(_command)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tailsift.service.operating.controls import Controls
     from tailsift.settings import Settings
 
+SERVICE_STATE = Path("/var/lib/tailsift")  # of the service that `tailsift setup` makes
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON lines.")
 _note = click.option("--note", metavar="TEXT", default="", help="Why, for whoever reads the record later.")
@@ -32,12 +33,15 @@ def _with_controls(command: Command) -> Command:
     def operate(state: Path | None, has_broker: bool, settings: "Settings", **arguments: Any) -> None:
         from tailsift.settings.kafka import KafkaSettings
 
+        has_kafka = has_broker or settings.kafka != KafkaSettings()
+        if not (state or has_kafka) and SERVICE_STATE.exists():
+            state = SERVICE_STATE
         if state:
             from tailsift.service.watch.state_folder import FolderControls
 
             opened: Any = nullcontext(folder := FolderControls(state, say))
             folder.log()  # This refuses a folder that is no watch's, or is another user's.
-        elif has_broker or settings.kafka != KafkaSettings():
+        elif has_kafka:
             from tailsift.bus.controls import open_controls
 
             opened = open_controls(settings.kafka, say)
@@ -48,7 +52,12 @@ def _with_controls(command: Command) -> Command:
 
     with_loaded = with_settings(functools.wraps(command)(operate), read_ranges=False)
 
-    @click.option("--state", metavar="FOLDER", type=click.Path(path_type=Path), help="That of a watch.")
+    @click.option(
+        "--state",
+        metavar="FOLDER",
+        type=click.Path(path_type=Path),
+        help="That of a watch.",
+    )
     @click.option("--broker", metavar="HOST:PORT", help="That of a group of workers.")
     @functools.wraps(with_loaded)
     def run(broker: str | None, flags: dict[str, str], **arguments: Any) -> None:

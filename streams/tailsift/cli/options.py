@@ -31,7 +31,7 @@ def with_settings(command: Command, read_ranges: bool = True) -> Command:
         "flags",
         metavar="KEY=VALUE",
         multiple=True,
-        callback=_split_flags,
+        callback=split_flags,
         help="Override one setting, such as windows.seconds=60. May be repeated.",
     )
     @functools.wraps(command)
@@ -87,7 +87,7 @@ def with_log_options(command: Command) -> Command:
     return run
 
 
-def _split_flags(_context: click.Context, _option: click.Parameter, flags: tuple[str, ...]) -> dict[str, str]:
+def split_flags(_context: click.Context, _option: click.Parameter, flags: tuple[str, ...]) -> dict[str, str]:
     pairs = [flag.partition("=") for flag in flags]
     for key, equals, _ in pairs:
         if not equals:

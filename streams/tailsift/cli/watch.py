@@ -26,6 +26,14 @@ _FILE = click.Path(allow_dash=True, readable=False)
 @click.option("--verdicts", metavar="FILE", type=_FILE, help="Add a verdict for each request to FILE.")
 @click.option("--rejects", metavar="FILE", type=_FILE, help="Add each unreadable line's cause to FILE.")
 @click.option(
+    "--export",
+    metavar="TARGET FILE",
+    type=(click.Choice(["nginx", "haproxy", "anubis"]), click.Path(dir_okay=False, path_type=Path)),
+    help="Keep the rules in force in FILE, in the language of nginx, haproxy or anubis.",
+)
+@click.option("--check", metavar="COMMAND", help="Run this on each new export; a failure restores the old.")
+@click.option("--reload", metavar="COMMAND", help="Then run this, to make the server load the export.")
+@click.option(
     "--state",
     metavar="FOLDER",
     type=click.Path(file_okay=False, path_type=Path),
@@ -42,6 +50,9 @@ _FILE = click.Path(allow_dash=True, readable=False)
 @with_settings
 def watch(
     files: tuple[str, ...],
+    export: tuple[str, Path] | None,
+    check: str | None,
+    reload: str | None,
     state: Path | None,
     save_seconds: float,
     settings: "Settings",
@@ -54,8 +65,12 @@ def watch(
     """
     if wanted["rules"] in ("-", "/dev/stdout"):
         raise click.UsageError("--rules is a file that is replaced, so it cannot be standard output")
+    if (check or reload) and not export:
+        raise click.UsageError("--check and --reload need --export")
 
     from tailsift.service.watch.daemon import watch_logs
+    from tailsift.service.watch.exporting import Export
 
+    exported = Export(*export, check, reload) if export else None
     with progress((), bar=False):
-        watch_logs(files, settings, wanted, state, save_seconds, settings_loader())
+        watch_logs(files, settings, wanted, state, save_seconds, settings_loader(), exported)

@@ -20,7 +20,7 @@ from tailsift.files import replace_file
 from tailsift.records import Rule
 
 _POLL_SECONDS = 0.2
-_RETRY_SECONDS = 10
+RETRY_SECONDS = 10
 _COMMAND_SECONDS = 60
 _OUTPUT_BYTES = 2000
 
@@ -105,8 +105,8 @@ def keep_current(source: Source, destination: Destination, pause: float, say: Wa
             except (TailsiftError, OSError) as error:
                 if installed is None:
                     raise
-                say(f"{error}. Trying again in {_RETRY_SECONDS} s.")
-                done, installed, next_install = None, "", time.monotonic() + _RETRY_SECONDS
+                say(f"{error}. Trying again in {RETRY_SECONDS} s.")
+                done, installed, next_install = None, "", time.monotonic() + RETRY_SECONDS
         source.refresh(_POLL_SECONDS)
 
 

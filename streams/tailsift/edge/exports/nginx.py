@@ -1,5 +1,6 @@
 """An include for nginx's `http` block. Each clause is a variable that is 1 if it holds, and else 0."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -53,7 +54,10 @@ def write(rules: Sequence[Rule], options: Options) -> Export:
     for action, variables in names.items():
         file.lines.append(f'map "" $tailsift_{action} {{ default "{file.joined(variables)}"; }}')
     file.lines.append(f"map ,$tailsift_challenge $tailsift_extra_bits {{\n{_extra_bits(rules)}}}")
-    return Export("\n".join([_HEAD + _client(options.proxies), *file.lines, _TAIL]), left_out)
+    text = "\n".join([_HEAD + _client(options.proxies), *file.lines, _TAIL])
+    # A log that has this variable shows which export nginx had loaded.
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+    return Export(f'{text}map "" $tailsift_export {{ default "{digest}"; }}\n', left_out)
 
 
 class _File:

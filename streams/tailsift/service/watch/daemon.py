@@ -30,6 +30,7 @@ from tailsift.service.operating.reloading import Reloader
 from tailsift.service.operating.routes import operations
 from tailsift.service.signals import until_told_to_stop
 from tailsift.service.watch.alerting import Alerts, IncidentLog
+from tailsift.service.watch.exporting import Export, exporting
 from tailsift.service.watch.rules_output import write_rules
 from tailsift.service.watch.state_folder import FolderControls
 from tailsift.service.watch.watcher import Watcher
@@ -47,6 +48,7 @@ def watch_logs(
     state: Path | None,
     save_seconds: float,
     load_settings: Callable[[], Settings],
+    export: Export | None = None,
 ) -> None:
     log_to_standard_error(settings)
     state = state or _default_state(files)
@@ -54,7 +56,11 @@ def watch_logs(
     watcher.reloaded = Reloader(load_settings).reloaded
     if wanted["rules"]:
         watcher.on_new_rules = partial(write_rules, Path(wanted["rules"]))
-    with watcher.restored(), open_outputs(wanted, files, settings, append=True) as outputs:
+    with (
+        watcher.restored(),
+        open_outputs(wanted, files, settings, append=True) as outputs,
+        exporting(export, watcher.book, settings) if export else nullcontext(),
+    ):
         batches = watcher.follow(files, wait, before_save=outputs.sync)
         warm_up(settings)
         health = serve_health(settings)

@@ -10,9 +10,21 @@ import msgspec
 from tailsift.corrections import decode_correction
 from tailsift.edge.rulebook import RulesFile
 from tailsift.errors import TailsiftError
-from tailsift.files import PRIVATE, remove_unfinished, replace_file
+from tailsift.files import PRIVATE, locked, remove_unfinished, replace_file
 from tailsift.records import Correction, Rule
 from tailsift.service.operating.status import Status, combined
+
+LOCK = "watch-lock"  # It holds the id of the process that has locked it.
+
+
+def running_pid(folder: Path) -> int | None:
+    try:
+        with locked(folder / LOCK, ""):
+            return None
+    except FileNotFoundError:
+        return None
+    except TailsiftError:
+        return int((folder / LOCK).read_text() or 0) or None
 
 
 class FolderControls:

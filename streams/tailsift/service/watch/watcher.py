@@ -7,6 +7,7 @@ The state is also saved at each correction, before another line is scored. So li
 after a crash meet the same corrections as they did the first time.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +34,7 @@ from tailsift.service.operating.controls import log_corrections
 from tailsift.service.operating.engine_status import status_of
 from tailsift.service.operating.status import Heartbeat
 from tailsift.service.watch.state_file import Saved, read_state, write_state
-from tailsift.service.watch.state_folder import FolderControls
+from tailsift.service.watch.state_folder import LOCK, FolderControls
 from tailsift.settings import Settings
 
 Answer = TypeVar("Answer")
@@ -70,7 +71,8 @@ class Watcher:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the state holds addresses and URLs
         with self._held:
             refusal = f"another tailsift watch is using {self._folder}"
-            self._held.enter_context(locked(self._folder / "watch-lock", refusal))
+            self._held.enter_context(locked(self._folder / LOCK, refusal))
+            (self._folder / LOCK).write_text(str(os.getpid()))
             remove_unfinished(self._file)
             try:
                 self._restore(read_state(self._file))

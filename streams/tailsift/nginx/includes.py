@@ -1,0 +1,141 @@
+"""Decides which of tailsift's files each block of a configuration must include.
+
+The configuration is the operator's own, without what setup has added. Where the check would change what the
+site does, it is left out, and the site's report says so.
+"""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tailsift.nginx.config import Directive
+from tailsift.nginx.scopes import CHALLENGE_LOCATION, Scope, is_off, page_for_401, shows_challenge
+
+HTTP, EXPORT, SERVER, BLOCKS_ONLY = "http.conf", "export.conf", "server.conf", "nginx-rules.conf"
+LOG, NO_CHECK, CHALLENGE_PAGE = "log.conf", "no-check.conf", "challenge-page.conf"
+_UPSTREAMS = ("proxy", "fastcgi", "uwsgi", "scgi", "grpc")
+_SCRIPTS = ("auth_jwt", "auth_pam", "auth_ldap", "auth_gss", "js_content", "perl")
+# A block stops inheriting error pages only by having one, and nginx never sends this status.
+_NO_PAGES = "error_page 599 /;"
+
+
+@dataclass
+class Site:
+    server: Scope
+    state: str = "protected"
+    notes: list[str] = field(default_factory=list)
+    includes: dict[Scope, tuple[str, ...]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)  # that only such a site needs, by name
+
+    @property
+    def is_checked(self) -> bool:
+        return SERVER in self.includes[self.server]
+
+
+def sites_of(http: Scope) -> list[Site]:
+    """A block in a file that several sites include has one text, so they must agree on what it needs."""
+    sites = [_site(server, _conflict(server)) for server in http.children]
+    while True:
+        wanted = defaultdict[tuple[Path, int], set[tuple[str, ...]]](set)
+        for site in sites:
+            for scope, names in site.includes.items():
+                wanted[scope.directive.file, scope.directive.start].add(names)
+        disputes = [
+            (number, scope)
+            for number, site in enumerate(sites)
+            for scope, names in site.includes.items()
+            if set(names) - {LOG} and len(wanted[scope.directive.file, scope.directive.start]) > 1
+            if site.is_checked
+        ]
+        if not disputes:
+            return sites
+        number, scope = disputes[0]
+        reason = f"{scope.title} is shared with a site that needs other lines in it; give this site a copy"
+        sites[number] = _site(sites[number].server, reason)
+
+
+def _site(server: Scope, conflict: str) -> Site:
+    site = Site(server, includes=dict.fromkeys((server, *server.descendants()), ()))
+    if is_off(server.own("access_log")):
+        site.state = "left alone: it has `access_log off`, and tailsift judges a site by its log"
+    elif server.only_returns:
+        site.state = "left alone: it only redirects or returns"
+    elif conflict:
+        site.state = f"blocks only, and no challenges: {conflict}"
+        site.includes[server] = (BLOCKS_ONLY,)
+    else:
+        site.includes[server] = (SERVER, *_restated(site, server))
+        for child in server.children:
+            _add_check(site, child, is_checked=True)
+    if site.includes[server] and not server.own("access_log") and is_off(server.inherited("access_log")):
+        site.includes[server] += (LOG,)
+        site.notes.append("The http block turns logs off, so tailsift's will be this site's only log.")
+    for scope in site.includes:
+        if is_off(logs := scope.own("access_log")) and scope is not server:
+            site.notes.append(f"Not logged, as it has `access_log off`: {scope.title}")
+        elif logs and not is_off(logs):
+            site.includes[scope] += (LOG,)
+    return site
+
+
+def _add_check(site: Site, scope: Scope, is_checked: bool) -> None:
+    """`is_checked` says whether the parent asks the check, and so has tailsift's error page."""
+    names: tuple[str, ...] = ()
+    inherits_challenge = is_checked
+    if is_checked and scope.directive.name == "location" and (conflict := _conflict(scope)):
+        is_checked = False
+        site.notes.append(f"Never challenged: {scope.title}, because {conflict}")
+        names += () if scope.own("auth_request") else (NO_CHECK,)
+    if scope.own("error_page"):
+        names += (CHALLENGE_PAGE,) * is_checked
+    elif inherits_challenge and not is_checked:
+        names += _restated(site, scope, _NO_PAGES)
+    site.includes[scope] = names
+    for child in scope.children:
+        _add_check(site, child, is_checked)
+
+
+def _restated(site: Site, scope: Scope, otherwise: str = "") -> tuple[str, ...]:
+    """A file with the error pages that the block inherited before tailsift's was added."""
+    pages = [] if scope.own("error_page") else [each.text for each in scope.inherited("error_page")]
+    if not (text := "\n".join(pages) or otherwise):
+        return ()
+    name = f"error-pages-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}.conf"
+    site.files[name] = f"# The error pages that the block would inherit without tailsift.\n{text}\n"
+    return (name,)
+
+
+def _conflict(scope: Scope) -> str:
+    """Why the check cannot be asked in this server or location, if it cannot."""
+    if scope.value("satisfy") == "any":
+        return "it has `satisfy any`, so the check would stand in for a password"
+    if scope.own("auth_request") or scope.value("auth_request") != "off":
+        return "it has an `auth_request` of its own, and nginx takes only one"
+    # Only a location's own `if` and `limit_except` cannot turn the check off for themselves.
+    for each in (scope, *(child for child in scope.children if child.directive.name != "location")):
+        if shows_challenge(page := page_for_401(each)):
+            continue
+        if intercepting := _intercepting(each):
+            return (
+                f"with `{intercepting.name} on`, the challenge's error page would replace the application's"
+                f" 401. If that is harmless, add `error_page 401 = {CHALLENGE_LOCATION};` before any other"
+            )
+        if page and _sends_401(each):
+            return f"the challenge would replace its own page for 401 ({page.place})"
+    return ""
+
+
+def _intercepting(scope: Scope) -> Directive | None:
+    for kind in _UPSTREAMS:
+        if scope.own(f"{kind}_pass") and scope.value(f"{kind}_intercept_errors") == "on":
+            return scope.effective(f"{kind}_intercept_errors")[0]
+    return None
+
+
+def _sends_401(scope: Scope) -> bool:
+    return (
+        any(scope.value(name) != "off" for name in ("auth_basic", *_SCRIPTS))
+        or any(each.args[:1] == ("401",) for each in scope.own("return"))
+        or any("_by_lua" in each.name for each in scope.contents)
+    )

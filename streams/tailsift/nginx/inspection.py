@@ -1,0 +1,83 @@
+"""Finds, in nginx's files, what would open a site, change it, or hide it from tailsift."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from tailsift.nginx.config import Directive
+from tailsift.nginx.scopes import CHALLENGE_LOCATION, CHECK_PATH, Scope, is_off, page_for_401, shows_challenge
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "FAULT"]
+    text: str
+
+
+def inspect(http: Scope) -> Iterator[Finding]:
+    formats = {each.args[0] for each in http.own("log_format") if "$tailsift_" in each.text}
+    for server in http.children:
+        yield from _logs(server, formats)
+        if server.only_returns:
+            continue
+        if not is_connected(server):
+            yield Finding("note", f"{server.title} has none of tailsift's includes, and so refuses nobody.")
+        elif not _asks(server):
+            yield Finding("note", f"{server.title} blocks, but never challenges.")
+        for scope in (server, *server.descendants()):
+            if not scope.is_tailsifts:
+                yield from _check(scope)
+
+
+def is_connected(server: Scope) -> bool:
+    return _asks(server) or any("$tailsift_action" in each.text for each in server.contents)
+
+
+def _asks(scope: Scope) -> bool:
+    return scope.value("auth_request") == CHECK_PATH
+
+
+def _logs(server: Scope, formats: set[str]) -> Iterator[Finding]:
+    def ours(logs: list[Directive]) -> list[Directive]:
+        return [each for each in logs if "$tailsift_" in each.text or formats & set(each.args[1:2])]
+
+    for scope in (server, *server.descendants()):
+        logs, hidden = scope.own("access_log"), ours(scope.inherited("access_log"))
+        if hidden and is_off(logs):
+            yield Finding("note", f"{scope.title} has `access_log off`, so tailsift learns nothing from it.")
+        elif hidden and logs and not ours(logs):
+            yield Finding(
+                "FAULT",
+                f"{scope.title} has an access_log of its own, so nothing from it reaches {hidden[0].args[0]},"
+                f" and it seems that nobody is hit. Repeat `{hidden[0].text}` there.",
+            )
+
+
+def _check(scope: Scope) -> Iterator[Finding]:
+    assert scope.parent
+    title, parent_asks = scope.title, _asks(scope.parent)
+    if not _asks(scope):
+        if parent_asks:
+            cause = "`auth_request off`" if scope.value("auth_request") == "off" else "its own auth_request"
+            yield Finding("note", f"{title} has {cause}, so it is never challenged.")
+        return
+    if scope.value("satisfy") == "any" and (scope.own("satisfy") or not parent_asks):
+        yield Finding(
+            "FAULT",
+            f"{title} has `satisfy any`, so tailsift's check lets everyone in without a password."
+            " Add `auth_request off;` there.",
+        )
+    if not parent_asks and scope.parent.value("auth_request") != "off":
+        place = scope.inherited("auth_request")[0].place
+        yield Finding("FAULT", f"In {title}, tailsift's check overrides the auth_request at {place}.")
+    pages = scope.own("error_page")
+    if (pages or not parent_asks) and not shows_challenge(page_for_401(scope)) and not scope.only_returns:
+        yield Finding(
+            "FAULT",
+            f"{title} has an error_page of its own, so its visitors get a 401 in place of the challenge."
+            f" Put `error_page 401 = {CHALLENGE_LOCATION};` before it.",
+        )
+    hidden = [each for each in scope.inherited("error_page") if not shows_challenge(each)]
+    if hidden and pages and all(map(shows_challenge, pages)):
+        yield Finding(
+            "FAULT",
+            f"In {title}, tailsift's error_page hides the one at {hidden[0].place}. Repeat that there.",
+        )

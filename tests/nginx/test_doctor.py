@@ -1,0 +1,135 @@
+"""`tailsift doctor`, on real nginx with the one `watch` that setup's unit names."""
+
+import contextlib
+import json
+import subprocess
+import time
+
+import pytest
+
+from tests.broker import HOST, free_ports
+from tests.edge.servers import DEPLOY, program, until
+from tests.invoking import invoke
+from tests.nginx.machine import Machine
+
+SHOP = "server {\n    LISTEN;\n    server_name shop.example;\n    access_log logs/shop.log;\n}\n"
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    folder, (port,) = tmp_path_factory.mktemp("m"), free_ports(1)
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", folder / "key"]
+    command = [program("openssl"), "req", "-x509", *key, "-subj", "/CN=x", "-out", folder / "certificate"]
+    subprocess.run(command, check=True, capture_output=True)
+    secure = f"""server {{ listen {HOST}:{port} ssl proxy_protocol; server_name *.secure.example;
+        ssl_certificate FOLDER/certificate; ssl_certificate_key FOLDER/key; }}"""
+    machine = Machine(folder, {"shop": SHOP, "secure": secure})
+    with machine.serving() as machine.nginx:
+        machine.setup("--write")
+        with machine.watching() as machine.watch:
+            yield machine
+
+
+@contextlib.contextmanager
+def edited(machine, name, old, new):
+    machine.edit(name, old, new)
+    try:
+        yield
+    finally:
+        machine.edit(name, new, old)
+
+
+def enforcement(machine):
+    return json.loads((machine.state / "status.json").read_text())["enforcement"]
+
+
+def test_it_counts_and_then_enforces_with_no_edit(machine, monkeypatch):
+    faults, said = machine.doctor()
+    assert faults == []
+    assert said.count("logged, judged, and a blocked request is served") == 2, said
+    machine.setup("--enforce", "--write")
+    until(lambda: enforcement(machine) == "on", "watch to read its settings")
+    faults, said = machine.doctor()
+    assert faults == []
+    assert said.count("a blocked request is refused") == 2
+    assert "nginx has loaded the latest export" in said
+    monkeypatch.setattr("tailsift.cli.operate.SERVICE_STATE", machine.state)
+    assert "no corrections" in invoke("corrections").output
+
+
+def test_an_export_that_nginx_never_loaded_and_a_proxys_addresses(machine):
+    machine.setup("--enforce", "--write")
+    until(lambda: enforcement(machine) == "on", "watch to read its settings")
+    for _ in range(25):
+        machine.ask("shop.example")
+    # nginx's test takes no port, so only the running server finds that this one is in use.
+    with edited(
+        machine, "sites-available/shop", "server_name", f"listen {HOST}:{machine.check_port}; server_name"
+    ):
+        faults, _ = machine.doctor("--wait=4")
+    assert any("nginx has not loaded" in each for each in faults), faults
+    assert any("come from a proxy or CDN" in each and "--trust private" in each for each in faults), faults
+
+
+def test_a_clock_that_is_off_and_a_site_that_is_not_logged(machine):
+    machine.setup("--count-only", "--write")
+    until(lambda: enforcement(machine) == "count-only", "watch to read its settings")
+    late = time.strftime("%FT%TZ", time.gmtime(time.time() - 3600))
+    with (
+        edited(machine, "tailsift/http.conf", "$msec", late),
+        edited(machine, "sites-available/shop", f"include {machine.conf}/tailsift/log.conf;", "# gone"),
+    ):
+        subprocess.run([*machine.command, "-s", "reload"], check=True)
+        until(lambda: reloaded(machine), "nginx to reload")
+        faults = "\n".join(machine.doctor("--wait=1")[0])
+    assert "shop.example" in next(each for each in faults.splitlines() if "was not logged" in each)
+    assert "its log's clock is 3,6" in faults
+    assert "Things have changed since setup" in faults
+
+
+def reloaded(machine):
+    size = machine.log.stat().st_size
+    machine.ask("shop.example")
+    time.sleep(0.05)
+    return machine.log.stat().st_size == size
+
+
+def by_hand(folder, server, http=""):
+    """As the manual has it."""
+    http = f"""access_log logs/access.log; upstream tailsift_check {{ server {HOST}:1; }}
+        include tailsift.conf; {http}"""
+    includes = f"include {DEPLOY}/nginx-challenge.conf; include {DEPLOY}/nginx-rules.conf;"
+    machine = Machine(folder, {"a": f"server {{ LISTEN; server_name a.example; {includes} {server} }}"}, http)
+    (folder / "rules").touch()
+    machine.write("tailsift.conf", invoke("export", "nginx", folder / "rules").stdout)
+    return machine
+
+
+HITS = "log_format hits '$tailsift_action'; access_log logs/hits.log hits if=$tailsift_action;"
+
+
+@pytest.mark.parametrize(
+    ("server", "http", "expected"),
+    [
+        ("location /x { satisfy any; }", "", "lets everyone in without a password"),
+        ("", "satisfy any;", "lets everyone in without a password"),
+        ("", "auth_request /who;", "overrides the auth_request at"),
+        ("location /x { error_page 404 /y; }", "", "401 in place of the challenge"),
+        ("", "error_page 404 /y;", "error_page hides the one at"),
+        ("access_log logs/own.log;", HITS, "seems that nobody is hit"),
+        ("location /x { satisfy any; auth_request off; }", HITS, None),
+    ],
+)
+def test_it_names_the_traps_of_a_setup_by_hand(tmp_path, server, http, expected):
+    *faults, last = by_hand(tmp_path, server, http).doctor()[0]
+    assert "nginx is not running" in last
+    assert [expected in each for each in faults] == [True] * bool(expected)
+
+
+def test_it_explains_a_reload_that_fails_once_the_includes_are_removed(tmp_path):
+    machine = by_hand(tmp_path, "", "log_format results '$tailsift_result';")
+    machine.write("sites-available/a", "server { LISTEN; }")
+    fault = machine.doctor()[0][0]
+    assert all(
+        words in fault for words in ('unknown "tailsift_result"', "so does enforcement", "tailsift pause")
+    )
