@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tailsift.cli.rule_words import conditions_in_words
 from tailsift.cli.summary import Summary
+from tailsift.edge.rule_words import conditions_in_words
 from tailsift.engine.review.conditions import BROWSERS_ONLY, NO_REFERER, listing
 from tailsift.engine.terms.slots import Slot
 from tailsift.formats import read_logs

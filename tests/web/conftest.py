@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -43,15 +44,24 @@ def page(browser):
     assert (faults, elements) == ([], 0)
 
 
-def start_console(lines, flags=()):
-    """A server on a port of its own, with the engine that has scored these lines."""
+def start_console(lines, flags=(), saved=None):
+    """A server on a port of its own, with an engine, new or `saved`, that has scored these lines."""
     settings = settings_with({"console.listen": free_ports(1)[0], **dict(flags)})
-    engine, parsed = Engine(settings), parse(lines)
-    console, serving = serve_console(settings, Host(lambda: [engine], lambda work: work()))
+    engine, scoring = Engine.from_bytes(settings, saved) if saved else Engine(settings), threading.Lock()
+
+    def between_batches(work):
+        with scoring:
+            return work()
+
+    def add(lines):
+        parsed = parse(lines)
+        console.add(parsed.requests, outcome := engine.process(parsed.requests), parsed.rejects)
+        server.verdicts += map(json.loads, outcome.lines.splitlines())
+
+    console, serving = serve_console(settings, Host(lambda: [engine], between_batches))
     server = SimpleNamespace(console=console, close=serving.cancel, server_port=settings.console.address[1])
-    outcome = engine.process(parsed.requests)
-    server.console.add(parsed.requests, outcome, parsed.rejects)
-    server.engine, server.verdicts = engine, list(map(json.loads, outcome.lines.splitlines()))
+    server.engine, server.scoring, server.add, server.verdicts = engine, scoring, add, []
+    add(lines)
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.token = settings.console.token or kept_token(settings.console.address)
     return server

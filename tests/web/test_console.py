@@ -98,7 +98,7 @@ def test_it_answers_no_other_sites_page(console):
 
 
 def test_every_answer_needs_the_token(console, guarded):
-    kinds = ("overview", "search", "similar", "explain", "clusters", "phrases")
+    kinds = ("overview", "pulse", "search", "similar", "explain", "clusters", "phrases")
     for server, other in ((console, guarded), (guarded, console)):
         for given in ("", "Bearer ", "Bearer é", f"Bearer {other.token}"):
             assert {get(server, f"/api/{kind}", Authorization=given)[0] for kind in kinds} == {401}
@@ -171,14 +171,14 @@ def test_from_an_incident_to_its_requests_and_their_reasons(console, page, width
     page.goto(f"{console.url}/#token={console.token}")
     shows("Attack, going on")
     assert console.token not in page.url
-    page.locator(".figures a").first.click()
+    page.locator(".case a.count").first.click()
     shows(f"of {len(console.verdicts):,} requests match")
     shows(MARKUP)
     page.locator(".request").get_by_text("Explain").first.click()
     shows("as part of incident")
     page.locator(".request").get_by_text("Similar").click()
     shows("resembled it")
-    page.locator("td a", has_text="marquee").first.click()
+    page.locator("tr", has_text="marquee").locator("a").first.click()
     shows("requests match")
     for query, answer in [("firefx", "searched for “firefox”"), (f"({MARKUP[:18]}", "At character 1")]:
         page.get_by_label("query").fill(query)

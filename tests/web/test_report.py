@@ -2,9 +2,14 @@
 
 import json
 import re
+import shlex
+import subprocess
+import time
 from collections import Counter
+from datetime import datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tailsift.engine import Engine
@@ -13,8 +18,10 @@ from tailsift.web import report
 from tailsift.web.overview import by_importance
 from tests.detection.closed_loop import Server
 from tests.detection.solvers import TURN, swarm
+from tests.edge.live import TAILSIFT
+from tests.edge.servers import Nginx, Request, until
 from tests.formats.samples import line, parse
-from tests.incidents import record, scanned
+from tests.incidents import START, record, scanned
 from tests.invoking import invoke
 from tests.search.traffic import day
 from tests.web.hostile import MARKUP, hostile_log
@@ -66,21 +73,78 @@ def test_it_shows_everything_offline_and_log_text_stays_text(attacked, page):
     case, card = data["cases"][0], page.locator(".case").first
     expect(card.locator("circle")).to_have_count(len(case["plot"]["points"]))
     card.locator("circle.block").last.hover()
-    expect(card.locator(".readout")).to_contain_text("stopped: ")
+    expect(card.locator(".readout")).to_contain_text("flagged: ")
     expect(card).to_contain_text(f"{case['reaches'][0]['stopped']:,} of {case['reaches'][0]['of_stopped']:,}")
     expect(card).to_contain_text(MARKUP + r"\u{202e}")
     expect(page.locator("section", has_text="Rejected")).to_contain_text("access.log, line 51")
 
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    for copy in case["copies"]:
-        card.get_by_role("button", name=copy["target"]).click()
-        assert card.locator("pre").text_content() == copy["text"]
-    card.get_by_role("button", name="Copy").click()
-    expect(card.get_by_role("button", name="Copied")).to_be_visible()
-    copied = page.evaluate("navigator.clipboard.readText()")
-    assert list(map(json.loads, copied.splitlines())) == case["incident"]["rules"]
-    assert "$tailsift_action" in case["copies"][0]["text"]
+    expect(page.locator("main")).to_contain_text("This is a replay of the log, so nothing was stopped")
+    expect(page.locator(".tiles")).to_contain_text("Would be blocked")
+    expect(page.locator("main")).to_contain_text("People are unlikely to be among the flagged")
+    expect(page.locator("main")).not_to_contain_text("had not ended")
     assert fetched == [path.as_uri()]
+
+
+def test_the_copied_text_stops_the_attack_in_nginx_and_lets_a_browser_in(attacked, page, tmp_path):
+    path, data, _ = attacked
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(path.as_uri())
+
+    def copied(target):
+        page.get_by_role("button", name=target).click()
+        page.get_by_role("button", name="Copy").click()
+        expect(page.get_by_role("button", name="Copied")).to_be_visible()
+        return page.evaluate("navigator.clipboard.readText()")
+
+    page.get_by_label("For how long").select_option("1 week")
+    rules, wanted = list(map(json.loads, copied("JSON").splitlines())), data["cases"][0]["incident"]["rules"]
+    assert [each["match"] for each in rules] == [each["match"] for each in wanted]
+    assert datetime.fromisoformat(rules[0]["until"]).timestamp() == pytest.approx(
+        time.time() + 7 * 86400, abs=60
+    )
+
+    # Only the places of the programs and files differ from a real server's.
+    text, snippet = copied("nginx"), tmp_path / "snippets/tailsift.conf"
+    step = re.search(r"# +(include .*;)", text)[1]
+    nginx = Nginx(tmp_path, site=f"{step} location / {{ try_files /nothing @page; }}")
+    text = text.replace("/etc/nginx/conf.d", str(tmp_path)).replace("/etc/nginx", str(tmp_path))
+    text = text.replace("'nginx -", f"'{shlex.join(nginx.command)} -")
+    snippet.parent.mkdir()
+    snippet.touch()
+    sample = data["cases"][0]["incident"]["samples"][0]
+    scraper = Request(sample["ip"], sample["url"], sample["user_agent"], sample["referer"])
+    with nginx.serving("# Written by tailsift export\n") as client:
+        assert client.action(scraper) == "allow"
+        script = f'tailsift() {{ {shlex.join(TAILSIFT)} "$@"; }}\n{text}'
+        subprocess.run(["bash", "-e"], input=script.encode(), check=True)
+        subprocess.run([*nginx.command, "-s", "reload"], check=True)
+        until(lambda: client.action(scraper) != "allow", "the rules to apply", patience=10)
+        assert client.action(Request()) == "allow"
+        # A rule that challenges everyone.
+        nginx.export.write_text('map "" $tailsift_action { default challenge; }')
+        subprocess.run([*nginx.command, "-s", "reload"], check=True)
+        until(lambda: client.action(Request()) == "challenge", "the challenge", patience=10)
+        page.goto(f"http://127.0.0.1:{nginx.port}/", wait_until="commit")
+        expect(page.locator("body")).to_have_text("served")
+
+
+def test_an_attack_at_the_end_of_the_log_and_an_address_of_it_that_browses(attacked, tmp_path, page):
+    ip = next(each["ip"] for each in attacked[2] if each["action"] != "allow")
+    lines = [each for each in day().log.splitlines() if re.search(rb"2025:(\S+)", each)[1] < b"09:47"]
+    asset = next(each for each in reversed(lines) if b".css" in each)
+    page.goto(
+        replay(tmp_path, b"\n".join([*lines, ip.encode() + asset[asset.index(b" ") :], b""]))[0].as_uri()
+    )
+    expect(page.locator(".note.fault")).to_contain_text("1 attack had not ended when the log did")
+    expect(page.locator("main")).to_contain_text(re.compile("People may be among the flagged: .*, 1 also"))
+    expect(page.locator("tr", has_text="Allowed, from its own addresses").first).to_contain_text("0 of 1")
+
+
+def test_a_log_that_is_mostly_unreadable_gets_no_all_clear(tmp_path, page):
+    bad = [line(time="yesterday"), *[b"nonsense"] * 30]
+    page.goto(replay(tmp_path, b"\n".join([*[line()] * 20, *bad, b""]))[0].as_uri())
+    expect(page.locator("h1")).to_have_text("Most of the log could not be read")
+    expect(page.locator("section", has_text="Rejected").locator("table")).to_contain_text("line 21")
 
 
 def test_it_fits_a_phone(attacked, page):
@@ -104,10 +168,35 @@ def test_withheld_actions_are_shown_and_said_to_be(tmp_path):
     assert "nothing was stopped" in data["notes"][0]
 
 
-def test_incidents_that_do_not_fit_are_counted(tmp_path, page, monkeypatch):
-    monkeypatch.setattr(report, "_INCIDENT_BYTES", 1000)
-    page.goto(replay(tmp_path, day().log)[0].as_uri())
-    expect(page.locator(".note")).to_contain_text("Not shown: ")
+def test_every_incident_is_in_a_table_that_is_sorted_filtered_and_reached_by_keyboard(
+    tmp_path, page, monkeypatch
+):
+    monkeypatch.setattr(report, "_INCIDENTS_SHOWN", 5)
+    gathered, incidents = report.Report(Settings(), ["log"]), []
+    for number in range(8):
+        time = START + timedelta(days=30 * number)
+        parsed = parse([line(time=f"{time:%d/%b/%Y:%T %z}")])
+        gathered.add(parsed, Engine(Settings()).process(parsed.requests))
+        scan = record("scan", "close", 0, 100 - number, name=f"s{number}")
+        incidents.append(replace(scan, start=time, last_seen=time))
+    gathered.add_incidents(incidents)
+    (tmp_path / "report.html").write_bytes(gathered.page([]))
+    page.goto((tmp_path / "report.html").as_uri())
+    rows, chart = page.locator("#incidents tbody tr"), page.locator(".chart").first
+    expect(rows).to_have_count(8)
+    expect(chart).to_contain_text("2024-")
+    for date in ("2024-09-27", "2024-03-01"):
+        page.get_by_role("button", name="Began").click()
+        expect(rows.first).to_contain_text(date)
+    page.get_by_label("Filter incidents").fill("scan 2024-06")
+    rows.get_by_role("button").click()
+    expect(page.locator("#incident-s4 .figures")).to_be_in_viewport()
+    page.get_by_label("Filter incidents").fill("")
+    chart.press("End")
+    expect(page.locator(".readout").first).to_contain_text("1 allowed")
+    chart.press("Enter")
+    expect(rows).to_have_count(1)
+    expect(rows).to_contain_text("2024-09-27")
 
 
 def test_a_scan_has_a_badge_of_its_own_and_its_signs(tmp_path, page):
@@ -115,7 +204,7 @@ def test_a_scan_has_a_badge_of_its_own_and_its_signs(tmp_path, page):
     assert (data["attacks"], data["scans"], data["crowds"]) == (0, 1, 0)
     page.goto(path.as_uri())
     expect(page.locator("h1")).to_contain_text("1 routine scan, ")
-    expect(page.locator(".case .badge.scan")).to_have_text("Scan")
+    expect(page.locator(".case .badge.scan")).to_contain_text("Scan")
     expect(page.locator("svg rect.scan")).to_have_css("fill", "rgb(122, 85, 199)")
     expect(page.locator(".signs")).to_contain_text("It probes for scripts and secrets")
     expect(page.locator(".figures")).to_contain_text("requests an hour")

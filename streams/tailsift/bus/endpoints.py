@@ -53,7 +53,13 @@ def open_console(context: Context, scorer: Scorer) -> None:
         return spare_bytes(context.settings, sum(len(task.engine.shards) for task in scorer.tasks))
 
     routes = operations(partial(open_controls, context.kafka, log.warning))
-    host = Host(lambda: [task.engine for task in scorer.tasks], between_batches, spare, routes)
+    host = Host(
+        lambda: [task.engine for task in scorer.tasks],
+        between_batches,
+        spare,
+        routes,
+        context.health.not_ready,
+    )
     if server := serve_console(context.settings, host):
         scorer.on_scored = server.console.add
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tailsift.cli.rule_words import conditions_in_words
 from tailsift.cli.usage_output import campaign_table, disallowed_examples, period, shortened, usage_table
+from tailsift.edge.rule_words import conditions_in_words
 from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics

@@ -10,15 +10,26 @@ import polars as pl
 
 from tailsift.engine import Engine, Outcome
 from tailsift.formats import Reject
+from tailsift.records import Incident
 from tailsift.search.traffic.answers import answer
-from tailsift.search.traffic.dataset import Dataset
+from tailsift.search.traffic.dataset import Dataset, rules_of
 from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Answer, Question
+from tailsift.search.traffic.saved_sets import SavedSets
 from tailsift.search.traffic.segments import Segments
 from tailsift.search.traffic.summaries import coverage_of, timeline
 from tailsift.settings import Settings
 from tailsift.web.indexed_usage import usage_in
-from tailsift.web.overview import CAMPAIGNS_SHOWN, Overview, OverviewBuilder, by_importance, view_incident
+from tailsift.web.overview import (
+    CAMPAIGNS_SHOWN,
+    Overview,
+    OverviewBuilder,
+    by_importance,
+    copies_of,
+    row_of,
+    view_incident,
+)
+from tailsift.web.pulse import OpenIncidents, Pulse
 
 _MOST_INCIDENTS, _INCIDENTS_SHOWN = 500, 10
 _QUIET_RATE, _QUIET_SECONDS = 3000, 10
@@ -36,6 +47,7 @@ class Host(NamedTuple):
     between_batches: Callable[[Callable[[], bytes]], bytes]  # runs a function while no engine is scoring
     spare_bytes: Callable[[], int] | None = None  # what its own memory limit leaves for the index
     operations: Mapping[str, Operation] = {}  # by method and path, such as "GET /api/status"
+    fault: Callable[[], str | None] = lambda: None  # why it is not reading its input
 
 
 class Console:
@@ -44,7 +56,8 @@ class Console:
         self._live = LiveIndex(self._limit(), settings.windows.seconds * settings.windows.past)
         self._builder = OverviewBuilder(settings, _MOST_INCIDENTS)
         self._answering = threading.Lock()  # one question at a time bounds their memory and their CPU
-        self._stale_at, self._added = 0.0, 0
+        self._stale_at, self._added, self._added_at = 0.0, 0, time.monotonic()
+        self._open, self._sets = OpenIncidents(host.engines, host.between_batches), SavedSets()
 
     def add(self, requests: pl.DataFrame, outcome: Outcome | None, rejects: Sequence[Reject]) -> None:
         """Its cost does not depend on the number of requests."""
@@ -52,6 +65,7 @@ class Console:
             self._added += len(requests)
             if len(requests):  # A correction's outcome has none.
                 self._live.add(requests, outcome.lines)
+                self._added_at = time.monotonic()
             self._builder.incidents.add(outcome.incidents)
         self._builder.add_rejects(rejects)
 
@@ -75,7 +89,15 @@ class Console:
         with self._answering:
             return answer(self._dataset(), question)
 
+    def pulse(self) -> Pulse:
+        """It does not wait for the questions that are being answered."""
+        fault = self._open.refresh() or self._host.fault()
+        attacks = [each for each in self._incidents().values() if each.kind == "attack"]
+        rows = [row_of(each) for each in by_importance(attacks) if each.state != "close"]
+        return Pulse(rows, fault, int(time.monotonic() - self._added_at))
+
     def overview(self) -> Overview:
+        self._open.refresh()
         with self._answering:
             dataset = self._dataset()
             index, start = dataset.segments[0], dataset.coverage.start
@@ -85,6 +107,8 @@ class Console:
                 if each.state != "close" or (start and each.last_seen >= start)
             )
             views = [view_incident(index, each, self._settings) for each in incidents[:_INCIDENTS_SHOWN]]
+            for view in views:
+                view.copies, view.lapses = copies_of(view.incident, self._settings)
             over_time = timeline([(index.times, index.actions, index.everything.rows)], index.size)
             overview = self._builder.build(index, dataset.coverage, over_time, incidents, views)
             overview.usage = usage_in(index, incidents, self._settings).usage(CAMPAIGNS_SHOWN)
@@ -99,11 +123,21 @@ class Console:
         index = self._live.snapshot(fresh=is_due)
         if is_due:
             self._stale_at = time.monotonic() + index.size // _ROWS_A_SECOND
-        index.rules, incidents = self._builder.incidents.rules, self._builder.incidents.by_id.copy()
-        segments = Segments(index)
-        coverage = coverage_of(segments, self._live.shortfall(index))
+        incidents, segments = self._incidents(), Segments(index)
+        index.rules = rules_of(incidents.values())
+        index.sets, coverage = self._sets, coverage_of(segments, self._live.shortfall(index))
+        coverage.upto = int(index.serials[-1]) if index.size else None
         engine = next(iter(self._host.engines()), None)
         return Dataset(self._settings, segments, coverage, incidents, self._score, "now", engine)
+
+    def _incidents(self) -> dict[str, Incident]:
+        """The latest that is known of each, from its records or from its engine."""
+        incidents = self._builder.incidents.by_id.copy()
+        for current in self._open.latest:
+            recorded = incidents.get(current.id)
+            if recorded is None or current.requests > recorded.requests:
+                incidents[current.id] = current
+        return incidents
 
     def _score(self, request: pl.DataFrame, _row: int | None) -> bytes:
         """Score without counting. The engine that knows the site gives the longest verdict."""

@@ -1,22 +1,34 @@
 """The data behind the report and the console's first page. Field names are public: see docs/console.md."""
 
+import shlex
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from tailsift.edge.exports import anubis, cloudflare, haproxy, nginx
 from tailsift.edge.exports.common import Options
+from tailsift.edge.rule_words import conditions_in_words
 from tailsift.formats import Reject
-from tailsift.records import Incident
+from tailsift.records import Incident, IncidentKind
 from tailsift.search.traffic.dataset import IncidentStore
-from tailsift.search.traffic.incident_figures import RuleImpact, TermPlot, rule_impact, term_plot
+from tailsift.search.traffic.incident_figures import (
+    FlaggedPeople,
+    RuleImpact,
+    TermPlot,
+    flagged_people,
+    id_of_sample,
+    rule_impact,
+    term_plot,
+)
 from tailsift.search.traffic.questions import Coverage, Timeline
-from tailsift.search.traffic.request_index import RequestIndex
-from tailsift.search.traffic.sentences import signs_in_words
+from tailsift.search.traffic.request_index import RequestIndex, query_for_term
+from tailsift.search.traffic.sentences import TRAITS, signs_in_words
 from tailsift.settings import Settings
+from tailsift.settings.proxies import ProxySettings
 from tailsift.usage import Usage
 
 _TARGETS = {
@@ -42,15 +54,34 @@ class RuleExport(Struct):
 class IncidentView(Struct):
     incident: Incident
     reaches: list[RuleImpact | None]  # one for each of its rules
-    copies: list[RuleExport]
-    lapses: bool  # whether the exported rules expire by themselves
+    conditions: list[list[str]]  # each rule's, in words
     plot: TermPlot | None
     signs: list[tuple[str, str, float]]  # each one's name, meaning and tail score
+    terms: list[tuple[str, str]]  # each one's query, and its meaning if it is a trait
+    sample_ids: list[str | None]
+    held: list[int]  # its challenged and its blocked requests that are in the index
+    # Only the API has these two.
+    copies: list[RuleExport] = []
+    lapses: bool = False  # whether the exported rules expire by themselves
+
+
+class IncidentRow(Struct):
+    id: str
+    kind: IncidentKind
+    site: str
+    start: datetime
+    last_seen: datetime
+    is_open: bool  # now, or when the log ended
+    requests: int
+    addresses: int
+    address: str  # one of them, if any is known
+    description: str
 
 
 class Rejected(Struct):
     total: int
     causes: list[tuple[str, int]]
+    examples: list[Reject]  # the first of each cause
     latest: list[Reject]
 
 
@@ -60,10 +91,13 @@ class Overview(Struct):
     attacks: int
     scans: int
     crowds: int
+    incidents: list[IncidentRow]
     cases: list[IncidentView]  # only the most important incidents
     plot: TermPlot | None  # set if no incident is shown
     rejected: Rejected
     notes: list[str]
+    people: FlaggedPeople | None
+    export_options: str  # the settings that `tailsift export` needs, for a shell
     subject: str = ""  # the files of a report
     usage: Usage | None = None
 
@@ -72,7 +106,29 @@ def by_importance(incidents: Iterable[Incident]) -> list[Incident]:
     return sorted(incidents, key=lambda each: (_RANKS[each.kind], each.state == "close", -each.requests))
 
 
+def row_of(incident: Incident) -> IncidentRow:
+    shared = {
+        name: getattr(incident, name) for name in IncidentRow.__struct_fields__ if hasattr(incident, name)
+    }
+    address = incident.samples[0].ip if incident.samples else ""
+    return IncidentRow(**shared, is_open=incident.state != "close", address=address)
+
+
 def view_incident(index: RequestIndex, incident: Incident, settings: Settings) -> IncidentView:
+    actions = index.actions[index.column("incident").rows_equal_to(incident.id)]
+    return IncidentView(
+        incident,
+        reaches=[rule_impact(index, incident, rule, settings.windows) for rule in incident.rules],
+        conditions=[conditions_in_words(rule.match) for rule in incident.rules],
+        plot=term_plot(index, incident, settings.windows),
+        signs=signs_in_words(incident.signs),
+        terms=[(query_for_term(each.term), TRAITS.get(each.term, "")) for each in incident.terms],
+        sample_ids=[id_of_sample(index, each) if index.sets else None for each in incident.samples],
+        held=np.bincount(actions, minlength=3)[1:].tolist(),
+    )
+
+
+def copies_of(incident: Incident, settings: Settings) -> tuple[list[RuleExport], bool]:
     rules = sorted(incident.rules, key=lambda rule: rule.action != "block")
     # A rule that has already expired is exported without an end, or it would do nothing.
     lapses = all(rule.until > datetime.now(UTC) for rule in rules)
@@ -82,9 +138,15 @@ def view_incident(index: RequestIndex, incident: Incident, settings: Settings) -
         copies.append(RuleExport(target, text if len(left_out) < len(rules) else "", list(left_out.values())))
     if rules:
         copies.append(RuleExport("JSON", msgspec.json.Encoder().encode_lines(rules).decode(), []))
-    reaches = [rule_impact(index, incident, rule, settings.windows) for rule in incident.rules]
-    plot = term_plot(index, incident, settings.windows)
-    return IncidentView(incident, reaches, copies, lapses, plot, signs_in_words(incident.signs))
+    return copies, lapses
+
+
+def _export_options(proxies: ProxySettings) -> str:
+    usual = msgspec.structs.asdict(ProxySettings())
+    changed = {key: value for key, value in msgspec.structs.asdict(proxies).items() if value != usual[key]}
+    return shlex.join(
+        f"--set=proxies.{key}={msgspec.json.encode(value).decode()}" for key, value in changed.items()
+    )
 
 
 class OverviewBuilder:
@@ -93,13 +155,14 @@ class OverviewBuilder:
     def __init__(self, settings: Settings, most_incidents: int | None = None) -> None:
         self._settings, self.incidents = settings, IncidentStore(most_incidents)
         self._rejected, self._causes = 0, Counter[str]()
-        self._examples = deque[Reject](maxlen=_REJECTS_SHOWN)
+        self._latest, self._first_of = deque[Reject](maxlen=_REJECTS_SHOWN), dict[str, Reject]()
 
     def add_rejects(self, rejects: Sequence[Reject]) -> None:
         self._rejected += len(rejects)
-        self._examples.extend(rejects[-_REJECTS_SHOWN:])
+        self._latest.extend(rejects[-_REJECTS_SHOWN:])
         for reject in rejects:
             if reject.cause in self._causes or len(self._causes) < _CAUSES_COUNTED:
+                self._first_of.setdefault(reject.cause, reject)
                 self._causes[reject.cause] += 1
 
     def build(
@@ -115,6 +178,9 @@ class OverviewBuilder:
         counts = kinds["attack"], kinds["scan"], kinds["crowd"]
         plot = None if views else term_plot(index, None, self._settings.windows)
         causes = self._causes.copy().most_common(_CAUSES_SHOWN)
-        rejected = Rejected(self._rejected, causes, list(self._examples.copy()))
+        examples = [self._first_of[cause] for cause, _ in causes]
+        rejected = Rejected(self._rejected, causes, examples, list(self._latest.copy()))
         notes = [_COUNT_ONLY] if self._settings.judge.count_only else []
-        return Overview(coverage, timeline, *counts, views, plot, rejected, notes)
+        rows, people = list(map(row_of, incidents)), flagged_people(index)
+        options = _export_options(self._settings.proxies)
+        return Overview(coverage, timeline, *counts, rows, views, plot, rejected, notes, people, options)

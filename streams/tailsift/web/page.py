@@ -9,8 +9,9 @@ import msgspec
 from tailsift.usage import Usage
 from tailsift.web.overview import Overview
 
-_REPORT_SCRIPTS = ("elements.js", "charts.js", "usage.js", "overview.js")
-_CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "console.js")
+_INCIDENT_SCRIPTS = ("incidents.js", "incident_table.js", "enforcing.js")
+_REPORT_SCRIPTS = ("elements.js", "charts.js", "usage.js", *_INCIDENT_SCRIPTS, "overview.js")
+_CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "pulse.js", "console.js")
 _DIGEST_SCRIPTS = ("elements.js", "usage.js", "digest.js")
 
 

@@ -31,6 +31,7 @@ class Report:
         self._live, self._builder = LiveIndex(_MEMORY, None), OverviewBuilder(settings)
         self._views: dict[str, IncidentView] = {}
         self._closed: dict[str, Incident] = {}
+        self._cut_short: set[str] = set()
         self._tallies: list[pl.DataFrame] = []
         self._resolution = 1000  # of the tallies' times, in milliseconds
 
@@ -39,7 +40,7 @@ class Report:
         if len(parsed.requests):
             self._tally(parsed.requests["time"], pl.Series(outcome.actions))
             self._live.add(parsed.requests, outcome.lines)
-        self.add_incidents(outcome.incidents)
+        self._add_incidents(outcome.incidents)
         # One index serves many closed incidents, so they wait until their requests are about to be dropped.
         if self._live.used_bytes > 0.8 * _MEMORY:
             self._update_views()
@@ -47,6 +48,11 @@ class Report:
         self._live.compact()
 
     def add_incidents(self, incidents: list[Incident]) -> None:
+        """Those that were closed only because the log ended."""
+        self._add_incidents(incidents)
+        self._cut_short = {incident.id for incident in incidents}
+
+    def _add_incidents(self, incidents: list[Incident]) -> None:
         self._builder.incidents.add(incidents)
         closed = (incident.id for incident in incidents if incident.state == "close")
         self._closed |= {each: self._builder.incidents.by_id[each] for each in closed}
@@ -63,6 +69,8 @@ class Report:
                 views.append(view)
                 room -= size
         overview = self._builder.build(self._live.snapshot(), *self._over_time(), incidents, views)
+        for row in overview.incidents:
+            row.is_open = row.id in self._cut_short
         overview.subject = ", ".join(as_texts(names[:_NAMES_SHOWN])) + more
         overview.notes.extend(as_texts(notes))
         overview.usage = counter.usage(CAMPAIGNS_SHOWN) if counter else None

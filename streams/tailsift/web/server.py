@@ -34,6 +34,7 @@ _NEEDS_TOKEN = (
 def console_routes(console: Console, token: str, operations: Mapping[str, Operation]) -> list[web.RouteDef]:
     # An answer can take seconds, so it is worked out off the event loop.
     page, thread = render_page(None), ThreadPoolExecutor(1, "console")
+    operations = {"GET /api/pulse": lambda *_: console.pulse(), **operations}
 
     async def handle(request: web.Request) -> web.Response:
         kind, header = request.path.removeprefix("/api/"), request.headers.get

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tailsift.search.encoded_columns import Codes, Column, Integers
+from tailsift.search.encoded_columns import Codes, Column, Integers, Selection
 from tailsift.search.frequencies import Frequencies
 from tailsift.search.index import Matches, corrections_of, find_typos
 from tailsift.search.phrases import find_phrases, find_phrases_in_parts
@@ -48,6 +48,8 @@ def search(dataset: Dataset, question: Search, with_values: bool = True) -> Sear
     frequencies, matched = None, Spool[Codes]()
     for index in segments:
         matches = index.match(question.query, typos)
+        if question.upto is not None and index.sets:
+            matches.selection = Selection(matches.selection.mask & (index.serials <= question.upto))
         summarizer.add(index, matches.selection)
         unmatched.add(matches.parts)
         if grouper:
@@ -71,7 +73,12 @@ def search(dataset: Dataset, question: Search, with_values: bool = True) -> Sear
     requests = requests_at(segments, newest) + ranking.requests(segments)
     grouping = grouper.top(question.order, question.limit) if grouper else None
     return SearchAnswer(
-        dataset.coverage, corrections_of(typos), summarizer.summary(), requests, unmatched.found(), grouping
+        dataset.coverage,
+        corrections_of(typos),
+        summarizer.summary(question.query),
+        requests,
+        unmatched.found(),
+        grouping,
     )
 
 
@@ -104,9 +111,13 @@ def _phrases(dataset: Dataset, question: Phrases) -> PhrasesAnswer:
             column = Column(part["value"], np.arange(len(part), dtype=np.uint32))
             yield Postings(column, index.prepare), counted(part["count"].to_numpy())
 
+    holders: list[int] = []
     if len(segments) == 1:
-        phrases = find_phrases(segments[0].postings(field), counted(copies_in(segments[0])), *options)
+        postings, copies = segments[0].postings(field), copies_in(segments[0])
+        phrases = find_phrases(postings, counted(copies), *options)
+        if segments[0].sets:  # The console links to the requests, and one may have a phrase twice.
+            holders = [int(copies[postings.values_with(each.text.split())].sum()) for each in phrases]
     else:
         phrases = find_phrases_in_parts(parts(), *options, segments.budget)
     unmatched = [] if question.query == "*" else unmatched_parts(segments, question.query, typos)
-    return PhrasesAnswer(dataset.coverage, corrections_of(typos), field, phrases, unmatched)
+    return PhrasesAnswer(dataset.coverage, corrections_of(typos), field, phrases, unmatched, holders)

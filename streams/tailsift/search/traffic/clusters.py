@@ -73,18 +73,22 @@ def _describe(
     terms = terms.sort(TERM_KEY)
     df = sum((index.terms.over(terms).df for index in segments), np.zeros(len(terms)))
     totals, examples, to_middle = sparse.csr_array((count, len(terms))), np.zeros(count, np.int64), sizes // 2
+    queries: dict[int, str | None] = {}
     for (index, members), stored in zip(matched, grouped, strict=True):
         totals += index.terms.over(terms).summed(members.rows, stored.astype(np.int64), count)
         sizes_here = np.bincount(stored, minlength=count)
         for group in np.flatnonzero((to_middle >= 0) & (to_middle < sizes_here)):
             examples[group] = index.first + int(members.rows[stored == group][to_middle[group]])
+            queries[int(group)] = index.query_for(members.rows[stored == group])
         to_middle -= sizes_here
     shown = np.flatnonzero(sizes[1:]) + 1
     for group, example in zip(shown, requests_at(segments, examples[shown]), strict=True):
         size, own = int(sizes[group]), totals[[group]].sorted_indices()
         marks = _distinctive_terms(terms["term"], df, segments.size, own, size)
         community = round(float(scores[group - 1]), 1)
-        yield Cluster(size, int(clients[group]), int(stopped[group]), community, marks, example)
+        yield Cluster(
+            size, int(clients[group]), int(stopped[group]), community, marks, example, queries[int(group)]
+        )
 
 
 def _distinctive_terms(texts: pl.Series, df: Floats, total: int, own: Matrix, size: int) -> list[ClusterTerm]:

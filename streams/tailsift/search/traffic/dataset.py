@@ -36,6 +36,10 @@ class Subject(NamedTuple):
     pasted: pl.DataFrame | None = None
 
 
+def rules_of(incidents: Iterable[Incident]) -> dict[str, Rule]:
+    return {rule.id: rule for incident in incidents for rule in incident.rules}
+
+
 class IncidentStore:
     """The latest record of each incident, the least recently updated first."""
 
@@ -45,7 +49,7 @@ class IncidentStore:
 
     @property
     def rules(self) -> dict[str, Rule]:
-        return {rule.id: rule for incident in list(self.by_id.values()) for rule in incident.rules}
+        return rules_of(self.by_id.values())
 
     def add(self, incidents: Iterable[Incident]) -> None:
         for incident in incidents:

@@ -17,6 +17,7 @@ from tailsift.search.encoded_columns import Selection
 from tailsift.search.traffic.dataset import Dataset, Subject
 from tailsift.search.traffic.engine_terms import FIELD_OF, TRAIT_TERMS
 from tailsift.search.traffic.questions import Explain, ExplainAnswer, Summary, TermCounts
+from tailsift.search.traffic.request_index import query_for_term
 from tailsift.search.traffic.request_table import rows_with_reason, verdict_of
 from tailsift.search.traffic.sentences import SIGNIFICANT_TAIL, TRAITS, amount, signs_in_words, term_in_words
 from tailsift.search.traffic.summaries import Summarizer
@@ -65,10 +66,12 @@ def _last_at_peak(dataset: Dataset, label: str, value: str) -> tuple[int, Summar
         numbers, places, counts = np.unique(windows, return_index=True, return_counts=True)
         sizes.update(dict(zip(numbers.tolist(), counts.tolist(), strict=True)))
         last_rows.update(zip(numbers.tolist(), (index.first + rows[places]).tolist(), strict=True))
+    term = f"{label}:{value}"
     if not sizes:
-        term = f"{label}:{value}"
         raise TailsiftError(f"no request here has the term {term[:200]!r}; capitals count")
-    return last_rows[max(sizes, key=lambda window: (sizes[window], -window))], summarizer.summary()
+    return last_rows[max(sizes, key=lambda window: (sizes[window], -window))], summarizer.summary(
+        query_for_term(term)
+    )
 
 
 def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:

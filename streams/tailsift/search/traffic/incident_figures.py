@@ -1,4 +1,4 @@
-"""Figures for an incident's page: whom its rule would hit, and a plot of its terms' TF and DF."""
+"""Figures for the page: whom a rule would hit, whether people were flagged, and terms by TF and DF."""
 
 from datetime import datetime
 
@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from tailsift.records import Incident, Rule
-from tailsift.search.encoded_columns import Selection
+from tailsift.records import Incident, Rule, SampleRequest
+from tailsift.search.encoded_columns import Mask, Selection
 from tailsift.search.traffic.questions import TopValues
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.summaries import to_datetime, to_milliseconds
@@ -15,6 +15,27 @@ from tailsift.settings.engine import WindowSettings
 
 _ROWS_PER_DOUBLING = 3
 _LONGEST_TEXT = 160
+_PAGE_PART = r"(?i)\.(css|m?js|woff2?)$"
+
+
+class Count(Struct):
+    requests: int
+    query: str | None  # finds exactly those, in a running tailsift
+
+
+class Share(Struct):
+    matched: Count
+    of: Count
+
+
+class FlaggedPeople(Struct):
+    """A browser goes on to load a page's styles and scripts, and most scrapers do not."""
+
+    addresses: int  # that were flagged
+    browsing: int  # those of them that did so
+    flagged: Count  # the flagged requests of those
+    has_assets: bool  # If nobody in the log does so, this says nothing.
+    among: int  # the latest requests, which were looked at
 
 
 class RuleImpact(Struct):
@@ -26,7 +47,10 @@ class RuleImpact(Struct):
     of_stopped: int  # all of the incident's requests that were stopped in the period
     allowed: int
     of_allowed: int
-    commonest: list[TopValues]  # among the allowed ones
+    commonest: list[TopValues]  # among `others`
+    # The flagged ones; and the allowed ones from its own addresses, and from others before it and during it.
+    shares: dict[str, Share]
+    others: Count
 
 
 class TermPlot(Struct):
@@ -48,14 +72,48 @@ def rule_impact(
     if not (ours := period & index.column("incident").rows_equal_to(incident.id)).any():
         return None
     matched, allowed = index.rows_of_rule(rule), period & (index.actions == 0)
-    allowed_matches, times = Selection(matched & allowed), index.times[period]
-    top = []
-    for name in ("ip", "user_agent", "path") if allowed_matches.size else ():
-        distinct, values = index.column(name).commonest(allowed_matches, 4)
-        top.append(TopValues(name, distinct, [(value[:_LONGEST_TEXT], count) for value, count in values]))
-    stopped, of_stopped, of_allowed = (int(mask.sum()) for mask in (matched & ours, ours, allowed))
+    own = allowed & _same_address(index, ours)
+    is_before, others = index.times < to_milliseconds(incident.start), allowed & ~own
+    kinds = {"flagged": ours, "own": own, "before": others & is_before, "during": others & ~is_before}
+    shares = {name: Share(_count(index, matched & rows), _count(index, rows)) for name, rows in kinds.items()}
+    hit, times = Selection(matched & others), index.times[period]
+    fields = ("ip", "user_agent", "path") if hit.size else ()
+    top = [TopValues(name, *index.column(name).commonest(hit, 4)) for name in fields]
+    counts = [int(mask.sum()) for mask in (matched & ours, ours, matched & allowed, allowed)]
     first, last = to_datetime(times.min()), to_datetime(times.max())
-    return RuleImpact(first, last, stopped, of_stopped, allowed_matches.size, of_allowed, top)
+    return RuleImpact(
+        first, last, counts[0], counts[1], counts[2], counts[3], top, shares, _count(index, hit.mask)
+    )
+
+
+def flagged_people(index: RequestIndex) -> FlaggedPeople | None:
+    if not (flagged := index.actions > 0).any():
+        return None
+    ips, paths, referers = map(index.column, ("ip", "path", "referer"))
+    is_part = paths.rows_with(paths.values.str.contains(_PAGE_PART)) & ~referers.rows_equal_to("")
+    doubtful = flagged & _same_address(index, is_part)
+    addresses, browsing = (int(np.count_nonzero(ips.count(Selection(rows)))) for rows in (flagged, doubtful))
+    return FlaggedPeople(addresses, browsing, _count(index, doubtful), bool(is_part.any()), index.size)
+
+
+def id_of_sample(index: RequestIndex, sample: SampleRequest) -> str | None:
+    """A sample keeps no id, and its URL may lack the tracking parameters."""
+    rows = np.flatnonzero(index.column("ip").rows_equal_to(sample.ip))
+    gaps, path = np.abs(index.times[rows] - to_milliseconds(sample.time)), sample.url.partition("?")[0]
+    near = rows[np.argsort(gaps, kind="stable")][: np.count_nonzero(gaps <= 1000)]
+    urls = index.table["url"].take(near).to_pylist()
+    alike = [at for at, url in enumerate(urls) if url.partition("?")[0] == path]
+    best = min(alike, key=lambda at: urls[at] != sample.url, default=None)
+    return None if best is None else str(index.table["id"][near[best]].as_py())
+
+
+def _same_address(index: RequestIndex, rows: Mask) -> Mask:
+    ips = index.column("ip")
+    return ips.rows_with(ips.count(Selection(rows)) > 0)
+
+
+def _count(index: RequestIndex, rows: Mask) -> Count:
+    return Count(int(rows.sum()), index.query_for(rows) if rows.any() else None)
 
 
 def term_plot(index: RequestIndex, incident: Incident | None, windows: WindowSettings) -> TermPlot | None:

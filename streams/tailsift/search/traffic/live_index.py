@@ -6,12 +6,14 @@ Sizes are estimates, which bench/console.py compares with the memory that the pr
 """
 
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from tailsift.search.traffic.request_index import RequestIndex, event_time
 from tailsift.search.traffic.request_table import Table, indexed_size, merge, pack, release_memory, times_of
@@ -51,6 +53,8 @@ class LiveIndex:
         self.used_bytes = 0
         self._last_lost = _NEVER  # the time of the newest request that was dropped to save memory
         self._began: int | None = None
+        # Requests are numbered from the time, so that a link from before a restart finds none of them.
+        self._serial = time.time_ns() // 1000
         self._bytes_lock, self._parts_lock = threading.Lock(), threading.Lock()
 
     def add(self, requests: pl.DataFrame, verdicts: bytes) -> None:
@@ -149,6 +153,8 @@ class LiveIndex:
                 return
             requests = pl.concat((each.requests for each in batches), how="diagonal")
             table = pack(requests, b"".join(each.verdicts for each in batches))
+            table["serial"] = pa.array(np.arange(self._serial, self._serial + rows))
+            self._serial += rows
             end = len(self._parts)
             if end and len(self._parts[-1].times) < _PART_ROWS:
                 self._replace(slice(end - 1, end), [merge([self._parts[-1].table, table])])

@@ -23,6 +23,9 @@ class Search(Struct, forbid_unknown_fields=True):
     correct: bool = True
     by: str | None = None  # the field to group by
     order: GroupOrder = "requests"
+    upto: Annotated[int, Meta(ge=0, le=2**62)] | None = (
+        None  # an earlier answer's, to leave out what came since
+    )
 
 
 class Similar(Struct, forbid_unknown_fields=True):
@@ -56,6 +59,7 @@ class Coverage(Struct):
     start: datetime | None
     end: datetime | None
     shortfall: str | None = None  # why it is not the whole window
+    upto: int | None = None  # the serial number of a running tailsift's latest request
 
 
 class Answer(Struct):
@@ -101,6 +105,7 @@ class Summary(Struct):
     total: int
     timeline: Timeline
     commonest: list[TopValues]
+    query: str | None = None  # finds exactly these requests
 
 
 class Unmatched(Struct):
@@ -186,6 +191,7 @@ class Cluster(Struct):
     community: float
     marks: list[ClusterTerm]
     example: Request
+    query: str | None = None
 
 
 class ClustersAnswer(QueryAnswer):
@@ -201,6 +207,7 @@ class PhrasesAnswer(QueryAnswer):
     field: str
     phrases: list[Phrase]
     unmatched: list[Unmatched] = []
+    requests: list[int] = []  # how many have each phrase, from a running tailsift
 
 
 class Fault(Struct):

@@ -16,10 +16,11 @@ from tailsift.kernels.text import Text
 from tailsift.records import Rule
 from tailsift.search.encoded_columns import Codes, Column, Integers, Mask, Selection
 from tailsift.search.index import Index
-from tailsift.search.query import COMPARISONS, Clause, Node, QueryError, clauses_in
+from tailsift.search.query import COMPARISONS, Clause, Node, QueryError, clauses_in, quoted
 from tailsift.search.traffic.engine_terms import FIELD_OF, SLOTS_OF, TRAIT_TERMS, term_block
 from tailsift.search.traffic.range_queries import is_network, numbers_in, times_in
 from tailsift.search.traffic.request_table import Table, filled_fields, rows_with_reason, times_of
+from tailsift.search.traffic.saved_sets import SavedSets
 from tailsift.search.vectors import Block, Vectors
 
 _TEXTS = ("url", "referer", "user_agent")
@@ -31,6 +32,7 @@ _NETWORKS = ("ip", "network", "wide_network")
 _NUMBERS = ("status", "asn", "bytes", "duration_ms", "score", "line")
 _TERMS = tuple(name for name in FIELD_OF if name not in (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS))
 _SAME_TERMS = {"browser:safari": "browser:version"}
+_NO_VALUE = ("referer:none", "query:none")  # traits that need no past
 VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule", "reason")
 # The fields by which requests can be grouped: those that are columns, and those that are parts of one.
 VALUE_FIELDS = (*_FULL_TEXT, *_KEYWORDS, "ip", "status", "asn")
@@ -39,9 +41,10 @@ TERM_FIELDS = (*_TERMS, *_NETWORKS[1:])
 
 class RequestIndex(Index):
     fields = (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS, *_TERMS, "time", "id", "rule")
-    colon_fields = ("term", "reason")
+    colon_fields = ("term", "reason", "set")
     texts = _TEXTS
     first = 0  # the number of its first row, among the rows of all segments
+    sets: SavedSets | None = None  # Only a running tailsift keeps them, and has `serials`.
 
     def __init__(self, table: Table, rules: Mapping[str, Rule] | None = None) -> None:
         self.table, self.times, self.rules = table, times_of(table), rules or {}
@@ -92,6 +95,14 @@ class RequestIndex(Index):
         if self.size and start < self.sorted_times[0] and self.sorted_times[-1] < end:
             return self.everything
         return Selection((self.times > start) & (self.times < end))
+
+    @property
+    def serials(self) -> Integers:
+        return np.asarray(self.table["serial"]) if self.size else np.zeros(0, np.int64)
+
+    def query_for(self, rows: Mask | Codes) -> str | None:
+        """A query for exactly these rows, if sets are kept."""
+        return f"set:{self.sets.save(self.serials[rows])}" if self.sets else None
 
     def rows_with_id(self, name: str) -> list[int]:
         alike = np.flatnonzero(self._id_hashes == _hashes(pl.Series([name]))[0]).tolist()
@@ -172,8 +183,8 @@ class RequestIndex(Index):
             return self._rows_of_bare_word(clause), not is_network(text)
         if clause.sign in COMPARISONS and field not in (*_NUMBERS, "time"):
             raise clause.error(f"only numbers and times can be compared; write {field}:VALUE")
-        if clause.written == "none" and field in ("referer", "query") and not clause.is_whole:
-            return self.column(field).rows_equal_to(""), False  # as the evidence of an incident has it
+        if f"{field}{clause.sign}{clause.written}" in _NO_VALUE:
+            return self.column(field).rows_equal_to(""), False
         is_path = field == "path" and text.startswith("/")
         if field in _FULL_TEXT and not (clause.is_whole or is_path) and self.words_of(text):
             return None, True
@@ -205,6 +216,10 @@ class RequestIndex(Index):
             return column.rows_with(numbers_in(numbers, clause))
         if field in _NUMBERS:
             return numbers_in(self.table[field].to_numpy(zero_copy_only=False), clause)
+        if field == "set":
+            if (rows := self.sets.holds(text, self.serials) if self.sets else None) is None:
+                raise clause.error("this set of requests is not kept; ask the question that gave it again")
+            return rows
         if field == "reason":
             return rows_with_reason(self.table, text)
         if field == "term":
@@ -220,6 +235,8 @@ class RequestIndex(Index):
             and not clause.is_quoted
         ):
             raise clause.error(f"for any of several values, write {field}:(ONE OR ANOTHER)")
+        if field == "ip" and clause.is_whole and (same := self._rows_of_text(field, clause)).any():
+            return same  # A log may have any text where the address should be.
         if field in _NETWORKS and text and not clause.is_prefix:
             if not is_network(text):
                 raise clause.error(f"{field} takes an address, or a network such as 192.0.2.0/24")
@@ -255,6 +272,12 @@ class RequestIndex(Index):
     def _addresses(self) -> Addresses:
         text = Text.of(self.column("ip").values)
         return read_addresses(text.data, text.offsets[:-1], text.offsets[1:])
+
+
+def query_for_term(term: str) -> str:
+    if term in _NO_VALUE:
+        return term
+    return f"{'reason' if term in TRAIT_TERMS else 'term'}:{quoted(term)}"
 
 
 def trait_hint(text: str) -> str:

@@ -28,6 +28,7 @@ def find_similar(dataset: Dataset, question: Similar) -> SimilarAnswer:
     least = question.least or THRESHOLDS[question.measure]
     summarizer, ranking, counts = Summarizer(segments), Ranking(question.limit), np.zeros(5, np.int64)
     numbers = segments.between(time - horizon, time + horizon)
+    finder = None
     for index, vectors, query in _weighed(dataset, subject, question.measure, numbers):
         near = index.between(time - horizon, time + horizon).rows
         scores = vectors.similarity(query, question.measure, near)
@@ -36,14 +37,12 @@ def find_similar(dataset: Dataset, question: Similar) -> SimilarAnswer:
         places = np.flatnonzero(scores >= least)
         similar = Selection.of(near[places], index.size)
         summarizer.add(index, similar)
+        finder = index.query_for(similar.rows)
         ranking.add(index, similar.rows, scores[places])
         counts += _count_until(index, time, similar.rows, windows)
     surprise = _surprise(subject, *counts.tolist())
-    in_words, matches, requests = (
-        surprise_in_words(surprise, windows),
-        summarizer.summary(),
-        ranking.requests(segments),
-    )
+    in_words = surprise_in_words(surprise, windows)
+    matches, requests = summarizer.summary(finder), ranking.requests(segments)
     return SimilarAnswer(
         dataset.coverage, subject.request, question.measure, least, surprise, in_words, matches, requests
     )

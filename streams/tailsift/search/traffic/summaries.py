@@ -65,10 +65,10 @@ class Summarizer:
                 counted = pl.DataFrame({"value": column.values, "count": column.count(selection)})
                 values.add(counted.filter(pl.col("count") > 0))
 
-    def summary(self) -> Summary:
+    def summary(self, query: str | None) -> Summary:
         if self._total and not self._is_whole:
             self._top = [_top_of(name, values.parts()) for name, values in self._tallies.items()]
-        return Summary(self._total, timeline(self._timed, self._total), self._top)
+        return Summary(self._total, timeline(self._timed, self._total), self._top, query)
 
 
 def _top_of(field: str, parts: Iterable[pl.DataFrame]) -> TopValues:

@@ -66,7 +66,7 @@ def watch_logs(
         health = serve_health(settings)
         routes = operations(lambda: nullcontext(FolderControls(state, log.warning)))
         server = serve_console(
-            settings, Host(lambda: [watcher.engine], watcher.between_batches, None, routes)
+            settings, Host(lambda: [watcher.engine], watcher.between_batches, None, routes, health.not_ready)
         )
         alerts = Alerts(settings.alerts, watcher.open_incidents.values(), state)
         incident_log = IncidentLog(watcher.open_incidents.values())

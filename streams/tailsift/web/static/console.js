@@ -1,8 +1,9 @@
 // The console: the address after # names a view and its parameters, which go to the API unchanged.
 
 const QUERY = 'user_agent:"Chrome/120" AND NOT status:2xx';
+const GROUPINGS = ["", "robot", "user_agent", "browser", "ip", "network", "path", "section", "template", "referer_host", "status", "site"];
 const FORMS = {
-  search: { name: "query", example: QUERY, choices: { rank: ["tfidf", "cosine", "jaccard", "tail", "newest"] } },
+  search: { name: "query", example: QUERY, choices: { rank: ["tfidf", "cosine", "jaccard", "tail", "newest"], by: GROUPINGS, order: ["requests", "bytes", "time"] } },
   similar: { name: "request", example: "A request's id, or a log line", choices: { measure: ["summin", "cosine", "jaccard", "tail"] } },
   explain: { name: "subject", example: "A request's id, a log line, or a term such as section:shop" },
   clusters: { name: "query", initial: "*", example: QUERY },
@@ -14,8 +15,9 @@ const SYNTAX =
 const REFRESH_MS = 30_000;
 
 const main = document.querySelector("main");
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
+const scrolls = new Map(); // by the name of an entry in the history
 let latestRequest = 0;
+let drawn = {}; // the view and question on the page
 
 links.to = (view, question) => `#${view}?${new URLSearchParams(question)}`;
 
@@ -28,16 +30,16 @@ function go(view, question) {
 function form(controls, label, submit) {
   const handle = (event) => {
     event.preventDefault();
-    submit(Object.fromEntries(new FormData(event.target)));
+    submit(Object.fromEntries([...new FormData(event.target)].filter(([, value]) => value)));
   };
   return h("form", { submit: handle }, controls, h("button", label));
 }
 
 function questionForm(view, question) {
-  const { name, example, choices = {} } = FORMS[view];
+  const { name, example, choices: lists = {} } = FORMS[view];
   const input = h("input", { name, placeholder: example, value: question[name] ?? "", required: "", "aria-label": name, spellcheck: "false", autocapitalize: "none" });
-  const selects = Object.entries(choices).map(([key, options]) =>
-    h("select", { name: key, "aria-label": key }, options.map((option) => h("option", option === question[key] && { selected: "" }, option))),
+  const selects = Object.entries(lists).map(([key, options]) =>
+    h("select", { name: key, "aria-label": key }, options.map((value) => h("option", { value }, value === question[key] && { selected: "" }, `${key}: ${value || "none"}`))),
   );
   return [form([input, selects], capital(view), (given) => go(view, given)), name === "query" && h("p.small.muted.above", SYNTAX)];
 }
@@ -46,6 +48,7 @@ function tokenForm() {
   const input = h("input", { name: "token", type: "password", required: "", pattern: "[!-~]+", "aria-label": "Token" });
   const keep = ({ token }) => {
     sessionStorage.token = token;
+    askPulse();
     show();
   };
   const said = sessionStorage.token ? "That token was refused. Unless console.token is set, each start logs a link with a new one." : "Open the link that tailsift logged at its start, or give the setting console.token.";
@@ -57,20 +60,36 @@ function errorView({ error, position }, query = "") {
   return h("div.note.fault", { role: "alert" }, position ? `At character ${position}: ${error}` : capital(error), pointer);
 }
 
-async function contentOf(view, question) {
-  const headers = sessionStorage.token ? { Authorization: `Bearer ${sessionStorage.token}` } : {};
+async function answerTo(view, question) {
   let response, answer;
   try {
-    response = await fetch(`api/${view}?${new URLSearchParams(question)}`, { headers });
+    response = await ask(view, question);
     answer = await response.json();
   } catch {
-    return errorView({ error: "the worker does not answer." });
+    return { draw: () => errorView({ error: "the worker does not answer." }) };
   }
-  if (response.status === 401) return tokenForm();
-  if (!response.ok) return errorView(answer, question.query);
-  if (view === "overview") return overviewView(answer);
-  const corrections = (answer.corrections ?? []).map(({ typed, corrected }) => note(`No request has “${typed}”; searched for “${corrected}” instead.`));
-  return [corrections, ANSWERS[view](answer, question), answer.coverage.shortfall && h("p.small.muted.above", answer.coverage.shortfall)];
+  if (response.status === 401) return { draw: tokenForm };
+  if (!response.ok) return { draw: () => errorView(answer, question.query) };
+  return { isAnswer: true, draw: () => answerView(view, question, answer) };
+}
+
+function answerView(view, question, answer) {
+  const { coverage, corrections = [], unmatched = [] } = answer;
+  const { upto, ...unpinned } = question;
+  links.counting = { ...(coverage.upto && { upto: upto ?? coverage.upto }), ...(question.correct && { correct: question.correct }) };
+  const updated = `Answered at ${stamp(Date.now()).slice(11)} UTC.`;
+  if (view === "overview") return [overviewView(answer), h("p.small.muted.above", updated)];
+  return [
+    h(
+      "p.small.muted.above",
+      coverage.start && `The index holds the requests from ${period(coverage.start, coverage.end)}. `,
+      `${coverage.shortfall ?? ""} ${updated} `,
+      upto < coverage.upto && ["Requests that came after the count that led here are left out. ", link(view, unpinned, "Include them")],
+    ),
+    corrections.map(({ typed, corrected }) => note(`No request has “${typed}”; searched for “${corrected}” instead.`)),
+    unmatched.map(({ part, hint }) => note(["No request matches ", h("code", part), `. ${hint}`])),
+    ANSWERS[view](answer, question),
+  ];
 }
 
 function route() {
@@ -87,22 +106,38 @@ function takeToken() {
 
 async function show() {
   takeToken();
+  if (!history.state) history.replaceState(String(Math.random()), "");
   const [[view, question], thisRequest] = [route(), ++latestRequest];
   const fields = FORMS[view];
   if (fields?.initial) question[fields.name] ??= fields.initial;
   const tab = (name) => h("a", { href: `#${name}` }, name === view && { "aria-current": "page" }, capital(name));
   document.querySelector("nav").replaceChildren(...["overview", ...Object.keys(FORMS)].map(tab));
   main.setAttribute("aria-busy", true);
-  const content = (!fields || question[fields.name]) && (await contentOf(view, question));
+  const { draw } = !fields || question[fields.name] ? await answerTo(view, question) : {};
   if (thisRequest !== latestRequest) return;
-  main.replaceChildren(h("div", fields && questionForm(view, question), content));
+  // A longer list of the same answer stays where it was.
+  const subject = JSON.stringify([view, { ...question, limit: null, upto: null }]);
+  const place = scrolls.get(history.state) ?? (question.limit && subject === drawn.subject ? scrollY : 0);
+  main.replaceChildren(h("div", fields && questionForm(view, question), draw?.()));
+  scrollTo(0, place);
+  drawn = { view, subject };
   main.setAttribute("aria-busy", false);
 }
 
-addEventListener("hashchange", () => show().then(() => scrollTo(0, 0)));
-setInterval(() => {
-  // Do not refresh while someone is reading further down, or typing.
-  const isInUse = document.hidden || scrollY > 0 || main.querySelector("form") || main.getAttribute("aria-busy") === "true";
-  if (route()[0] === "overview" && !isInUse) show();
-}, REFRESH_MS);
+const isBusy = () => main.getAttribute("aria-busy") === "true";
+
+// If it fails, the page stays as it is, and the line under the tabs says why.
+async function refresh() {
+  if (drawn.view !== "overview" || isBusy() || document.hidden) return;
+  const thisRequest = ++latestRequest;
+  const { draw, isAnswer } = await answerTo("overview", {});
+  if (isAnswer && thisRequest === latestRequest) keepingPlace(() => main.replaceChildren(h("div", draw())));
+}
+
+history.scrollRestoration = "manual";
+addEventListener("scroll", () => isBusy() || scrolls.set(history.state, scrollY));
+addEventListener("hashchange", show);
+document.addEventListener("visibilitychange", refresh);
+setInterval(refresh, REFRESH_MS);
 show();
+const askPulse = followPulse(refresh);

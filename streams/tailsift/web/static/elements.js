@@ -1,10 +1,19 @@
 // Builds elements. Text only ever becomes a text node, because attackers write the logs.
 
-const ACTIONS = { allow: "Allowed", challenge: "Challenged", block: "Blocked" };
+// A report carries its overview in the page. The console has none there, and fetches it.
+const embedded = JSON.parse(document.getElementById("data").textContent);
+
+const ACTIONS = embedded
+  ? { allow: "Allowed", challenge: "Would be challenged", block: "Would be blocked" }
+  : { allow: "Allowed", challenge: "Challenged", block: "Blocked" };
 const KINDS = { attack: "Attack", scan: "Scan", crowd: "Crowd" };
 
-// The console sets this to a function that makes a link's address. In a report, links are plain text.
-const links = { to: null };
+// The console sets `to`, which makes a link's address, and `counting`, the parameters that keep a search to
+// the requests that an answer counted. In a report, links are plain text.
+const links = { to: null, counting: {} };
+
+// What the user has opened, chosen or typed, by name. It outlasts the elements, which a refresh replaces.
+const choices = new Map();
 
 function fill(element, classes, children) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
@@ -40,6 +49,7 @@ const number = (value, digits = 0) => value.toLocaleString("en-US", { maximumFra
 const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 function percent(part, whole = 1) {
   if (!part || part === whole) return part ? "100%" : "0%";
@@ -60,9 +70,61 @@ function duration(seconds) {
   return seconds === size ? unit : `${seconds / size} ${unit}s`;
 }
 
+function roughly(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= 2 * each) ?? [1, "s"];
+  return `${number(seconds / size)} ${unit}`;
+}
+
+// Runs `redraw`, and then puts the scroll positions, the focus and the caret back where they were.
+function keepingPlace(redraw) {
+  const placeOf = (element) => {
+    const home = element.parentElement.closest("[id]");
+    return home ? [home.id, element.tagName, [...home.querySelectorAll(element.tagName)].indexOf(element)] : [];
+  };
+  const find = ([id, tag, at]) => document.getElementById(id)?.querySelectorAll(tag)[at];
+  const topOf = (element) => element.getBoundingClientRect().top;
+  const [active, focus] = [document.activeElement, placeOf(document.activeElement)];
+  const scrolls = [...document.querySelectorAll("pre, .scroll")].map((each) => [placeOf(each), each.scrollLeft, each.scrollTop]);
+  const anchor = scrollY > 0 && [...document.querySelectorAll("main .card[id]")].find((each) => each.getBoundingClientRect().bottom > 0);
+  const [scrolled, top] = [scrollY, anchor && topOf(anchor)];
+  redraw();
+  for (const [place, ...offsets] of scrolls) find(place)?.scrollTo(...offsets);
+  if (!active.isConnected) {
+    find(focus)?.focus({ preventScroll: true });
+    if (active.selectionStart != null) find(focus)?.setSelectionRange(active.selectionStart, active.selectionEnd);
+  }
+  const again = anchor && document.getElementById(anchor.id);
+  scrollTo(scrollX, again ? scrollY + topOf(again) - top : scrolled);
+}
+
 function link(view, question, ...children) {
   return links.to ? h("a", { href: links.to(view, question) }, children) : h("span", children);
 }
+
+// A number of requests, which leads to exactly those that `query` finds.
+function count(requests, query, text = number(requests)) {
+  if (!(links.to && query && requests)) return h("span", text);
+  return h("a.count", { href: links.to("search", { query, ...links.counting }) }, text);
+}
+
+// Its content is drawn when it is first opened, so that fifty of them cost no more than one.
+function foldable(selector, id, summary, content, isOpen = false) {
+  const details = h(selector, { id }, summary);
+  const draw = () => details.open && details.children.length === 1 && details.append(h("div", content()));
+  details.addEventListener("toggle", () => {
+    choices.set(id, details.open);
+    draw();
+  });
+  details.open = choices.get(id) ?? isOpen;
+  draw();
+  return details;
+}
+
+const legend = (keys) => h("div.row.small.muted", Object.entries(keys).map(([kind, text]) => h(`span.key.${kind}`, text)));
+const note = (text) => text && h("p.note", text);
+const aside = (...children) => h("p.small.muted", children);
+const card = (title, ...children) => h("section.card", h("h2", title), children);
+const chartCard = (title, keys, ...children) => h("section.card", h("div.row.apart", h("h2", title), legend(keys)), children);
 
 const term = (text) => link("explain", { subject: text }, h("code", cut(text, 200)));
 const exactly = (field, value) => `${field}="${value.replace(/["\\]/g, "\\$&")}"`;
@@ -81,16 +143,15 @@ function table(headings, rows) {
   return h("div.scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
+const narrowed = (query, more) => query && (query === "*" ? more : `(${query}) ${more}`);
+const shownValue = (value) => h("code", cut(value, 160) || "(none)");
+
 function topValues({ field, distinct, values }, within) {
-  const rows = values.map(([value, count]) => [
-    link("search", { query: `(${within}) ${exactly(field, value)}` }, h("code", cut(value, 160) || "(none)")),
-    number(count),
-  ]);
+  const rows = values.map(([value, requests]) => [shownValue(value), count(requests, narrowed(within, exactly(field, value)))]);
   return table([`${field}: ${counted(distinct, "value")}`, "#Requests"], rows);
 }
 
 function request(each) {
-  const served = each.action && each.id;
   return h(
     "div.request",
     h(
@@ -99,8 +160,8 @@ function request(each) {
       h("span.muted", stamp(each.time)),
       h("code", each.ip),
       each.relevance != null && h("span.muted", `score ${number(each.relevance, 2)}`),
-      served && link("explain", { subject: each.id }, "Explain"),
-      served && link("similar", { request: each.id }, "Similar"),
+      each.action !== null && each.id && link("explain", { subject: each.id }, "Explain"),
+      each.action !== null && each.id && link("similar", { request: each.id }, "Similar"),
     ),
     h("code", `${each.method} ${each.site ?? ""}${cut(each.url, 400)} ${each.status ?? ""}`),
     each.referer && h("code.muted", `from ${cut(each.referer, 300)}`),

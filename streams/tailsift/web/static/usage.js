@@ -8,9 +8,9 @@ const GROUPS = {
 };
 const ROBOTS_SHOWN = 8;
 
-function byteSize(count) {
-  const [scale, unit] = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]].find(([each]) => count >= each) ?? [];
-  return unit ? `${(count / scale).toFixed(1)} ${unit}` : `${count} B`;
+function byteSize(bytes) {
+  const [scale, unit] = [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"]].find(([each]) => bytes >= each) ?? [];
+  return unit ? `${(bytes / scale).toFixed(1)} ${unit}` : `${bytes} B`;
 }
 
 function serverTime(ms) {
@@ -24,13 +24,12 @@ function usageView(usage) {
   const [hasTimes, hasRules] = [total.server_ms !== null, robots.some((each) => each.disallowed !== null)];
   const costHeadings = ["#Requests", "#Bytes", ...(hasTimes ? ["#Server time"] : []), "#Errors"];
   const headings = ["Who", ...costHeadings, "#Flagged", "#Verified", ...(hasRules ? ["#Disallowed"] : [])];
-  const counts = (query, count) => (query && count ? link("search", { query }, number(count)) : number(count));
   const withShare = (shown, part, whole) => [shown, h("span.share.small.muted", percent(part, whole))];
   const costCells = (cost, query) => [
-    withShare(counts(query, cost.requests), cost.requests, total.requests),
+    withShare(count(cost.requests, query), cost.requests, total.requests),
     withShare(byteSize(cost.bytes), cost.bytes, total.bytes),
     ...(hasTimes ? [withShare(serverTime(cost.server_ms), cost.server_ms, total.server_ms)] : []),
-    counts(query && `${query} (status:4xx OR status:5xx)`, cost.errors),
+    count(cost.errors, narrowed(query, "status>=400")),
   ];
   const groupRow = (group) => {
     const [name, meaning] = GROUPS[group.group];
@@ -42,7 +41,7 @@ function usageView(usage) {
     return [
       [h("b", robot.robot), " ", h("span.small.muted", robot.kinds.join(", ")), example],
       ...costCells(robot, query),
-      counts(`${query} NOT action:allow`, robot.flagged),
+      count(robot.flagged, narrowed(query, "NOT action:allow")),
       verification(robot),
       ...(hasRules ? [disallowed(robot)] : []),
     ];
@@ -51,16 +50,17 @@ function usageView(usage) {
     [h(`span.badge.${each.kind}`, KINDS[each.kind] ?? "Campaign"), " ", h("code", each.incident), h("div.small.muted", each.description)],
     ...costCells(each, `incident:${each.incident} NOT action:allow`),
   ];
-  const folded = (summary, ...children) => h("details.above", h("summary.small", summary), children);
+  const folded = (id, summary, ...children) => foldable("details.above", id, h("summary.small", summary), () => children);
   const isShown = (robot, at) => at < ROBOTS_SHOWN || robot.disallowed > 0;
   const others = robots.filter((robot, at) => !isShown(robot, at));
   return h(
     "section.card.usage",
+    { id: "usage" },
     h("h2", "Who takes what"),
     h("p.small.muted", `From ${period(usage.start, usage.end)}. Each request is in one row, and percentages are shares of all.`),
     table(headings, [groupRow(groups[0]), ...robots.filter(isShown).map(robotRow), ...groups.slice(1).map(groupRow)]),
-    others.length > 0 && folded(`${counted(others.length, "more robot")}, with ${percent(sum(others.map((each) => each.bytes)), total.bytes)} of the bytes`, table(headings, others.map(robotRow))),
-    campaigns.length > 0 && folded("The flagged requests, by campaign", h("p.small.muted", "The largest. Their robots are also counted above."), table(["Campaign", ...costHeadings], campaigns.map(campaignRow))),
+    others.length > 0 && folded("robots", `${counted(others.length, "more robot")}, with ${percent(sum(others.map((each) => each.bytes)), total.bytes)} of the bytes`, table(headings, others.map(robotRow))),
+    campaigns.length > 0 && folded("campaigns", "The flagged requests, by campaign", h("p.small.muted", "The largest. Their robots are also counted above."), table(["Campaign", ...costHeadings], campaigns.map(campaignRow))),
     h(
       "p.small.muted.above",
       "Errors have a status of 400 or more. Flagged means a verdict of challenge or block. Verified is the share that came from the addresses that the robot's maker publishes; with no list, anyone may be using the name. ",
