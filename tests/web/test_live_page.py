@@ -3,11 +3,14 @@
 import contextlib
 import random
 import re
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.broker import free_ports
+from tests.edge.live import combined, past, watching
 from tests.web.conftest import start_console
 from tests.web.hostile import hostile_log
 from tests.web.test_console import get
@@ -96,7 +99,7 @@ def test_an_attack_shows_while_the_page_is_in_use_and_the_place_is_kept(calm, pa
     assert incident["challenged"] + incident["blocked"] == flagged
 
 
-def test_a_restart_in_mid_attack_and_a_detector_that_hangs_or_stops(console, page):
+def test_a_restart_in_mid_attack_and_a_detector_that_hangs(console, page):
     with contextlib.closing(start_console([], saved=console.engine.to_bytes())) as server:
         page.clock.install()
         visit(page, server)
@@ -106,10 +109,37 @@ def test_a_restart_in_mid_attack_and_a_detector_that_hangs_or_stops(console, pag
         with server.scoring:
             page.clock.fast_forward(3000)
             expect(page.locator("#pulse")).to_contain_text("may be stuck: the engine has not answered")
-    page.route("**/api/pulse*", lambda route: route.abort())  # A connection that is open outlasts the port.
-    page.clock.fast_forward(3000)
-    expect(page.locator("#pulse")).to_contain_text("does not answer")
-    expect(page.locator("#pulse")).to_contain_text("An attack is going on")
+
+
+def test_the_buttons_correct_a_watch_that_is_under_attack(tmp_path, page):
+    def press(name):
+        button = page.get_by_role("button", name=name).first
+        button.click()
+        expect(button).to_contain_text("Press again")
+        button.click()
+        expect(page.locator("#receipt")).to_contain_text(re.compile(f"{name}.*: done"), timeout=20_000)
+
+    def in_force():
+        return [each["kind"] for each in get(server, "/api/corrections")[1]]
+
+    (tmp_path / "access.log").write_text(combined(past()))
+    port, token = free_ports(1)[0], "a-token-of-this-test"
+    server = SimpleNamespace(server_port=port, token=token, url=f"http://127.0.0.1:{port}")
+    with watching(tmp_path, f"--set=console.listen={port}", f"--set=console.token={token}"):
+        visit(page, server)
+        expect(page.locator("#pulse")).to_contain_text("An attack is going on")
+        expect(page.locator("#pulse")).not_to_contain_text("stuck")
+        press("Pause")
+        expect(page.locator("#pulse")).to_contain_text("Enforcement is paused")
+        press("Resume")
+        press("Allow")
+        assert in_force() == ["allow"]
+        page.get_by_role("button", name="Undo").click()
+        expect(page.locator("#receipt")).to_contain_text(re.compile("Undo.*: done"), timeout=20_000)
+        press("Dismiss")
+        expect(page.locator("#pulse")).not_to_contain_text("going on")
+        assert in_force() == ["dismiss"]
+    expect(page.locator("#pulse")).to_contain_text("does not answer", timeout=20_000)
 
 
 def test_a_list_goes_past_ten_and_back_returns_to_the_place_in_it(console, page):

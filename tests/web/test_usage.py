@@ -42,6 +42,8 @@ def test_the_console_counts_as_the_command_does_and_each_link_opens_that_many(tm
         assert shown == list(map(json.loads, printed))
         page.goto(f"{server.url}/#token={server.token}")
         expect(page.locator(".usage")).to_contain_text("GPTBot")
+        page.get_by_text("by campaign").click()
+        expect(page.locator(".usage .badge.scan")).to_be_visible()
         links = page.locator(".usage a").evaluate_all(
             "all => all.map((a) => [a.hash.slice(1), a.textContent])"
         )

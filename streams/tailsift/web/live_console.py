@@ -94,7 +94,7 @@ class Console:
         fault = self._open.refresh() or self._host.fault()
         attacks = [each for each in self._incidents().values() if each.kind == "attack"]
         rows = [row_of(each) for each in by_importance(attacks) if each.state != "close"]
-        return Pulse(rows, fault, int(time.monotonic() - self._added_at))
+        return Pulse(rows, fault, self._open.is_paused, int(time.monotonic() - self._added_at))
 
     def overview(self) -> Overview:
         self._open.refresh()

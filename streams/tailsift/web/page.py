@@ -11,7 +11,7 @@ from tailsift.web.overview import Overview
 
 _INCIDENT_SCRIPTS = ("incidents.js", "incident_table.js", "enforcing.js")
 _REPORT_SCRIPTS = ("elements.js", "charts.js", "usage.js", *_INCIDENT_SCRIPTS, "overview.js")
-_CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "pulse.js", "console.js")
+_CONSOLE_SCRIPTS = (*_REPORT_SCRIPTS, "answers.js", "pulse.js", "correcting.js", "console.js")
 _DIGEST_SCRIPTS = ("elements.js", "usage.js", "digest.js")
 
 

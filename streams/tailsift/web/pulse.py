@@ -17,6 +17,7 @@ _WAIT_SECONDS = 2
 class Pulse(msgspec.Struct):
     attacks: list[IncidentRow]  # those that are open, largest first
     fault: str | None  # why the detector may not be working
+    is_paused: bool
     idle_seconds: int  # since the last request came, or since the start
 
 
@@ -30,7 +31,7 @@ class OpenIncidents:
     ) -> None:
         self._engines, self._between_batches = engines, between_batches
         self._reader, self._asked_at, self._lock = threading.Thread(), 0.0, threading.Lock()
-        self._is_answered = False
+        self._is_answered = self.is_paused = False
         self.latest: list[Incident] = []
 
     def refresh(self) -> str | None:
@@ -46,6 +47,7 @@ class OpenIncidents:
 
     def _read(self) -> bytes:
         self.latest = [incident for engine in self._engines() for incident in _open_in(engine)]
+        self.is_paused = any(not (each.is_enforcing or each.settings.judge.count_only) for each in self._engines())
         self._is_answered = True
         return b""
 

@@ -12,6 +12,9 @@ const KINDS = { attack: "Attack", scan: "Scan", crowd: "Crowd" };
 // the requests that an answer counted. In a report, links are plain text.
 const links = { to: null, counting: {} };
 
+// The console sets this to a function that makes a button for a correction. A report has none.
+const buttons = { correcting: () => null };
+
 // What the user has opened, chosen or typed, by name. It outlasts the elements, which a refresh replaces.
 const choices = new Map();
 
@@ -85,7 +88,9 @@ function keepingPlace(redraw) {
   const topOf = (element) => element.getBoundingClientRect().top;
   const [active, focus] = [document.activeElement, placeOf(document.activeElement)];
   const scrolls = [...document.querySelectorAll("pre, .scroll")].map((each) => [placeOf(each), each.scrollLeft, each.scrollTop]);
-  const anchor = scrollY > 0 && [...document.querySelectorAll("main .card[id]")].find((each) => each.getBoundingClientRect().bottom > 0);
+  // The card that is being read stays where it is, even if another appears above it.
+  const isRead = (each) => topOf(each) < innerHeight / 3 && each.getBoundingClientRect().bottom > innerHeight / 3;
+  const anchor = scrollY > 0 && [...document.querySelectorAll("main .card[id]")].find(isRead);
   const [scrolled, top] = [scrollY, anchor && topOf(anchor)];
   redraw();
   for (const [place, ...offsets] of scrolls) find(place)?.scrollTo(...offsets);
@@ -162,6 +167,7 @@ function request(each) {
       each.relevance != null && h("span.muted", `score ${number(each.relevance, 2)}`),
       each.action !== null && each.id && link("explain", { subject: each.id }, "Explain"),
       each.action !== null && each.id && link("similar", { request: each.id }, "Similar"),
+      each.action !== "allow" && buttons.correcting(`Allow ${each.ip}`, { kind: "allow", match: [{ field: "ip", op: "cidr", values: [each.ip] }] }),
     ),
     h("code", `${each.method} ${each.site ?? ""}${cut(each.url, 400)} ${each.status ?? ""}`),
     each.referer && h("code.muted", `from ${cut(each.referer, 300)}`),

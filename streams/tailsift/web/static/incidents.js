@@ -25,6 +25,7 @@ function incidentBody(view) {
   const { incident, reaches, conditions, plot, signs } = view;
   return [
     figuresView(view),
+    links.to && incident.kind !== "crowd" && h("p.above", buttons.correcting("Dismiss this incident", { kind: "dismiss", incident: incident.id })),
     h("div.columns.part", h("div", signs.length > 0 && signsView(signs), evidenceView(view)), plot && plotView(plot, "its busiest window")),
     incident.rules.map((rule, at) => h("div.columns.part", ruleView(rule, conditions[at], incident.kind, reaches[at]), impactView(rule, reaches[at]))),
     incident.kind !== "crowd" && incident.no_rule && h("div.part", h("h3", "No rule"), h("p", `There is no rule, because ${incident.no_rule}.`)),

@@ -9,7 +9,7 @@ function ask(view, question, options) {
   return fetch(`api/${view}?${new URLSearchParams(question)}`, { headers, ...options });
 }
 
-function pulseView({ attacks = [], fault, idle_seconds, time }, silence) {
+function pulseView({ attacks = [], fault, is_paused, idle_seconds, time }, silence) {
   const trouble =
     silence ||
     (fault && `The detector may be stuck: ${fault}.`) ||
@@ -20,6 +20,8 @@ function pulseView({ attacks = [], fault, idle_seconds, time }, silence) {
     trouble && h("span.badge.challenge", { role: "alert" }, trouble),
     attacks.length > 0 && h("a.badge.attack", { href: "#overview" }, `${going}: ${size} so far`),
     time && h("span.small.muted", `Detector last heard at ${stamp(time).slice(11)} UTC`),
+    is_paused && h("span.badge.challenge", "Enforcement is paused: nothing is stopped"),
+    time && (is_paused ? buttons.correcting("Resume", { kind: "resume" }) : buttons.correcting("Pause enforcement", { kind: "pause" })),
   ];
 }
 
