@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import threading
@@ -22,12 +23,19 @@ OFFLINE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
+@contextlib.contextmanager
+def chromium():
+    """Meanwhile an event loop runs in this thread, so `asyncio.run` cannot."""
+    if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *OFFLINE])
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *OFFLINE])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

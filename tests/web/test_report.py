@@ -21,7 +21,7 @@ from tests.detection.solvers import TURN, swarm
 from tests.edge.live import TAILSIFT
 from tests.edge.servers import Nginx, Request, until
 from tests.formats.samples import line, parse
-from tests.incidents import START, record, scanned
+from tests.incidents import SCANNER, START, record, scanned
 from tests.invoking import invoke
 from tests.search.traffic import day
 from tests.web.hostile import MARKUP, hostile_log
@@ -197,6 +197,30 @@ def test_every_incident_is_in_a_table_that_is_sorted_filtered_and_reached_by_key
     chart.press("Enter")
     expect(rows).to_have_count(1)
     expect(rows).to_contain_text("2024-09-27")
+
+
+def test_a_user_agent_that_is_not_ascii_is_the_reason_for_no_rule(tmp_path):
+    visit = [
+        line(
+            f"GET {url} HTTP/1.1",
+            head=f"{SCANNER} - -",
+            agent="Mozilla/5.0 Chrome/120.0",
+            time="01/Mar/2024:12:09:00 +0000",
+        ).replace(b'"-"', b'"https://example.com/"')
+        for url in ("/", "/a.css", "/b.js", "/c.png", "/about")
+    ]
+    agent = ' "Mozilla/5.0 (X11; Linux é) Firefox/128.0"'.encode()
+    probes = [each.rsplit(b' "', 1)[0] + agent for each in scanned() if b".php" in each]
+    _, data = replay(tmp_path, b"\n".join([*visit, *probes, b""]))
+    assert "not plain ASCII" in data["cases"][0]["incident"]["no_rule"]
+
+
+def test_the_copied_command_trusts_the_same_proxies(tmp_path):
+    _, data = replay(tmp_path, b"\n".join([*scanned(), b""]), "--trust", "10.9.0.0/16")
+    rule = data["cases"][0]["incident"]["rules"][0]
+    (tmp_path / "rules").write_text(json.dumps(rule) + "\n")
+    options = ["--at", rule["from"], *shlex.split(data["export_options"])]
+    assert "proxy 10.9.0.0/16;" in invoke("export", "nginx", tmp_path / "rules", *options).stdout
 
 
 def test_a_scan_has_a_badge_of_its_own_and_its_signs(tmp_path, page):

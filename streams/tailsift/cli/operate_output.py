@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from tailsift.cli.rule_words import conditions_in_words
+from tailsift.edge.rule_words import conditions_in_words
 from tailsift.records import Correction, Rule
 from tailsift.service.operating.controls import Receipt
 from tailsift.service.operating.status import Status

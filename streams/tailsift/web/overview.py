@@ -142,10 +142,10 @@ def copies_of(incident: Incident, settings: Settings) -> tuple[list[RuleExport],
 
 
 def _export_options(proxies: ProxySettings) -> str:
-    usual = msgspec.structs.asdict(ProxySettings())
-    changed = {key: value for key, value in msgspec.structs.asdict(proxies).items() if value != usual[key]}
+    if not proxies.trusted:
+        return ""
     return shlex.join(
-        f"--set=proxies.{key}={msgspec.json.encode(value).decode()}" for key, value in changed.items()
+        [f"--set=proxies.trusted={','.join(proxies.trusted)}", f"--set=proxies.header={proxies.header}"]
     )
 
 

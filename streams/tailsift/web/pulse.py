@@ -47,7 +47,9 @@ class OpenIncidents:
 
     def _read(self) -> bytes:
         self.latest = [incident for engine in self._engines() for incident in _open_in(engine)]
-        self.is_paused = any(not (each.is_enforcing or each.settings.judge.count_only) for each in self._engines())
+        self.is_paused = any(
+            not (each.is_enforcing or each.settings.judge.count_only) for each in self._engines()
+        )
         self._is_answered = True
         return b""
 

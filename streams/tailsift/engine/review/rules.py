@@ -204,11 +204,22 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
                 match.append(NO_ASSETS)
             rule = new_rule(review, campaign, number, match, _coverage(members, views, segment), 0.0)
             rules[rule.id] = msgspec.structs.replace(rule, action="block") if is_blocked else rule
+        elif (
+            not is_hidden
+            and (segment == ADDRESS or record["of_others"])
+            and _has_inexact_user_agent(review, views)
+        ):
+            otherwise = "its user agent is too long or is not plain ASCII, so a server may not match it"
         elif segment == ADDRESS:
             otherwise = (
                 "its address is a proxy's" if is_hidden else "people share its address and its user agent"
             )
     adopt(review, campaign, list(rules.values()), otherwise)
+
+
+def _has_inexact_user_agent(review: Review, views: Records) -> bool:
+    keys = np.unique(column(views, Slot.USER_AGENT))
+    return not all(exact_texts(review.state, keys[keys != 0]))
 
 
 def _may_match_browsers(match: list[Condition], of_others: bool) -> bool:

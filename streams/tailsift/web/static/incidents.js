@@ -7,6 +7,9 @@ const SHARES = {
   during: "Others, while it ran",
 };
 
+// A replayed log may have 403s and 429s of its own, so only a pass shows that challenges were served.
+const wasChallenged = ({ passes }) => Boolean(passes && (!embedded || passes.passed));
+
 function badge({ kind, is_open }) {
   return h(`span.badge.${kind}`, KINDS[kind], is_open && (embedded ? ", open at the log's end" : ", going on"));
 }
@@ -47,7 +50,7 @@ function figuresView({ incident, held }) {
       figure(...rate(incident.requests_per_second)),
       ofAction("challenge", incident.challenged, held[0]),
       ofAction("block", incident.blocked, held[1]),
-      incident.passes && figure(percent(incident.passes.passed, incident.passes.challenges), `of ${counted(incident.passes.challenges, "challenge")} passed`),
+      wasChallenged(incident) && figure(percent(incident.passes.passed, incident.passes.challenges), `of ${counted(incident.passes.challenges, "challenge")} passed`),
     ),
     aside(
       flagged > 0 && incident.requests > flagged && `The other ${number(incident.requests - flagged)} were allowed, as when it was not yet recognised. `,
@@ -105,7 +108,7 @@ function ruleView(rule, conditions, kind, reach) {
     h("ul", rule.site && h("li", `the site is ${rule.site}`), conditions.map((words) => h("li", words))),
     // A count of the requests themselves is better than the estimate, which is of one moment's sample.
     !reach && aside(`By the judge's estimate it matches ${percent(rule.coverage)} of the ${kind}, and hits ${percent(rule.collateral)} of people's visits.`),
-    rule.passes && aside(`As measured in the log, ${number(rule.passes.passed)} of its ${counted(rule.passes.challenges, "challenge")} passed (${percent(rule.passes.passed, rule.passes.challenges)}).`),
+    wasChallenged(rule) && aside(`As measured in the log, ${number(rule.passes.passed)} of its ${counted(rule.passes.challenges, "challenge")} passed (${percent(rule.passes.passed, rule.passes.challenges)}).`),
     ruleChoice(rule),
   );
 }
