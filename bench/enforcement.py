@@ -1,12 +1,13 @@
 """Sets tailsift up on real nginx, and then sends it people, Chromium and scrapers, in real time.
 
-    python bench/enforcement.py
-
-It takes six minutes. Each trial has its own site, and all run at once.
+It takes about nine minutes. docs/enforcing.md has the method.
 """
 
+import argparse
 import asyncio
+import contextlib
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -34,12 +35,15 @@ from tests.nginx.machine import Machine
 from tests.web.conftest import OFFLINE
 
 HISTORY, SECONDS, TURN, VISITS = 2400, 330, 60, 200
+LONGEST = 480  # seconds, for which the traffic goes on if Chromium has yet to make its visits
 CHEATS = ("forges", "replays", "shares")
 SOLVERS = {"solves-alone": 1, "solves-in-a-fleet": 30}  # their addresses
 TRIALS = ("chromium", *CHEATS, *SOLVERS, "wrong-rule")
 STALE = "Mozilla/5.0 (X11; Linux x86_64; rv:47.0) Gecko/20100101 Firefox/47.0"
 SITE = Site()
-PAGE = f'<!doctype html><link rel=stylesheet href="{SITE.common_assets[0].url}"><h1 id=served>A recipe</h1>'
+PAGE = '<!doctype html><h1 id=served>A recipe</h1><link rel=stylesheet href="{}">'.format(
+    SITE.common_assets[0].url
+) + "".join(f'<img src="{asset.url}">' for asset in SITE.common_assets[1:])
 HTTP = "access_log logs/access.log; set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;"
 SERVER = """server {
     LISTEN;
@@ -61,9 +65,13 @@ def is_asset(url):
     return url.startswith(("/static/", "/media/", "/favicon"))
 
 
+def length_of(trial):
+    return LONGEST if trial == "chromium" else SECONDS
+
+
 def calm(trial):
     """Its seconds are counted from the start of the live traffic, so the history's are negative."""
-    hits = calm_day(Simulation(TRIALS.index(trial), seconds=HISTORY + SECONDS, site=SITE))
+    hits = calm_day(Simulation(TRIALS.index(trial), seconds=HISTORY + length_of(trial), site=SITE))
     return sorted((hit._replace(second=hit.second - HISTORY) for hit in hits), key=lambda hit: hit.second)
 
 
@@ -88,7 +96,7 @@ def scraping(trial):
                 yield Hit(second + 0.05 + rng.random(), person, asset.url, 0, ORIGIN + page.url)
         return
     fleet = [client() for _ in range(SOLVERS.get(trial, 0))]
-    for second in times(rng, 10, 0, SECONDS):
+    for second in times(rng, 10, 0, length_of(trial)):
         yield Hit(second, rng.choice(fleet) if fleet else client(), SITE.filtered(rng, 4).url, 0)
 
 
@@ -120,6 +128,7 @@ class Sender:
         self._session, self._trial, self._started = session, trial, started
         self._cookies, self._busy, self._rng = {}, defaultdict(asyncio.Lock), Random(0)
         self._proof = self._shared = ""
+        self._has_solved = False
         self.pages = defaultdict(list)  # of outcomes, by label
 
     async def send_all(self, hits):
@@ -136,9 +145,10 @@ class Sender:
             )
             status, body, _ = await self._ask(hit, cookie)
             was_challenged = status == 429
-            is_first_cheat = self._trial in CHEATS and not self._proof
+            is_first_cheat = self._trial in CHEATS and not self._has_solved
             solves = self._trial in SOLVERS or is_first_cheat if is_scraper else client.label != "robot"
             if was_challenged and solves and b"data-puzzle" in body:
+                self._has_solved |= is_scraper  # A cheat solves one, to have something to cheat with.
                 proof = await asyncio.to_thread(proof_of, body)
                 cookie = self._cookies[client] = (await self._ask(hit._replace(url=proof, method="POST")))[2]
                 if is_scraper:
@@ -178,33 +188,30 @@ class Sender:
         raise AssertionError
 
 
-async def browse(port, started):
+async def browse(page, port, started):
     """First visits, to the pages that are under attack. Gives each challenged one's seconds, or None."""
     rng, found, statuses, tried = Random("visits"), [], [], 0
-    async with async_playwright() as playwright:
-        options = ["--disable-gpu", "--host-resolver-rules=MAP * 127.0.0.1", "--no-proxy-server", *OFFLINE]
-        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=options)
-        page = await browser.new_page()
-        page.on("response", lambda answer: statuses.append(answer.status))
-        await asyncio.sleep(started + 10 - time.monotonic())
-        while len(found) < VISITS and time.monotonic() < started + SECONDS - 5:
-            await page.goto("about:blank")
-            await page.context.clear_cookies()
-            visitor = {"X-Forwarded-For": reader_address(rng), "User-Agent": common_user_agent(rng)}
-            await page.set_extra_http_headers(visitor)
-            statuses.clear()
-            tried += 1
-            began, url = time.monotonic(), f"http://chromium.example:{port}{SITE.filtered(rng, 4).url}"
-            try:
-                await page.goto(url, wait_until="commit")
-                await page.wait_for_selector("#served", timeout=10_000)
-                seconds = time.monotonic() - began
-            except BrowserError:
-                seconds = None
-            refusals = [status for status in statuses if status >= 400]
-            if refusals or seconds is None:
-                found.append(seconds if refusals == [429] else None)
-        await browser.close()
+    page.on("response", lambda answer: statuses.append(answer.status))
+    await asyncio.sleep(10)
+    while len(found) < VISITS and time.monotonic() < started + LONGEST:
+        await page.context.clear_cookies()
+        visitor = {"X-Forwarded-For": reader_address(rng), "User-Agent": common_user_agent(rng)}
+        await page.set_extra_http_headers(visitor)
+        statuses.clear()
+        tried += 1
+        began, url = time.monotonic(), f"http://chromium.example:{port}{SITE.filtered(rng, 4).url}"
+        try:
+            await page.goto(url, wait_until="commit")
+            await page.wait_for_selector("#served", state="attached", timeout=10_000)
+            seconds = time.monotonic() - began
+            await page.wait_for_load_state()
+        except BrowserError:
+            seconds = None
+        # The next visitor would have a tab of their own. The page stops after four tries in one.
+        await page.evaluate("sessionStorage.clear()")
+        refusals = [status for status in statuses if status >= 400]
+        if refusals or seconds is None:
+            found.append(seconds if refusals == [429] else None)
     print(f"Chromium made {tried} visits.")
     return found
 
@@ -220,28 +227,52 @@ async def follow_wrong_rule(state, started):
     return found
 
 
-async def run_trials(machine, traffic):
+@contextlib.asynccontextmanager
+async def sending(machine, traffic):
+    """Gives the time at which the live traffic began, a task that ends with it, and its pages by trial."""
     address, started = f"http://127.0.0.1:{machine.port}", time.monotonic()
     async with aiohttp.ClientSession(address, cookie_jar=aiohttp.DummyCookieJar()) as session:
-        senders = {trial: Sender(session, trial, started) for trial in TRIALS}
-        visits, in_force, *_ = await asyncio.gather(
-            browse(machine.port, started),
-            follow_wrong_rule(machine.state, started),
-            *(senders[trial].send_all(hit for hit in traffic[trial] if hit.second >= 0) for trial in TRIALS),
-        )
-    return {trial: sender.pages for trial, sender in senders.items()}, visits, in_force
+        senders = {trial: Sender(session, trial, started) for trial in traffic}
+        live = {trial: [hit for hit in hits if hit.second >= 0] for trial, hits in traffic.items()}
+        task = asyncio.gather(*(senders[trial].send_all(hits) for trial, hits in live.items()))
+        yield started, task, {trial: sender.pages for trial, sender in senders.items()}
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+
+async def try_chromium(machine, traffic):
+    async with async_playwright() as playwright:
+        options = ["--disable-gpu", "--host-resolver-rules=MAP * 127.0.0.1", "--no-proxy-server", *OFFLINE]
+        browser = await playwright.chromium.launch(executable_path=program("chromium"), args=options)
+        page = await browser.new_page()
+        # One tab stands for every visitor, and a first visit finds nothing in the cache.
+        devtools = await page.context.new_cdp_session(page)
+        await devtools.send("Network.enable")
+        await devtools.send("Network.setCacheDisabled", {"cacheDisabled": True})
+        async with sending(machine, traffic) as (started, _, _):
+            visits = await browse(page, machine.port, started)
+    reached = [seconds for seconds in visits if seconds is not None]
+    print(f"The slowest took {max(reached, default=0):.2f} s.")
+    return [
+        check("Challenged Chromium visits", len(visits), "", at_least=VISITS),
+        check("  refused, or never arrived", len(visits) - len(reached), "", at_most=0),
+        check("  median time to the page", statistics.median(reached or [SECONDS]), "s", at_most=1),
+    ]
+
+
+async def try_scrapers(machine, traffic):
+    async with sending(machine, traffic) as (started, task, pages):
+        in_force = await follow_wrong_rule(machine.state, started)
+        await task
+    return list(report(pages, in_force))
 
 
 def served(outcomes):
     return sum(each.is_served for each in outcomes)
 
 
-def report(pages, visits, in_force):
-    reached = [seconds for seconds in visits if seconds is not None]
-    yield check("Challenged Chromium visits", len(visits), "", at_least=VISITS)
-    yield check("  refused, or never arrived", len(visits) - len(reached), "", at_most=0)
-    yield check("  median time to the page", statistics.median(reached or [SECONDS]), "s", at_most=1)
-    print(f"  the slowest took {max(reached, default=0):.2f} s")
+def report(pages, in_force):
     for trial in CHEATS:
         sent = pages[trial]["scraper"]
         first = min((each.second for each in sent if each.was_challenged), default=SECONDS)
@@ -260,17 +291,15 @@ def report(pages, visits, in_force):
     yield check("People whom the wrong rule met", len(hit), "", at_least=1)
     yield check("  it was gone after", max(in_force, default=SECONDS) - TURN, "s", at_most=120)
     print(f"  last challenged after {max(hit, default=0):.1f} s; {served(framed)} of {len(framed)} served")
-    people = [each for trial in TRIALS for each in pages[trial]["person"]]
+    people = [each for trial in pages for each in pages[trial]["person"]]
     challenged = sum(each.was_challenged for each in people)
     print(f"People's pages: {len(people)}; {challenged} challenged, {len(people) - served(people)} refused")
 
 
-def main():
-    traffic = {
-        trial: sorted([*calm(trial), *scraping(trial)], key=lambda hit: hit.second) for trial in TRIALS
-    }
+def run_part(trials, try_them):
+    traffic = {each: sorted([*calm(each), *scraping(each)], key=lambda hit: hit.second) for each in trials}
     with tempfile.TemporaryDirectory() as folder:
-        machine = Machine(Path(folder), {trial: SERVER.replace("NAME", trial) for trial in TRIALS}, HTTP)
+        machine = Machine(Path(folder), {trial: SERVER.replace("NAME", trial) for trial in trials}, HTTP)
         (machine.folder / "www/index.html").write_text(PAGE)
         commands = []
 
@@ -280,7 +309,7 @@ def main():
 
         def is_enforcing():
             status = json.loads((machine.state / "status.json").read_text())
-            is_current = len(status["sites"]) == len(TRIALS) and all(
+            is_current = len(status["sites"]) == len(trials) and all(
                 site["requests"] == sum(hit.second < 0 for hit in traffic[site["name"].partition(".")[0]])
                 for site in status["sites"]
             )
@@ -292,16 +321,32 @@ def main():
             write_history(machine.log, traffic)
             history = machine.log.stat().st_size
             commands.append(machine.service_command())  # which systemd would run
-            with machine.watching():
+            with machine.watching(["nice", "-n", *machine.service_command("Nice")]):
                 run("--enforce", "--write")
                 until(is_enforcing, "watch to read the history", patience=300)
-                results = asyncio.run(run_trials(machine, traffic))
-        met = [check("Commands to enforcing", len(commands), "", at_most=3), *report(*results)]
-        lines = map(json.loads, machine.log.read_bytes()[history:].splitlines())
+                met = asyncio.run(try_them(machine, traffic))
+        met.append(check("Commands to enforcing", len(commands), "", at_most=3))
+        lines = list(map(json.loads, machine.log.read_bytes()[history:].splitlines()))
+        taken = Counter(
+            (line["host"], line["tailsift"] or "timed out")
+            for line in lines
+            if line["status"] == "200" and "/recipes/?" in line["request"] and not line["http_referer"]
+        )
+        print("Scraped pages, by the check's result:", dict(sorted(taken.items())))
         print("The check's results:", dict(Counter(line["tailsift"] or "none" for line in lines)))
         print(
             "Checks that timed out:", (machine.folder / "nginx.out").read_text().count("upstream timed out")
         )
+    print(f"Load average: {os.getloadavg()[1]:.1f}")
+    return all(met)
+
+
+def main():
+    parts = {"chromium": (TRIALS[:1], try_chromium), "scrapers": (TRIALS[1:], try_scrapers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    met = [run_part(*part) for name, part in parts.items() if only in (None, name)]
     return 0 if all(met) else 1
 
 

@@ -79,7 +79,7 @@ class Machine:
     def service_command(self, key="ExecStart"):
         """As systemd reads it from the unit."""
         unit = (self.root / "etc/systemd/system/tailsift.service").read_text()
-        return shlex.split(re.search(rf"(?m)^{key}=-?(.*)", unit)[1].replace("$$", "$"))
+        return shlex.split(re.search(rf"(?m)^{key}=(?:-(?=/))?(.*)", unit)[1].replace("$$", "$"))
 
     @contextlib.contextmanager
     def serving(self):
@@ -88,8 +88,8 @@ class Machine:
             yield process
 
     @contextlib.contextmanager
-    def watching(self):
-        with running(self.service_command(), self.folder / "watch.out") as process:
+    def watching(self, prefix=()):
+        with running([*prefix, *self.service_command()], self.folder / "watch.out") as process:
             until(
                 lambda: (self.state / "status.json").exists() or process.poll() is not None,
                 "watch",
