@@ -12,7 +12,7 @@ from tailsift.engine.review.rules import NO_ASSETS
 from tailsift.records import Condition
 from tests.detection import solvers
 from tests.detection.closed_loop import Server, at, client_of, pass_line
-from tests.detection.scoring import milliseconds
+from tests.detection.scoring import milliseconds, play
 from tests.detection.solvers import END, TURN, one_person_passes, swarm
 from tests.detection.world import START, second_of
 from tests.engine.driving import EPOCH, MINUTE, attacked, frame, merged, request, run, settings
@@ -248,3 +248,14 @@ def test_tailsifts_own_paths_are_never_stopped_and_are_no_evidence():
 def test_a_path_that_climbs_out_of_tailsifts_own_is_judged(way_out):
     requests = [each | {"url": f"/.tailsift/{way_out}{each['url'][1:]}"} for each in probing(12)]
     assert run(requests).actions[-1] == "challenge"
+
+
+def test_a_sites_own_403s_are_not_reported_as_failed_challenges():
+    def forbidden_scan(w):
+        scanner = w.client()
+        for number in range(600):
+            w.add(START + number / 2, scanner, f"/backup{number}.sql", status=403)
+
+    _, result = play(forbidden_scan)
+    assert result.actions.count("allow") < len(result.actions) - 500
+    assert [each for each in result.incidents + result.rules if each.get("passes")] == []

@@ -66,3 +66,11 @@ def first_rush_ever_at_a_quiet_sites_form(w):
         w.add(second, student, "/members/enter")
         w.add(posted, student, "/members/enter", method="POST", status=303, referer=f"{ORIGIN}/members/enter")
         w.add(posted + 0.2, student, "/exam", referer=f"{ORIGIN}/members/enter")
+
+
+@spared
+def rush_at_a_form_just_after_a_few_probes(w):
+    for number in range(3):
+        w.add(START + number, w.client("earlier"), f"/backup{number}.sql", status=404)
+    for second in w.spread(1500, START + 2, START + 10 * MINUTE):
+        _sign_in(w, second, w.client("user"), "/members/enter", ["/exam"])

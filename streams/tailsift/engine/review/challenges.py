@@ -78,8 +78,9 @@ def count_challenges(review: Review) -> None:
     views = pick(site.rings[Sample.CHALLENGED], places)
     is_settled = views["time"] <= site.clock - SOLVING_SECONDS
     known.counted = taken - int((~is_settled).sum())
-    # Until someone has passed, a refusal that no verdict called for is most likely the site's own.
-    views = pick(views, is_settled & ((views["action"] > 0) | bool(site.record["passed_at"])))
+    # Until someone has passed, a refusal is most likely the site's own, unless it is a 429 for a verdict.
+    is_ours = (views["action"] > 0) & (views["status"] == 429)
+    views = pick(views, is_settled & (is_ours | bool(site.record["passed_at"])))
     if not len(views):
         return
     requests, serials = requests_of(review.state, views), set(views["campaign_serial"].tolist())

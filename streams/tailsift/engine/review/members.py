@@ -184,6 +184,9 @@ def _candidates(review: Review, campaign: Campaign, views: Records) -> tuple[Mas
     is_ours, can_belong = views["campaign_serial"] == campaign.serial, np.ones(len(views), np.bool_)
     if not record["is_crowd"]:  # two attacks at once stay apart if their harms differ
         can_belong &= views["risks"] >> knocks & 1 == 1 if record["marks"] >> knocks & 1 else views["is_read"]
+    harms = int(record["marks"]) & HARMS
+    if harms and not (harms & ~AUTOMATION or record["is_crowd"]):  # nor is a scan joined by mere readers
+        can_belong &= views["risks"] & harms != 0
     if not (record["is_crowd"] or model["loads_assets"]):
         may_stay = is_ours & ~views["went_on"] & (review.site.has_assets or not campaign.is_standing)
         can_belong &= ~views["followed"] & ((views["marks"] & HARMS != 0) | may_stay)

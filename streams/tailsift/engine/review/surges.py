@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailsift.engine.judge.behaviours import HARMS, VIEWS, rare_pages
+from tailsift.engine.judge.behaviours import HARMS, VIEWS, floods, rare_pages
 from tailsift.engine.judge.campaigns import open_for_review
 from tailsift.engine.judge.evidence import LEAST_SURGE, SWARM
 from tailsift.engine.judge.people import withdraw_views
@@ -56,8 +56,8 @@ def on_alarm(review: Review, scratch: Scratch) -> None:
     members = pick(views, inside)
     if share(members["action"] > 0) >= _STOPPED and (is_crowd or review.is_over_budget):
         return  # convictions stop most of it, so it is no crowd, and weights would add little
-    if finding["marks"] & HARMS == 1 << rare_pages and not is_crowd and _is_one_page(members):
-        return  # a page's first few readers each found it rare, but a crawl takes many pages
+    if not (is_crowd or _do_the_harm(members, int(finding["marks"]) & HARMS)):
+        return
     if is_crowd and (len(members) < CROWD / 2 or share(members["marks"] & HARMS == 0) < _NOTABLE_SHARE):
         return
     addresses = (
@@ -94,8 +94,14 @@ def on_alarm(review: Review, scratch: Scratch) -> None:
         withdraw_views(review.state, review.index, scratch, is_ours.nonzero()[0])
 
 
-def _is_one_page(members: Records) -> bool:
-    return bool(len(members) and 2 * distinct(pages(members))[1].max() > len(members))
+def _do_the_harm(members: Records, harms: int) -> bool:
+    """Whether the harm that was found in a segment is the surge's own, and not that of others in it."""
+    if harms >> floods & 1:
+        return True
+    if share(members["marks"] & harms != 0) < _NOTABLE_SHARE:
+        return False
+    # A page's first few readers each find it rare, but a crawl takes many pages.
+    return harms != 1 << rare_pages or bool(2 * distinct(pages(members))[1].max() <= len(members))
 
 
 def _usual_rate(review: Review, scratch: Scratch) -> float:
