@@ -41,9 +41,9 @@ SOLVERS = {"solves-alone": 1, "solves-in-a-fleet": 30}  # their addresses
 TRIALS = ("chromium", *CHEATS, *SOLVERS, "wrong-rule")
 STALE = "Mozilla/5.0 (X11; Linux x86_64; rv:47.0) Gecko/20100101 Firefox/47.0"
 SITE = Site()
-PAGE = '<!doctype html><h1 id=served>A recipe</h1><link rel=stylesheet href="{}">'.format(
-    SITE.common_assets[0].url
-) + "".join(f'<img src="{asset.url}">' for asset in SITE.common_assets[1:])
+STYLE, *IMAGES = (asset.url for asset in SITE.common_assets)
+PAGE = f'<!doctype html><h1 id=served>A recipe</h1><link rel=stylesheet href="{STYLE}">'
+PAGE += "".join(f'<img src="{url}">' for url in IMAGES)
 HTTP = "access_log logs/access.log; set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;"
 SERVER = """server {
     LISTEN;
