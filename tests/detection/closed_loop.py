@@ -121,7 +121,7 @@ class Server:
                 self._later(at(self.now + 0.2, each))
             elif not is_served:
                 self._turned_away.add(client)
-        return each if is_served else each | {"status": 403, "bytes": 1500}
+        return each if is_served else each | {"status": 403 if action == "block" else 429, "bytes": 1500}
 
     def _read(self, lines):
         if lines:
