@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+from tailsift.demo.site import ORIGIN
 from tailsift.engine import Engine
 from tailsift.engine.review.adoption import new_rule
 from tailsift.engine.review.context import Review
@@ -259,3 +260,16 @@ def test_a_sites_own_403s_are_not_reported_as_failed_challenges():
     _, result = play(forbidden_scan)
     assert result.actions.count("allow") < len(result.actions) - 500
     assert [each for each in result.incidents + result.rules if each.get("passes")] == []
+
+
+@pytest.mark.parametrize("enforces", ["rules", "check"])
+def test_visitors_who_pass_and_have_most_assets_cached_are_no_fleet(enforces):
+    def returning_visitors(w):
+        for second in w.times(8, START + 20, END):
+            client, page = w.client("user"), w.site.filtered(w.chance, 4)
+            w.add(second, client, page.url)
+            w.add(second + 0.6, client, "/media/new.webp", referer=ORIGIN + page.url)
+
+    server = Server(enforces, swarm(), returning_visitors).run_until(START + 3 * MINUTE)
+    assert server.fates("user").count("challenge") > 20
+    assert "block" not in server.fates("user")

@@ -34,7 +34,7 @@ def note_pass(scratch: Scratch, site: Record, samples: Records) -> None:
     held = index_in_sample(site, Sample.CHALLENGED.value, client.challenge)
     if held >= 0 and not samples[Sample.CHALLENGED.value, held].passed:
         view = samples[Sample.CHALLENGED.value, held]
-        view.passed, view.marks, view.requests = True, 0, 0
+        view.passed, view.went_on, view.marks, view.requests = True, False, 0, 0
     client.passed_at, client.refusals, client.passer = site.clock, 0, 0
     client.action, client.is_held = Action.ALLOW.value, False
     client.url = client.marks = client.first_view = client.last_view = 0
@@ -79,6 +79,7 @@ def follow_passer(state: State, index: int, scratch: Scratch, limits: Record, fa
         if held >= 0 and samples[sample, held].passed:
             outcome = samples[sample, held]
             outcome.followed |= shows_life and at.is_browser and outcome.requests > 0
+            outcome.went_on |= at.is_asset and view.arrival == Arrival.FETCHED
             outcome.taken = max(outcome.taken, client.taken)
             if is_view and is_served:
                 outcome.marks |= view.marks * (outcome.requests == 0)

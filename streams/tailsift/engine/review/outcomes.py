@@ -29,6 +29,8 @@ def is_a_fleet(views: Records, until: float, visit_rate: float, has_assets: bool
     """Whether those who passed lately are mostly takers, and take more pages than people make visits."""
     # Where no assets are logged, readers of a mail with a link for each would look just the same.
     passers, harms = pick(views, views["passed"]), TAKING if has_assets else _GRAVE
+    # A block leaves no way in, so one asset clears a client here: its cache may have held the others.
+    passers["followed"] |= passers["went_on"]
     latest = _latest_run(passers, _are_takers(passers, harms, True), until)
     if len(latest) < _FLEET:
         return False
