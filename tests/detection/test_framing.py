@@ -34,9 +34,10 @@ def framing(pace, assets):
     return scenario
 
 
-# On the last one's seed, many visitors with warm caches read a second page during the attack.
+# On seed 63 many visitors with warm caches read a second page. On 101 the sample misleads the first fits.
 @pytest.mark.parametrize(
-    ("pace", "assets", "seed"), [*itertools.product(PACES, [1, None], [SEED]), ("quickly", None, 63)]
+    ("pace", "assets", "seed"),
+    [*itertools.product(PACES, [1, None], [SEED]), ("quickly", None, 63), ("quickly", 1, 101)],
 )
 def test_framed_people_stay_within_the_harm_accepted(pace, assets, seed):
     requests, result = play(framing(pace, assets), seed=seed)

@@ -44,7 +44,7 @@ _VERIFIED = (20, 80)  # the least and the most of its latest members that are ch
 _MANY_PEOPLE = 200
 _NOTABLE_SHARE = 0.2  # the share of its members that must load assets, or walk, for that to be allowed for
 _BROAD = 0.25  # distinct pages for each view
-_LEAST_CORE = 0.1  # the share of its members that must be in the segment that gave it away
+_LEAST_CORE = 0.1  # the least share of its members that its segment is taken to hold
 _COST = 10_000  # of a fit, in requests
 
 
@@ -97,7 +97,7 @@ def refit(review: Review, campaign: Campaign) -> bool:
         )
         if model["loads_assets"] and not review.record(campaign)["marks"] >> ONE_SOURCE & 1:
             is_harmful &= _show_signs(members, int(review.record(campaign)["marks"]) & AUTOMATION)
-        if not is_harmful or _core_share(members, campaign) < _LEAST_CORE:
+        if not is_harmful or _core_share(members, campaign) == 0:
             review.close(campaign)
             return False
     return fit_campaign(review, campaign, rounds=1)

@@ -20,6 +20,7 @@ _WARM_CACHES = 4  # one visit in so many
 _PERIODS = 8
 _LEAST_PART = 30  # visits
 _DEVIATIONS = 2.5
+_NEAR_LIMIT, _SURPRISE = 0.7, 2  # times `judge.harm`, and times the estimate
 _SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
 
 
@@ -91,3 +92,14 @@ def is_overhit(hit: Mask, part: Mask, limit: float) -> bool:
     """Whether more of its visits are hit than chance explains, at the sample's rate or half the limit."""
     usual = max(limit / 2, share(hit)) * int(part.sum())
     return int((hit & part).sum()) > usual + _DEVIATIONS * math.sqrt(usual)
+
+
+def is_underestimated(firsts: Records, hit: Mask, onset: float, limit: float) -> bool:
+    """Whether the people who came since `onset` were in fact stopped near the limit, and far more than `hit`.
+
+    The estimate of harm comes from a sample that a sender can distort, and this is the outcome itself.
+    """
+    stopped = firsts["action"][firsts["time"] >= onset] > 0
+    return int(stopped.sum()) > max(_NEAR_LIMIT * limit, _SURPRISE * share(hit)) * max(
+        len(stopped), _LEAST_PART
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailsift.engine.layout import PEOPLE, USUAL, Records, Table
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.populations import Population, is_overhit, strata
+from tailsift.engine.review.populations import Population, is_overhit, is_underestimated, strata
 from tailsift.engine.review.sampled_views import Floats, Mask, pick, repeats, visit_starts
 from tailsift.engine.review.weights import Members, Vocabulary, Weights, learn
 from tailsift.engine.windows.table import places_of
@@ -97,13 +97,15 @@ def install(
     record["challenge_odds"] = np.interp(budget.strength**0.5, (0, 1), _CHALLENGE_ODDS)
     record["block_odds"] = np.interp(budget.strength**0.5, (0, 1), _BLOCK_ODDS)
     # A new visit outweighs the k-th heaviest of n with chance k / (n + 1).
-    allowed = (math.ceil if budget.strength == 1 else math.floor)(budget.allowance * (len(visits) + 1))
-    lowest = visits[allowed - 1] + 1 if allowed else visits[0] + _MARGIN
+    rank = (math.ceil if budget.strength == 1 else math.floor)(budget.allowance * (len(visits) + 1))
+    lowest = visits[rank - 1] + 1 if rank else visits[0] + _MARGIN
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
-    for part in strata(pick(model.people.views, starts)):
-        if is_overhit(in_order >= worthwhile, part, budget.limit):  # the rest of the sample may be fakes
-            heaviest = -np.sort(-in_order[part])
-            worthwhile = heaviest[int(budget.limit * len(heaviest) / 2)] + 1
+    firsts = pick(model.people.views, starts)
+    is_misled = is_underestimated(firsts, in_order >= worthwhile, campaign.onset, budget.limit)
+    for part in strata(firsts):
+        if is_misled or is_overhit(in_order >= worthwhile, part, budget.limit):  # the rest may be fakes
+            heaviest, allowed = -np.sort(-in_order[part]), budget.limit / (4 if is_misled else 2)
+            worthwhile = max(worthwhile, heaviest[int(allowed * len(heaviest))] + 1)
     # The members may be only its most obvious part, so anything far from every person is challenged too.
     beyond_people = max(visits[0] + 2 * _MARGIN, _LEAST_BLOCK_WEIGHT)
     record["challenge_weight"] = min(worthwhile, beyond_people)
