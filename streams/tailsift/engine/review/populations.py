@@ -100,6 +100,5 @@ def is_underestimated(firsts: Records, hit: Mask, onset: float, limit: float) ->
     The estimate of harm comes from a sample that a sender can distort, and this is the outcome itself.
     """
     stopped = firsts["action"][firsts["time"] >= onset] > 0
-    return int(stopped.sum()) > max(_NEAR_LIMIT * limit, _SURPRISE * share(hit)) * max(
-        len(stopped), _LEAST_PART
-    )
+    too_many = max(_NEAR_LIMIT * limit, _SURPRISE * share(hit))
+    return int(stopped.sum()) > too_many * max(len(stopped), 2 * _LEAST_PART)
