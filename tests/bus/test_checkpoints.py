@@ -85,7 +85,11 @@ def test_a_manifest_keeps_its_stored_field_names():
     assert manifest.position == Position(
         progress=9, requests_topic_id="a", offsets=[4], switch_offset=3, merged_topic_id="b", merged_offset=5
     )
-    assert json.loads(msgspec.json.encode(manifest)) == stored
+    written = json.loads(msgspec.json.encode(manifest))
+    written["position"] = {
+        name: written["position"][name] for name in stored["position"]
+    }  # it has new ones too
+    assert written == stored
 
 
 def test_the_latest_finished_checkpoint_counts_and_two_are_kept(deployment, run):
