@@ -35,9 +35,15 @@ def framing(pace, assets):
 
 
 # On seed 63 many visitors with warm caches read a second page. On 101 the sample misleads the first fits.
+# On 111 the commonest referer is at the edge of a tier of weights.
 @pytest.mark.parametrize(
     ("pace", "assets", "seed"),
-    [*itertools.product(PACES, [1, None], [SEED]), ("quickly", None, 63), ("quickly", 1, 101)],
+    [
+        *itertools.product(PACES, [1, None], [SEED]),
+        ("quickly", None, 63),
+        ("quickly", 1, 101),
+        ("over_days", None, 111),
+    ],
 )
 def test_framed_people_stay_within_the_harm_accepted(pace, assets, seed):
     requests, result = play(framing(pace, assets), seed=seed)

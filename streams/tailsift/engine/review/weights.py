@@ -27,6 +27,7 @@ _DEFAULTS = SLOTS * _TIERS
 _CATEGORIES = _DEFAULTS + GROUPS
 _IS_TIER = np.append(np.repeat(_TRAIT_SHIFTS < 0, _TIERS), np.zeros(GROUPS + 1, np.bool_))
 _MOST_VOTES = 3
+_COMMON = (8, 2)  # members and reference views with a value, from which it is sorted by its whole counts
 _PRIOR_VIEWS = 1.5  # made-up members that look like the reference
 _PRIOR_PEOPLE = 0.5  # made-up reference views in every category
 
@@ -158,8 +159,10 @@ def _categorise(
     out[0], traits_met = _CATEGORIES, 0
     for code in range(1, len(out)):
         slot = signed(slot_of[code])
-        in_campaign = ours[code] - less_ours
-        in_reference = theirs[code] - less_theirs
+        # A common value at a tier's edge would have its members in one tier and its people in the next.
+        is_rare = ours[code] < _COMMON[0] or theirs[code] < _COMMON[1]
+        in_campaign = ours[code] - less_ours * is_rare
+        in_reference = theirs[code] - less_theirs * is_rare
         out[code] = _CATEGORIES
         if _TRAIT_SHIFTS[slot] >= 0:
             out[code] = slot * _TIERS + (traits_met >> _TRAIT_SHIFTS[slot] & 0xFF)
