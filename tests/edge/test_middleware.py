@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import random
 import signal
 import socket
@@ -107,6 +108,7 @@ def test_it_asks_the_check_and_serves_everyone_while_that_hangs(app, watch):
         assert client.action(ROBOT._replace(user_agent="GPTBot/1 \udcff" + "a" * 30_000)) == "block"
         assert passes_the_challenge(client, suspect)
         watch.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, watch.pid, os.WSTOPPED)  # a signal takes a moment to reach every thread
         try:
             started = time.monotonic()
             assert {client.action(ROBOT) for _ in range(20)} == {"allow"}

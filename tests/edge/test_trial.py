@@ -40,6 +40,11 @@ def test_servers_refuse_exactly_what_the_rules_describe(shared, tailsift, tmp_pa
         moments = [record["from"] for record in records if record["incident"] == largest["id"]]
         at = moments[len(moments) // 2]
         wanted = json.loads(model.communicate(json.dumps(in_force(records, at)))[0])
+    is_open = (each.url.startswith(("/robots.txt", "/.well-known/")) for each in requests)  # never challenged
+    wanted = [
+        "allow" if spared and each == "challenge" else each
+        for each, spared in zip(wanted, is_open, strict=True)
+    ]
     assert 100 < wanted.count("allow") < len(wanted) - 100
 
     for name, server in {"nginx": Nginx(tmp_path), "haproxy": Haproxy(tmp_path)}.items():

@@ -102,6 +102,7 @@ def install(
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     firsts = pick(model.people.views, starts)
     is_misled = is_underestimated(firsts, in_order >= worthwhile, campaign.onset, budget.limit)
+    is_misled &= not record["loads_assets"]  # such a fleet's own clients pass for people who were stopped
     for part in strata(firsts):
         if is_misled or is_overhit(in_order >= worthwhile, part, budget.limit):  # the rest may be fakes
             heaviest, allowed = -np.sort(-in_order[part]), budget.limit / (4 if is_misled else 2)
