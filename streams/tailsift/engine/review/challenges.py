@@ -75,6 +75,9 @@ def count_challenges(review: Review) -> None:
     if taken == known.counted:
         return
     places = site.places(Sample.CHALLENGED)[known.counted - taken :]
+    if not (site.record["passed_at"] or 429 in site.rings[Sample.CHALLENGED.value]["status"][places]):
+        known.counted = taken  # They are all the site's own refusals, as in any log without enforcement.
+        return
     views = pick(site.rings[Sample.CHALLENGED], places)
     is_settled = views["time"] <= site.clock - SOLVING_SECONDS
     known.counted = taken - int((~is_settled).sum())
