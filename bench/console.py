@@ -20,9 +20,9 @@ os.environ |= {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 from measure import check
 
+from tailsift.allocators import share_one_heap
 from tailsift.engine import Engine
 from tailsift.formats import parse_records
-from tailsift.heap import share_one_heap
 from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search, Similar
 from tailsift.settings import load_settings
 from tailsift.web.live_console import Console, Host

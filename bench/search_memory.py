@@ -22,8 +22,8 @@ from pathlib import Path
 
 from measure import check
 
+from tailsift.allocators import share_one_heap
 from tailsift.cli import main as tailsift
-from tailsift.heap import share_one_heap
 
 # Threads and memory are set up as for a command, which must come before the other imports.
 tailsift.callback()

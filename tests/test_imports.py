@@ -14,7 +14,7 @@ PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
     {"errors"},
-    {"columns", "crawler_lists", "files", "heap", "records", "wording"},
+    {"allocators", "columns", "crawler_lists", "files", "records", "wording"},
     {"kernels", "settings"},
     {"clauses", "corrections", "stats"},
     {"engine"},

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tailsift.bus.memory import check_memory
+from tailsift.bus.memory_limit import check_memory
 from tailsift.errors import TailsiftError
 from tailsift.settings import Settings, load_settings
 
@@ -23,6 +23,6 @@ def test_state_that_would_not_fit_is_refused(flags):
 
 
 def test_a_process_starts_again_once_and_keeps_its_id():
-    program = "import os, tailsift.heap as h; print(os.getpid(), flush=True); h.start_again()"
+    program = "import os, tailsift.allocators as h; print(os.getpid(), flush=True); h.start_again()"
     first, second = subprocess.check_output([sys.executable, "-c", program], timeout=30).split()
     assert first == second

@@ -4,7 +4,7 @@ import resource
 
 import pytest
 
-from tailsift.formats.outputs import open_outputs
+from tailsift.formats.output_files import open_outputs
 from tests.formats.samples import DEFAULTS
 
 RECORD = b'{"id":"0123456789"}\n'

@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 from kafka.structs import OffsetAndMetadata
 
-from tailsift.bus.clients import connect_admin, raise_unless_retriable
+from tailsift.bus.connections import connect_admin, raise_unless_retriable
 from tailsift.bus.topics import Topic
 from tailsift.errors import TailsiftError
 from tailsift.service import log

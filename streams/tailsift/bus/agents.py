@@ -9,7 +9,7 @@ import msgspec
 from faust.auth import OAuthCredentials
 from faust.exceptions import ValueDecodeError
 
-from tailsift.bus.clients import faust_options, tls_context
+from tailsift.bus.connections import faust_options, tls_context
 from tailsift.bus.tokens import AsyncProvider
 from tailsift.bus.topics import require_topic
 from tailsift.edge.rulebook import decode_rule

@@ -10,8 +10,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 from faust.app import BootStrategy
 
-from tailsift.bus.clients import client_options, faust_options, raise_unless_retriable, stop_client
-from tailsift.bus.internals import CopartitionAssignor, FetchApp, FetchHandler, Poller
+from tailsift.bus.connections import client_options, faust_options, raise_unless_retriable, stop_client
+from tailsift.bus.private_apis import CopartitionAssignor, FetchApp, FetchHandler, Poller
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
 

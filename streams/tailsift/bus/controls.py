@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
 
-from tailsift.bus.clients import client_options
+from tailsift.bus.connections import client_options
 from tailsift.bus.rules import RulesTopic
 from tailsift.bus.tokens import BlockingProvider
 from tailsift.bus.topics import require_topic

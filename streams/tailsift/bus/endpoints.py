@@ -16,7 +16,7 @@ import aiohttp
 from tailsift.bus.admin import Admin, Commit, GroupOffsets
 from tailsift.bus.context import Context
 from tailsift.bus.controls import open_controls
-from tailsift.bus.memory import spare_bytes
+from tailsift.bus.memory_limit import spare_bytes
 from tailsift.bus.partitioning import partitions_of
 from tailsift.bus.rules import RulesTopic
 from tailsift.bus.scoring import Scorer

@@ -11,8 +11,8 @@ import polars as pl
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
-from tailsift.bus.clients import client_options, stop_client
-from tailsift.bus.internals import Headers, fill_batch
+from tailsift.bus.connections import client_options, stop_client
+from tailsift.bus.private_apis import Headers, fill_batch
 from tailsift.bus.topics import TASK_HEADER, Topic
 from tailsift.engine import Outcome
 from tailsift.errors import TailsiftError

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from kafka import KafkaConsumer, TopicPartition, errors
 
-from tailsift.bus.clients import client_options
+from tailsift.bus.connections import client_options
 from tailsift.bus.tokens import BlockingProvider
 from tailsift.bus.topics import TASK_HEADER, require_topic
 from tailsift.edge.rulebook import Rulebook, Warn, decode_rule

@@ -19,8 +19,8 @@ from tailsift.bus.checkpoints import CheckpointStore, Position, Table
 from tailsift.bus.context import Context
 from tailsift.bus.corrections import CorrectionLog
 from tailsift.bus.fetches import Fetch, Records
-from tailsift.bus.internals import Offsets
 from tailsift.bus.marks import to_metadata
+from tailsift.bus.private_apis import Offsets
 from tailsift.bus.tasks import SourceTopic, StreamTask
 from tailsift.bus.topics import TopicReplacedError
 from tailsift.engine import Engine, saving

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 
-from tailsift.bus.clients import connect_admin
+from tailsift.bus.connections import connect_admin
 from tailsift.errors import TailsiftError
 from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings

@@ -7,15 +7,16 @@ import threading
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from tailsift.allocators import start_again, trim_heap
 from tailsift.bus.alerts import notify
 from tailsift.bus.consumers import build_app
 from tailsift.bus.context import Context
 from tailsift.bus.endpoints import edge_jobs, open_console
-from tailsift.bus.internals import FetchApp
-from tailsift.bus.memory import check_memory
+from tailsift.bus.memory_limit import check_memory
 from tailsift.bus.merge.merger import merge
 from tailsift.bus.merge.switchover import Switchover
 from tailsift.bus.operating import operate
+from tailsift.bus.private_apis import FetchApp
 from tailsift.bus.producer import open_producer
 from tailsift.bus.scoring import SAVE_SECONDS, Scorer
 from tailsift.bus.tombstones import RuleCleaner
@@ -24,7 +25,6 @@ from tailsift.edge.checking.local_checker import warm_up
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
-from tailsift.heap import start_again, trim_heap
 from tailsift.kernels.compiler import on_first_compile
 from tailsift.service.alerts import receivers_of
 from tailsift.service.endpoints import serve_health

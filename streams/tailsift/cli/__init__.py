@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tailsift.allocators import reuse_batch_memory
 from tailsift.cli.challenge import challenge
 from tailsift.cli.crawlers import crawlers
 from tailsift.cli.decisions import decisions
@@ -27,7 +28,6 @@ from tailsift.cli.warm import warm
 from tailsift.cli.watch import watch
 from tailsift.cli.worker import worker
 from tailsift.errors import TailsiftError
-from tailsift.heap import reuse_batch_memory
 from tailsift.wording import printable
 
 

@@ -13,7 +13,7 @@ from tailsift.engine import Engine
 from tailsift.errors import TailsiftError, until_error
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import LogDiagnostics
-from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs
+from tailsift.formats.output_files import STANDARD_OUTPUT, open_outputs
 from tailsift.settings import Settings
 from tailsift.usage import Usage, UsageCounter
 from tailsift.wording import byte_size, counted

@@ -46,7 +46,7 @@ def history(
     from tailsift.bus.history import score_history
     from tailsift.cli.summary import Summary
     from tailsift.formats import Parsed, reject_lines
-    from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs
+    from tailsift.formats.output_files import STANDARD_OUTPUT, open_outputs
 
     summary = Summary(settings)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from tailsift.allocators import share_one_heap
 from tailsift.cli.options import Command, with_log_options, with_settings
-from tailsift.heap import share_one_heap
 
 _EPILOG = "FILE is as for replay. Without one, a running worker is asked about its last two hours."
 

@@ -51,7 +51,7 @@ def ask(
         if files:
             found = _ask_files(question, files, settings, count, faults)
         else:
-            from tailsift.web.client import ask_worker  # aiohttp is slow to load
+            from tailsift.web.console_client import ask_worker  # aiohttp is slow to load
 
             found = ask_worker(kind, question, worker, settings.console)
     except QueryError as error:

@@ -24,7 +24,7 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
     """
     from tailsift.formats import read_logs, request_lines
     from tailsift.formats.diagnostics import LogDiagnostics
-    from tailsift.formats.outputs import open_outputs
+    from tailsift.formats.output_files import open_outputs
 
     diagnostics = LogDiagnostics(settings)
     try:

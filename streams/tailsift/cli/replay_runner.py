@@ -12,7 +12,7 @@ from tailsift.cli.terminal import progress
 from tailsift.engine import Engine
 from tailsift.errors import until_error
 from tailsift.formats import read_logs
-from tailsift.formats.outputs import STANDARD_OUTPUT, open_outputs
+from tailsift.formats.output_files import STANDARD_OUTPUT, open_outputs
 from tailsift.settings import Settings
 
 

@@ -24,7 +24,7 @@ def worker(settings: "Settings") -> None:
     With --set worker.listen=9464 it serves /metrics, /healthz and /readyz on loopback. SIGHUP rereads the
     settings.
     """
-    from tailsift.heap import share_one_heap
+    from tailsift.allocators import share_one_heap
 
     share_one_heap()
 

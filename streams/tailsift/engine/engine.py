@@ -11,7 +11,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from tailsift.corrections import block_rule
-from tailsift.engine import checking, saving
+from tailsift.engine import inline_check, saving
 from tailsift.engine.layout import Records
 from tailsift.engine.review.incidents import Campaign, moment
 from tailsift.engine.robot_rules import is_robot_rule
@@ -164,7 +164,7 @@ class Engine:
         extracted, rows = self._terms(requests), self._rows_by_shard(requests)
         with self._lock:
             known = {self._shards[number]: some for number, some in rows.items() if number in self._shards}
-            out = checking.check(extracted, known, terms)
+            out = inline_check.check(extracted, known, terms)
         lines = verdict_lines(requests, extracted, out, self._shown)
         return Outcome(requests["site"], out.verdicts["action"], bytes(lines), [], [])
 
@@ -225,7 +225,7 @@ class Engine:
         self.senders.settle(requests, terms)
         return terms
 
-    def _rows_by_shard(self, requests: pl.DataFrame) -> dict[int, checking.Rows]:
+    def _rows_by_shard(self, requests: pl.DataFrame) -> dict[int, inline_check.Rows]:
         numbers = shard_of(requests["site"], self._settings.state.shards)
         return {
             each: np.flatnonzero(numbers == each) for each in np.flatnonzero(np.bincount(numbers)).tolist()

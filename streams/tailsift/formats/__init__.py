@@ -6,7 +6,7 @@ A line goes through three folders: `definitions` says which formats to try, `spl
 
 from tailsift.formats.files.reading import read_logs
 from tailsift.formats.files.tailing import follow_logs
-from tailsift.formats.outputs import request_lines
+from tailsift.formats.output_files import request_lines
 from tailsift.formats.parsing import Parsed, parse_records
 from tailsift.formats.rejects import Reject, reject_lines
 

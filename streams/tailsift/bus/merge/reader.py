@@ -8,9 +8,9 @@ import polars as pl
 from aiokafka import TopicPartition
 
 from tailsift.bus.fetches import Fetch, Records
-from tailsift.bus.internals import Poller
 from tailsift.bus.merge.alignment import Aligner
 from tailsift.bus.merge.blocks import OFFSET, with_sources
+from tailsift.bus.private_apis import Poller
 from tailsift.formats import Reject
 from tailsift.settings import Settings
 

@@ -11,7 +11,7 @@ from tailsift.edge.challenge.passes import extra_bits
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.messages import FIELDS, CheckAnswer, CheckRequest, Result, Site, columns_of
 from tailsift.engine import Engine
-from tailsift.engine.checking import check, knows
+from tailsift.engine.inline_check import check, knows
 from tailsift.engine.layout import Action
 from tailsift.engine.sender_policies import Mask, Senders
 from tailsift.engine.shard import Shard

@@ -21,7 +21,7 @@ from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.formats.files.merging import NO_REQUESTS
-from tailsift.formats.outputs import open_outputs
+from tailsift.formats.output_files import open_outputs
 from tailsift.service import log, metrics
 from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions, serve_health
 from tailsift.service.listeners import Job, in_background

@@ -1,7 +1,7 @@
 """Every use of Faust's and aiokafka's private names, which is why both libraries are pinned.
 
 Both take a turn of the interpreter for each record, and neither has a hook for working in whole batches.
-In this file, every attribute that starts with an underscore is theirs. tests/bus/test_internals.py checks
+In this file, every attribute that starts with an underscore is theirs. tests/bus/test_private_apis.py checks
 that each still exists.
 
 Faust still manages the group, rebalances and the table's recovery, but not the source topics' offsets. Before
@@ -29,8 +29,8 @@ from mode import Service
 from mode.threads import WorkerThread
 
 from tailsift.bus.admin import Result
-from tailsift.bus.clients import raise_unless_retriable
 from tailsift.bus.compression import Piece, unpack
+from tailsift.bus.connections import raise_unless_retriable
 from tailsift.bus.fetches import Fetch
 from tailsift.bus.topics import TopicReplacedError
 from tailsift.errors import TailsiftError

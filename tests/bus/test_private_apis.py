@@ -17,7 +17,7 @@ from faust.assignor import PartitionAssignor
 from faust.tables.recovery import Recovery
 from faust.transport.drivers import aiokafka as faust_kafka
 
-from tailsift.bus import internals
+from tailsift.bus import private_apis
 from tests.conftest import ROOT
 
 BUS = ROOT / "streams" / "tailsift" / "bus"
@@ -40,12 +40,12 @@ USED = {
     Recovery: "_generation_id active_tps signal_recovery_start",
 }
 OVERRIDES = {
-    internals.FetchApp: "_create_directories _new_transport",
-    internals.CopartitionAssignor: "_get_copartitioned_groups",
-    internals._Consumer: "_getmany _new_consumer_thread _to_message highwater on_partitions_assigned"
+    private_apis.FetchApp: "_create_directories _new_transport",
+    private_apis.CopartitionAssignor: "_get_copartitioned_groups",
+    private_apis._Consumer: "_getmany _new_consumer_thread _to_message highwater on_partitions_assigned"
     " on_partitions_revoked seek_to_committed verify_event_path",
-    internals._ConsumerThread: "_create_worker_consumer on_start",
-    internals._DaemonThread: "start stop",
+    private_apis._ConsumerThread: "_create_worker_consumer on_start",
+    private_apis._DaemonThread: "start stop",
 }
 
 
@@ -83,7 +83,7 @@ def test_each_override_has_the_parameters_of_the_method_that_it_replaces(cls):
 
 
 def test_every_private_name_in_the_module_is_listed_here():
-    nodes = list(ast.walk(ast.parse((BUS / "internals.py").read_bytes())))
+    nodes = list(ast.walk(ast.parse((BUS / "private_apis.py").read_bytes())))
     names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
     assert set(filter(is_private, names)) == set(filter(is_private, " ".join(USED.values()).split()))
@@ -92,7 +92,7 @@ def test_every_private_name_in_the_module_is_listed_here():
 def test_no_other_module_uses_a_private_name():
     """It may use its own, on `self`, but not in a class that extends one of Faust's."""
     found = []
-    for path in sorted(set(BUS.rglob("*.py")) - {BUS / "internals.py"}):
+    for path in sorted(set(BUS.rglob("*.py")) - {BUS / "private_apis.py"}):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
                 found.append((path.name, node.attr))
