@@ -3,6 +3,7 @@
 import contextlib
 import random
 import re
+import time
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -155,7 +156,11 @@ def test_a_list_goes_past_ten_and_back_returns_to_the_place_in_it(console, page)
     expect(page.locator("main")).to_contain_text("Its terms")
     page.go_back()
     expect(page.locator(".request")).to_have_count(50)
-    assert page.evaluate("scrollY") == place > 1000
+    assert place > 1000
+    deadline = time.monotonic() + 10  # The place is restored just after the list is drawn.
+    while page.evaluate("scrollY") != place and time.monotonic() < deadline:
+        page.wait_for_timeout(50)
+    assert page.evaluate("scrollY") == place
 
 
 def test_an_incidents_samples_and_terms_lead_to_requests(console, page):
