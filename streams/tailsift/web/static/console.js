@@ -136,6 +136,8 @@ async function refresh() {
 
 history.scrollRestoration = "manual";
 addEventListener("scroll", () => isBusy() || scrolls.set(history.state, scrollY));
+// A scroll during a refresh is not noted above, and a link may be followed before the next one.
+addEventListener("click", () => scrolls.set(history.state, scrollY), true);
 addEventListener("hashchange", show);
 document.addEventListener("visibilitychange", refresh);
 setInterval(refresh, REFRESH_MS);
