@@ -252,7 +252,6 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
             assert "www-authenticate" in client.ask(Request(url="/private")).headers
 
         watch.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, watch.pid, os.WSTOPPED)  # a signal takes a moment to reach every thread
         os.waitid(
             os.P_PID, watch.pid, os.WSTOPPED
         )  # its threads can still answer until they have all stopped
