@@ -220,6 +220,16 @@ class Deployment:
             committed.offset for place, committed in offsets.items() if place.topic == self.topic(kind)
         )
 
+    def members(self):
+        """How many the group has, once it has settled."""
+        try:
+            found = self.admin.describe_groups([self.group])[self.group]
+        except KafkaError as error:
+            if not error.retriable:
+                raise
+            return 0
+        return len(found["members"]) if found["group_state"] == "Stable" else 0
+
     def saved(self):
         """The manifests that are in force, oldest first."""
         latest = {record.key: record.value for record in self.records("changelog")}

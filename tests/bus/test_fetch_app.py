@@ -11,7 +11,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from tailsift.bus.consumers import build_app
 from tailsift.bus.topics import ensure_topics
 from tailsift.errors import TailsiftError
-from tests.bus.deployment import PATIENCE
+from tests.bus.deployment import PATIENCE, until
 
 VALUES = [b"%d" % number for number in range(500)]
 
@@ -192,20 +192,19 @@ def test_every_compression_is_read_and_unpacked_a_slice_at_a_time(deployment, ru
 
 def test_a_coordinator_error_is_a_fault_not_a_silence(deployment, run):
     """A member that speaks another protocol makes the coordinator refuse the worker."""
-    joined, finished = threading.Event(), threading.Event()
+    finished = threading.Event()
 
     def other_member():
         options = {"bootstrap_servers": deployment.address, "group_id": deployment.group}
         with contextlib.closing(KafkaConsumer(deployment.topic("requests"), **options)) as consumer:
             while not finished.is_set():
                 consumer.poll(100)
-                if consumer.assignment():
-                    joined.set()
 
     thread = threading.Thread(target=other_member)
     thread.start()
     try:
-        assert joined.wait(PATIENCE)
+        # Only its membership matters. If it joins before it knows the topic, it is assigned nothing.
+        until(lambda: deployment.members() == 1, "the other member")
         app = run(RecordingHandler(), lambda: False)
     finally:
         finished.set()
