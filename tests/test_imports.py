@@ -14,7 +14,7 @@ PACKAGE = ROOT / "streams" / "tailsift"
 # A room may import from the rows above its own.
 LAYERS = [
     {"errors"},
-    {"allocators", "columns", "crawler_lists", "files", "records", "wording"},
+    {"allocators", "columns", "crawler_lists", "files", "overlap", "records", "wording"},
     {"kernels", "settings"},
     {"clauses", "corrections", "stats"},
     {"engine"},

@@ -13,7 +13,7 @@ _STARTED_AGAIN = "_TAILSIFT_STARTED_AGAIN"
 def reuse_batch_memory() -> None:
     """Keep freed buffers for the next batch. The system would have to clear them before reuse."""
     if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 

@@ -3,10 +3,10 @@
 import hashlib
 from random import Random
 
-import numba
 import numpy as np
 import pytest
 
+from tailsift.kernels.compiler import kernel
 from tailsift.kernels.hashing import hash_bytes, seed_of
 
 GOLDEN, ROOT_3 = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
@@ -14,7 +14,7 @@ GOLDEN, ROOT_3 = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
 
 @pytest.fixture(scope="module")
 def hash_of():
-    compiled = numba.njit(hash_bytes)
+    compiled = kernel(hash_bytes)
 
     def hash_of(data, key="key", before=b"", after=b""):
         padded = np.frombuffer(before + data + after, np.uint8)

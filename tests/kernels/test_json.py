@@ -4,10 +4,10 @@ import json
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-import numba
 import numpy as np
 import pytest
 
+from tailsift.kernels.compiler import kernel
 from tailsift.kernels.json import MOST_BYTES_PER_BYTE, put_count, put_hex, put_number, put_text, put_time
 
 UNTOUCHED = 0xFF  # never part of UTF-8
@@ -15,7 +15,7 @@ UNTOUCHED = 0xFF  # never part of UTF-8
 
 def writer(step):
     """Calls a step in the middle of a buffer, and checks that it keeps to its room."""
-    compiled = numba.njit(step)
+    compiled = kernel(step)
 
     def write(*arguments, room=32):
         out = np.full(room + 16, UNTOUCHED, np.uint8)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tailsift import stats
-from tailsift.stats.tails import binomial_scores
+from tailsift.kernels import machine_code
 
 FUNCTIONS = [function for name in stats.__all__ if inspect.isfunction(function := getattr(stats, name))]
 GOOD = {"p": 0.1, "q": 0.2, "multiple": 2, "mean": 1.5, "k": 3, "count": 3, "df": 3}
@@ -63,12 +63,13 @@ def test_messages(function, given, message):
     assert str(caught.value) == message
 
 
-def test_any_layout_of_array_gives_the_same_scores_from_one_compilation():
+def test_any_layout_of_array_gives_the_same_scores_from_one_compilation(monkeypatch):
     k = np.arange(12.0).reshape(3, 4)
     expected = np.array([[stats.tail_score(0.25, 20, each) for each in row] for row in k])
+    monkeypatch.delattr(machine_code, "link")
     assert_array_equal(stats.tail_score(Fraction(1, 4), np.uint8(20), k), expected)
     assert_array_equal(stats.tail_score(np.float32(0.25), 20, k.T), expected.T)
     assert_array_equal(stats.tail_score(0.25, 20, k[::-1, ::2]), expected[::-1, ::2])
     assert_array_equal(stats.tail_score(0.25, 20, pl.Series([0, 1, 2, 3])), expected[0])
     assert k.flags.writeable
-    assert len(binomial_scores.signatures) == 1
+    monkeypatch.undo()

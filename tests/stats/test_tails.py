@@ -123,10 +123,8 @@ def test_importing_compiles_nothing_and_leaves_scipy_alone():
     program = """
 import sys
 from tailsift.kernels.compiler import on_first_compile
-before = set(sys.modules)  # numba itself looks up SciPy's version
 with on_first_compile(lambda: sys.exit("compiled")):
     import tailsift.stats
-assert not [name for name in set(sys.modules) - before if name.startswith(("scipy", "polars"))]
-assert not tailsift.stats.tails.binomial_scores.signatures
+assert not {"numba", "polars", "scipy"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -2,37 +2,39 @@
 
 import atexit
 import gc
+import importlib
 import os
 import signal
 import sys
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from tailsift.allocators import reuse_batch_memory
-from tailsift.cli.challenge import challenge
-from tailsift.cli.crawlers import crawlers
-from tailsift.cli.decisions import decisions
-from tailsift.cli.demo import demo
-from tailsift.cli.doctor import doctor
-from tailsift.cli.export import export
-from tailsift.cli.history import history
-from tailsift.cli.investigate import clusters, explain, phrases, search, similar
-from tailsift.cli.operate import allow, block, corrections, dismiss, pause, resume, rules, status, undo
-from tailsift.cli.parse import parse
-from tailsift.cli.replay import replay
-from tailsift.cli.robots import robots
-from tailsift.cli.setup import setup
-from tailsift.cli.ship import ship
-from tailsift.cli.warm import warm
-from tailsift.cli.watch import watch
-from tailsift.cli.worker import worker
 from tailsift.errors import TailsiftError
 from tailsift.wording import printable
 
+# The module of each command.
+_MODULES = {
+    **{name: name for name in ("challenge", "crawlers", "decisions", "demo", "doctor", "export", "history")},
+    **{name: name for name in ("parse", "replay", "robots", "setup", "ship", "warm", "watch", "worker")},
+    **dict.fromkeys(("clusters", "explain", "phrases", "search", "similar"), "investigate"),
+    **dict.fromkeys(("allow", "block", "corrections", "dismiss", "pause", "resume"), "operate"),
+    **dict.fromkeys(("rules", "status", "undo"), "operate"),
+}
+
 
 class _Commands(click.Group):
-    """Shows the errors that an operator can fix as one line, without a traceback."""
+    """Imports only the command that runs, and shows the errors that an operator can fix as one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        return cast(click.Command, getattr(module, cmd_name))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -64,11 +66,3 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     reuse_batch_memory()
-
-
-for _command in (decisions, demo, export, history, parse, replay, robots, ship, warm, watch, worker):
-    main.add_command(_command)
-for _command in (challenge, clusters, crawlers, explain, phrases, search, similar):
-    main.add_command(_command)
-for _command in (allow, block, corrections, dismiss, doctor, pause, resume, rules, setup, status, undo):
-    main.add_command(_command)

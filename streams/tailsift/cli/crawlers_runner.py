@@ -14,6 +14,7 @@ from tailsift.errors import TailsiftError, until_error
 from tailsift.formats import read_logs
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.formats.output_files import STANDARD_OUTPUT, open_outputs
+from tailsift.overlap import ahead
 from tailsift.settings import Settings
 from tailsift.usage import Usage, UsageCounter
 from tailsift.wording import byte_size, counted
@@ -40,8 +41,8 @@ def show_usage(
         engine, batches = Engine(settings), until_error(read_logs(files, settings, advance), errors)
         with open_outputs({"report": report}, files, settings) as outputs:
             # Requests before `since` are scored too, so that the verdicts are those of a replay.
-            for parsed in diagnostics.tallied(batches):
-                counter.add(parsed.requests, engine.process(parsed.requests))
+            for batch in ahead(engine.prepare(parsed.requests) for parsed in diagnostics.tallied(batches)):
+                counter.add(batch.requests, engine.score(batch))
             counter.add_incidents(engine.finish())
             usage = counter.usage()
             notes = [

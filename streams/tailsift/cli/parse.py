@@ -25,13 +25,14 @@ def parse(files: tuple[str, ...], rejects: str | None, settings: "Settings") -> 
     from tailsift.formats import read_logs, request_lines
     from tailsift.formats.diagnostics import LogDiagnostics
     from tailsift.formats.output_files import open_outputs
+    from tailsift.overlap import ahead
 
     diagnostics = LogDiagnostics(settings)
     try:
         with progress(files, bar=not sys.stdout.isatty()) as advance:
             batches = read_logs(files, settings, advance)
             with open_outputs({"requests": "-", "rejects": rejects}, files, settings) as outputs:
-                for parsed in batches:
+                for parsed in ahead(batches):
                     diagnostics.add(parsed)
                     outputs.write(requests=request_lines(parsed.requests), rejects=parsed.rejects)
     finally:

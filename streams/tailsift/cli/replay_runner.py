@@ -9,10 +9,11 @@ import polars as pl
 
 from tailsift.cli.summary import Summary
 from tailsift.cli.terminal import progress
-from tailsift.engine import Engine
+from tailsift.engine import Engine, Outcome
 from tailsift.errors import until_error
-from tailsift.formats import read_logs
+from tailsift.formats import Parsed, read_logs
 from tailsift.formats.output_files import STANDARD_OUTPUT, open_outputs
+from tailsift.overlap import ahead, behind
 from tailsift.settings import Settings
 
 
@@ -40,17 +41,22 @@ def replay_logs(
                 from tailsift.web.report import Report  # slow to import
 
                 report = Report(settings, files)
-            batches = until_error(read_logs(files, settings, advance), errors, KeyboardInterrupt)
+            batches = ((each, engine.prepare(each.requests)) for each in read_logs(files, settings, advance))
             with open_outputs(wanted, files, settings) as outputs:
-                for parsed in batches:
-                    outcome = engine.process(parsed.requests, terms=terms)
+
+                def write(parsed: Parsed, outcome: Outcome) -> None:
                     summary.add(parsed, outcome)
-                    outputs.write(verdicts=outcome.lines, rejects=parsed.rejects)
-                    outputs.write(rules=outcome.rules, incidents=outcome.incidents)
+                    for piece in outcome.pieces if wanted.get("verdicts") else ():
+                        outputs.write(verdicts=piece)
+                    outputs.write(rejects=parsed.rejects, rules=outcome.rules, incidents=outcome.incidents)
                     if report:
                         report.add(parsed, outcome)
                     if on_verdicts:
                         on_verdicts(outcome.verdicts)
+
+                with behind() as start:
+                    for parsed, prepared in until_error(ahead(batches), errors, KeyboardInterrupt):
+                        start(write, parsed, engine.score(prepared, terms))
                 summary.add_incidents(closed := engine.finish())
                 outputs.write(incidents=closed)
                 if report:

@@ -1,10 +1,10 @@
 """Requests in, verdicts out. No I/O and no clock: the output depends only on the sequence of its input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tailsift.corrections import block_rule
 from tailsift.engine import inline_check, saving
-from tailsift.engine.layout import Records
+from tailsift.engine.layout import Output, Records
 from tailsift.engine.review.incidents import Campaign, moment
 from tailsift.engine.robot_rules import is_robot_rule
 from tailsift.engine.sender_policies import Senders, spared_conditions
@@ -36,7 +36,7 @@ class Outcome:
 
     sites: pl.Series
     actions: Bytes  # each request's `Action`, even if `judge.count_only` or a pause withholds it
-    lines: bytes  # the verdicts, as JSON lines
+    writers: Sequence[Callable[[], bytes | memoryview]]  # each makes the lines of some of the verdicts
     incidents: list[Incident]
     rules: list[Rule]
     # The requests' `FACTS` and `VERDICT` records, in order, in the chunks in which they were scored.
@@ -44,7 +44,17 @@ class Outcome:
 
     @classmethod
     def without_requests(cls, incidents: list[Incident], rules: list[Rule]) -> Self:
-        return cls(pl.Series(dtype=pl.String), np.zeros(0, np.uint8), b"", incidents, rules)
+        return cls(pl.Series(dtype=pl.String), np.zeros(0, np.uint8), (), incidents, rules)
+
+    @cached_property
+    def pieces(self) -> list[bytes | memoryview]:
+        """The `lines` in parts, which saves a copy."""
+        return [write() for write in self.writers]
+
+    @cached_property
+    def lines(self) -> bytes:
+        """The verdicts, as JSON lines."""
+        return b"".join(self.pieces)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
@@ -57,6 +67,20 @@ class Outcome:
         return dict(
             zip(ACTION_NAMES, np.bincount(self.actions, minlength=len(ACTION_NAMES)).tolist(), strict=True)
         )
+
+
+class _Chunk(NamedTuple):
+    requests: pl.DataFrame
+    terms: Terms
+    rows_by_shard: dict[int, inline_check.Rows]
+
+
+class Prepared(NamedTuple):
+    """A batch of requests with their terms, which depend on no state."""
+
+    requests: pl.DataFrame
+    chunks: list[_Chunk]
+    senders: Senders  # whose policies are in the terms
 
 
 class Engine:
@@ -140,33 +164,31 @@ class Engine:
 
     def process(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
         """Judge and count a batch of `REQUEST_COLUMNS`. With `terms`, each verdict lists all its terms."""
-        actions, lines, published, chunks = np.zeros(len(requests), np.uint8), [], [], []
-        for start in range(0, len(requests), _CHUNK):
-            facts, verdicts, some_lines, some = self._process(requests.slice(start, _CHUNK), terms)
-            actions[start : start + _CHUNK] = verdicts["action"]
-            chunks.append((facts, verdicts))
-            lines.append(some_lines)
-            published += some
-        return Outcome(
-            requests["site"],
-            actions,
-            b"".join(lines),
-            self._amended_incidents(record for record in published if isinstance(record, Incident)),
-            self.amended(record for record in published if isinstance(record, Rule)),
-            tuple(chunks),
-        )
+        # Each chunk's terms are let go before the next one's are made, so a batch may be of any size.
+        return self._score(requests, self._chunks(requests, self.senders), terms, writes_now=True)
+
+    def prepare(self, requests: pl.DataFrame) -> Prepared:
+        """The part of `process` that another thread may do, while earlier batches are being scored."""
+        senders = self.senders
+        return Prepared(requests, list(self._chunks(requests, senders)), senders)
+
+    def score(self, batch: Prepared, terms: bool = False) -> Outcome:
+        """The rest of `process`. The verdicts' lines are made by whichever thread first asks for them."""
+        is_current = batch.senders is self.senders  # A correction may have come since.
+        chunks = batch.chunks if is_current else self._chunks(batch.requests, self.senders)
+        return self._score(batch.requests, chunks, terms, writes_now=False)
 
     def check(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
         """Judge requests that have not been served, each against the present state, and count nothing.
 
         A site that has had no line for a quarter of an hour is allowed everything.
         """
-        extracted, rows = self._terms(requests), self._rows_by_shard(requests)
+        _, extracted, rows = self._chunk(requests, self.senders)
         with self._lock:
             known = {self._shards[number]: some for number, some in rows.items() if number in self._shards}
             out = inline_check.check(extracted, known, terms)
         lines = verdict_lines(requests, extracted, out, self._shown)
-        return Outcome(requests["site"], out.verdicts["action"], bytes(lines), [], [])
+        return Outcome(requests["site"], out.verdicts["action"], [partial(bytes, bytes(lines))], [], [])
 
     def finish(self) -> list[Incident]:
         """Close the incidents that are still open, because the input has ended. Their rules run out."""
@@ -207,26 +229,42 @@ class Engine:
     def _amended_incidents(self, incidents: Iterable[Incident]) -> list[Incident]:
         return [replace(each, rules=list(map(self._sparing, each.rules))) for each in incidents]
 
-    def _process(
-        self, requests: pl.DataFrame, with_terms: bool
-    ) -> tuple[Records, Records, memoryview, list[Incident | Rule]]:
-        terms, out, published = self._terms(requests), blank_output(len(requests), with_terms), []
-        for number, rows in self._rows_by_shard(requests).items():
+    def _score(
+        self, requests: pl.DataFrame, chunks: Iterable[_Chunk], with_terms: bool, *, writes_now: bool
+    ) -> Outcome:
+        writers, published, scored = list[Callable[[], bytes | memoryview]](), [], []
+        for chunk in chunks:
+            out = blank_output(len(chunk.requests), with_terms)
+            published += self._scan(chunk, out)
+            scored.append((chunk.terms.facts, out.verdicts))
+            write = partial(verdict_lines, chunk.requests, chunk.terms, out, self._shown)
+            writers.append(partial(bytes, bytes(write())) if writes_now else write)
+        return Outcome(
+            requests["site"],
+            np.concatenate([np.zeros(0, np.uint8), *(verdicts["action"] for _, verdicts in scored)]),
+            writers,
+            self._amended_incidents(record for record in published if isinstance(record, Incident)),
+            self.amended(record for record in published if isinstance(record, Rule)),
+            tuple(scored),
+        )
+
+    def _scan(self, chunk: _Chunk, out: Output) -> list[Incident | Rule]:
+        published, sites = [], chunk.requests["site"]
+        for number, rows in chunk.rows_by_shard.items():
             with self._lock:
                 if number not in self._shards:
                     self._shards[number] = Shard(self._settings)
-                published += self._shards[number].process(terms, rows, requests["site"], out)
+                published += self._shards[number].process(chunk.terms, rows, sites, out)
         published.sort(key=lambda found: found[0])
-        lines = verdict_lines(requests, terms, out, self._shown)
-        return terms.facts, out.verdicts, lines, [record for _, record in published]
+        return [record for _, record in published]
 
-    def _terms(self, requests: pl.DataFrame) -> Terms:
+    def _chunks(self, requests: pl.DataFrame, senders: Senders) -> Iterator[_Chunk]:
+        for start in range(0, len(requests), _CHUNK):
+            yield self._chunk(requests.slice(start, _CHUNK), senders)
+
+    def _chunk(self, requests: pl.DataFrame, senders: Senders) -> _Chunk:
         terms = extract_terms(requests, self._seed)
-        self.senders.settle(requests, terms)
-        return terms
-
-    def _rows_by_shard(self, requests: pl.DataFrame) -> dict[int, inline_check.Rows]:
+        senders.settle(requests, terms)
         numbers = shard_of(requests["site"], self._settings.state.shards)
-        return {
-            each: np.flatnonzero(numbers == each) for each in np.flatnonzero(np.bincount(numbers)).tolist()
-        }
+        in_use = np.flatnonzero(np.bincount(numbers)).tolist()
+        return _Chunk(requests, terms, {each: np.flatnonzero(numbers == each) for each in in_use})

@@ -16,8 +16,11 @@ from tailsift.settings.allowlists import RobotSettings
 def crawler_lists() -> list[CrawlerList | None]:
     """For each known robot, the list of addresses that vouches for it."""
     patterns = [(re.compile(each.robots, re.I), each) for each in CRAWLER_LISTS]
+    any_pattern = re.compile("|".join(each.robots for each in CRAWLER_LISTS), re.I)
     return [
-        next((each for pattern, each in patterns if pattern.search(robot.name)), None)
+        next(each for pattern, each in patterns if pattern.search(robot.name))
+        if any_pattern.search(robot.name)
+        else None
         for robot in known_robots()
     ]
 

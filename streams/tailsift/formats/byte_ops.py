@@ -1,15 +1,9 @@
 """Constants and small compiled functions that the kernels use to search and copy bytes."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from tailsift.kernels.compiler import inlined_step, step
-from tailsift.kernels.intrinsics import copy_bytes, pointer_to
+from tailsift.kernels.intrinsics import copy_bytes, find
 from tailsift.kernels.text import Bytes
 
 TAB, NEWLINE, SPACE, QUOTE, BACKSLASH, DASH, PLUS, DOT, COMMA, COLON, SLASH, ZERO = b'\t\n "\\-+.,:/0'
@@ -47,7 +41,7 @@ def starts_with(data: Bytes, start: int, end: int, prefix: Bytes) -> bool:
 def find_quote(data: Bytes, at: int, end: int) -> int:
     """The next quote that no backslash escapes, or `end`."""
     while True:
-        quote: int = find(data, at, end, QUOTE)
+        quote = find(data, at, end, QUOTE)
         escapes = quote
         while data[escapes - 1] == BACKSLASH:
             escapes -= 1
@@ -68,22 +62,3 @@ def write_hex(word: np.uint64, digits: int, out: Bytes, at: int) -> int:
     for place in range(digits):
         out[np.uint64(at + digits - 1 - place)] = HEX_DIGITS[word >> np.uint64(4 * place) & np.uint64(15)]
     return at + digits
-
-
-def _type_find(context: Any, data: Any, start: Any, end: Any, byte: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, start, end, byte = arguments
-        first = pointer_to(context, builder, signature.args[0], array, start)
-        size = builder.select(builder.icmp_signed("<", start, end), builder.sub(end, start), start.type(0))
-        kind = ir.FunctionType(first.type, [first.type, byte.type, size.type])
-        hit = builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "memchr"), [first, byte, size]
-        )
-        distance = builder.sub(builder.ptrtoint(hit, size.type), builder.ptrtoint(first, size.type))
-        return builder.select(cgutils.is_null(builder, hit), end, builder.add(start, distance))
-
-    return types.int64(data, types.int64, types.int64, types.int32), emit
-
-
-# The C library's memchr, which takes a vector at a time where a loop would take a byte.
-find = intrinsic(_type_find)  # (data, start, end, byte): the first place of the byte, or `end`

@@ -21,7 +21,7 @@ class OutputFile:
         if self._is_regular:
             self._file.truncate(0)
 
-    def write(self, lines: bytes) -> None:
+    def write(self, lines: bytes | memoryview) -> None:
         try:
             if self._is_regular and self._was_rotated():
                 self.sync()
@@ -46,7 +46,7 @@ class OutputFile:
             return not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))
         return True
 
-    def _append(self, lines: bytes) -> None:
+    def _append(self, lines: bytes | memoryview) -> None:
         """If the disk fills, the line that did not fit is taken out again."""
         written = 0
         try:
@@ -54,7 +54,7 @@ class OutputFile:
                 written += self._file.write(memoryview(lines)[written:])
         finally:
             if self._is_regular and written < len(lines):
-                self._cut(written - lines.rfind(b"\n", 0, written) - 1)
+                self._cut(written - bytes(lines[:written]).rfind(b"\n") - 1)
 
     def _mend_end(self) -> bytes:
         """Remove the half record of a run that was killed. Other text stays, and needs a newline."""

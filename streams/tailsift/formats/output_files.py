@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 import polars as pl
@@ -44,11 +44,12 @@ class Outputs:
     def __init__(self, files: Mapping[str, OutputFile], piped: Collection[str]) -> None:
         self._files, self._piped = files, piped
 
-    def write(self, **records: bytes | Sequence[msgspec.Struct]) -> None:
+    def write(self, **records: bytes | memoryview | Sequence[msgspec.Struct]) -> None:
         """Write those that are wanted, with no buffer, so that whoever follows an output sees each batch."""
         for option, some in records.items():
             if some and (option in self._files or option in self._piped):
-                lines = some if isinstance(some, bytes) else msgspec.json.Encoder().encode_lines(some)
+                is_encoded = isinstance(some, bytes | memoryview)
+                lines: Any = some if is_encoded else msgspec.json.Encoder().encode_lines(some)
                 if option in self._files:
                     self._files[option].write(lines)
                 else:

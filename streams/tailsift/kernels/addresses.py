@@ -14,6 +14,7 @@ Addresses = NDArray[np.uint8]
 _DOT, _COLON, _SLASH, _ZERO, _NINE = b".:/09"
 _VALUES = np.array([int(chr(c), 16) if chr(c) in "0123456789abcdefABCDEF" else -1 for c in range(256)])
 _MAPPED = np.frombuffer(b"\0\0\xff\xff", np.uint32)[0]
+_FIRST_IPV4 = 0xFFFF << 32
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 LONGEST_NETWORK = len("ffff:ffff:ffff:ffff::/64")
 LONGEST_IPV6 = 8 * len("ffff:")
@@ -44,15 +45,15 @@ class Ranges:
     """A set of networks."""
 
     def __init__(self, networks: Iterable[str]) -> None:
-        parsed = (ipaddress.ip_network(network, strict=False) for network in networks)
-        merged = list(ipaddress.collapse_addresses(map(_mapped, parsed)))
-        self._firsts = np.array([network[0].packed for network in merged], "S16")
-        self._lasts = np.array([network[-1].packed for network in merged], "S16")
+        bounds = list(map(_bounds, networks))
+        # An address is held if more networks begin by it than end before it, so they may overlap.
+        self._firsts, self._lasts = (
+            np.sort(np.array([each[end].to_bytes(16) for each in bounds], "S16")) for end in (0, 1)
+        )
         # Most IPv4 addresses are in a /16 that no network touches, and need no search.
         self._touched = np.zeros(2**16, np.bool_)
-        for network in merged:
-            first, last = (int(network[end]) - (0xFFFF << 32) >> 16 for end in (0, -1))
-            self._touched[max(first, 0) : max(last + 1, 0)] = True
+        for first, last in bounds:
+            self._touched[max(first - _FIRST_IPV4 >> 16, 0) : max((last - _FIRST_IPV4 >> 16) + 1, 0)] = True
 
     def hold(self, addresses: Addresses) -> NDArray[np.bool_]:
         addresses = np.ascontiguousarray(addresses)
@@ -62,10 +63,11 @@ class Ranges:
         return held
 
 
-def _mapped(network: ipaddress.IPv4Network | ipaddress.IPv6Network) -> ipaddress.IPv6Network:
-    if isinstance(network, ipaddress.IPv6Network):
-        return network
-    return ipaddress.IPv6Network(f"::ffff:{network.network_address}/{96 + network.prefixlen}")
+def _bounds(text: str) -> tuple[int, int]:
+    """A network's first and last address."""
+    network = ipaddress.ip_network(text, strict=False)
+    first = int(network.network_address) + _FIRST_IPV4 * (network.version == 4)
+    return first, first + (1 << network.max_prefixlen - network.prefixlen) - 1
 
 
 @kernel

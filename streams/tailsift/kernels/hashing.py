@@ -4,15 +4,11 @@ It folds 128-bit products, as wyhash does. It is fast and well mixed, but not cr
 """
 
 import hashlib
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from tailsift.kernels.compiler import step
-from tailsift.kernels.intrinsics import word_at
+from tailsift.kernels.intrinsics import folded_product, word_at
 from tailsift.kernels.text import Bytes
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # the fractions of the golden ratio and of the root of 3
@@ -26,8 +22,7 @@ def seed_of(key: str) -> np.uint64:
 @step
 def combine(first: np.uint64, second: np.uint64) -> np.uint64:
     """The hash of an ordered pair of words."""
-    product: np.uint64 = _folded_product(_folded_product(first, _GOLDEN) ^ second, _ROOT_3)
-    return product
+    return folded_product(folded_product(first, _GOLDEN) ^ second, _ROOT_3)
 
 
 @step
@@ -36,10 +31,10 @@ def hash_bytes(seed: np.uint64, data: Bytes, start: int, end: int) -> np.uint64:
     secret = seed ^ _ROOT_3
     at = start
     while at + 16 <= end:
-        state = _folded_product(word_at(data, at) ^ state, word_at(data, at + 8) ^ secret)
+        state = folded_product(word_at(data, at) ^ state, word_at(data, at + 8) ^ secret)
         at += 16
     if at + 8 <= end:
-        state = _folded_product(word_at(data, at) ^ state, _GOLDEN)
+        state = folded_product(word_at(data, at) ^ state, _GOLDEN)
         at += 8
     rest = np.uint64(0)
     if at < end and end >= 8:
@@ -48,15 +43,3 @@ def hash_bytes(seed: np.uint64, data: Bytes, start: int, end: int) -> np.uint64:
         for last in range(at, end):
             rest |= np.uint64(data[last]) << np.uint64(8 * (last - at))
     return combine(state, rest)
-
-
-def _type_folded_product(context: Any, first: Any, second: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, words: Any) -> Any:
-        wide, word = ir.IntType(128), ir.IntType(64)
-        product = builder.mul(builder.zext(words[0], wide), builder.zext(words[1], wide))
-        return builder.xor(builder.trunc(product, word), builder.trunc(builder.lshr(product, wide(64)), word))
-
-    return types.uint64(types.uint64, types.uint64), emit
-
-
-_folded_product = intrinsic(_type_folded_product)  # the two halves of a 128-bit product, XORed

@@ -1,124 +1,78 @@
-"""Machine operations that numba lacks or does slowly, among them SIMD tests of many bytes or keys."""
+"""Machine operations that numba lacks or does slowly, among them SIMD tests of many bytes or keys.
+
+In a kernel, each call becomes the instructions in `instructions.py`. The bodies here say what those do.
+"""
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+import numpy as np
+from numpy.typing import NDArray
 
 from tailsift.kernels.compiler import step
-from tailsift.kernels.text import Bytes
+from tailsift.kernels.text import Bytes, Record
 
-_WIDTH = 32
+VECTOR_BYTES = 32
 _SPACE, _BACKSLASH, _DELETE = b" \\\x7f"
 
 
-def _type_copy_record(context: Any, target: Any, source: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, records: Any) -> None:
-        cgutils.raw_memcpy(builder, records[0], records[1], ir.IntType(64)(target.size), 1)
-
-    return types.void(target, target), emit
-
-
-def _type_clear_record(context: Any, target: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, records: Any) -> None:
-        cgutils.memset(builder, records[0], ir.IntType(64)(target.size), 0)
-
-    return types.void(target), emit
+def copy_record(target: Record, source: Record) -> None:
+    """numba's own assignment goes byte by byte."""
+    for name in source.dtype.names:
+        target[name] = source[name]
 
 
-def _type_copy_bytes(context: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        into = pointer_to(context, builder, target, arguments[0], arguments[1])
-        cgutils.raw_memcpy(
-            builder, into, pointer_to(context, builder, source, *arguments[2:4]), arguments[4], 1
-        )
-
-    return types.void(target, types.int64, source, types.int64, types.int64), emit
+def clear_record(target: Record) -> None:
+    copy_record(target, np.zeros(1, target.dtype)[0])
 
 
-def _type_word_at(context: Any, data: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = pointer_to(context, builder, data, *arguments)
-        return builder.load(builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
-
-    return types.uint64(data, types.int64), emit
+def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, count: int) -> None:
+    """The two must not overlap."""
+    target[at : at + count] = source[start : start + count]
 
 
-def _type_prefetch(context: Any, array: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
-        pointer = builder.bitcast(pointer_to(context, builder, array, *arguments), cgutils.voidptr_t)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        size = context.get_abi_sizeof(context.get_data_type(array.dtype))
-        for offset in {*range(0, size, 64), size - 1} if size > 8 else [0]:
-            line = builder.gep(pointer, [flag(offset)])
-            builder.call(function, [line, flag(0), flag(3), flag(1)])  # to read, into every cache, as data
-
-    return types.void(array, types.int64), emit
+def word_at(data: Bytes, at: int) -> np.uint64:
+    """Eight bytes, little-endian, at any alignment."""
+    return np.uint64(int.from_bytes(data[at : at + 8].tobytes(), "little"))
 
 
-def pointer_to(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+def prefetch(array: NDArray[Any], at: int | np.uint64) -> None:
+    """Start to bring an element into the processor's cache."""
 
 
-copy_record = intrinsic(_type_copy_record)  # (target, source); an assignment goes byte by byte
-clear_record = intrinsic(_type_clear_record)
-copy_bytes = intrinsic(_type_copy_bytes)  # (target, at, source, start, count), which must not overlap
-word_at = intrinsic(_type_word_at)  # (bytes, at): eight of them, little-endian, at any alignment
-prefetch = intrinsic(_type_prefetch)  # (array, at)
+def odd_bytes(data: Bytes, at: int, also: int) -> int:
+    """A bit for each of the next `VECTOR_BYTES`, set where it is not plain."""
+    some = data[at : at + VECTOR_BYTES].tolist()
+    return sum((not _is_plain_byte(byte, also)) << place for place, byte in enumerate(some))
+
+
+def among_eight(keys: NDArray[np.uint64], at: int | np.uint64, key: np.uint64) -> int:
+    """Which of the next eight keys it is, or 8."""
+    return [*keys[at : at + 8], key].index(key)
+
+
+def find(data: Bytes, start: int, end: int, byte: int) -> int:
+    """The first place of the byte, or `end`. This is the C library's memchr."""
+    return next((at for at in range(start, end) if data[at] == byte), end)
+
+
+def folded_product(first: np.uint64, second: np.uint64) -> np.uint64:
+    """The two halves of a 128-bit product, XORed."""
+    high, low = divmod(int(first) * int(second), 2**64)
+    return np.uint64(high ^ low)
 
 
 @step
 def is_plain(data: Bytes, start: int, end: int, also: int) -> bool:
     """Whether it is all printable ASCII, with neither a backslash nor the byte `also`."""
-    while start < end and start + _WIDTH <= len(data):
-        if _odd_bytes(data, start, also) & ((1 << min(end - start, _WIDTH)) - 1):
+    while start < end and start + VECTOR_BYTES <= len(data):
+        if odd_bytes(data, start, also) & ((1 << min(end - start, VECTOR_BYTES)) - 1):
             return False
-        start += _WIDTH
-    while (
-        start < end and _SPACE <= data[start] < _DELETE and data[start] != _BACKSLASH and data[start] != also
-    ):
+        start += VECTOR_BYTES
+    while start < end and _is_plain_byte(data[start], also):
         start += 1
     return start >= end
 
 
-def _type_odd_bytes(context: Any, data: Any, at: Any, also: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        some = _load(context, builder, data, arguments[0], arguments[1], _WIDTH)
-        odd = builder.icmp_signed("==", some, _spread(builder, arguments[2], some))
-        # The bytes are taken as signed, so those beyond ASCII are below the space.
-        for test, byte in (("<", _SPACE), ("==", _BACKSLASH), ("==", _DELETE)):
-            odd = builder.or_(odd, builder.icmp_signed(test, some, some.type([byte] * _WIDTH)))
-        return builder.zext(builder.bitcast(odd, ir.IntType(_WIDTH)), ir.IntType(64))
-
-    return types.int64(data, types.int64, types.uint8), emit
-
-
-def _type_among_eight(context: Any, keys: Any, at: Any, key: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        some = _load(context, builder, keys, arguments[0], arguments[1], 8)
-        equal = builder.bitcast(
-            builder.icmp_signed("==", some, _spread(builder, arguments[2], some)), ir.IntType(8)
-        )
-        return builder.zext(builder.cttz(equal, cgutils.false_bit), ir.IntType(64))
-
-    return types.int64(keys, types.uint64, types.uint64), emit
-
-
-def _load(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> Any:
-    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
-    return builder.load(
-        builder.bitcast(pointer_to(context, builder, kind, array, at), vector.as_pointer()), align=1
-    )
-
-
-def _spread(builder: Any, value: Any, like: Any) -> Any:
-    one = builder.insert_element(like.type(None), value, cgutils.int32_t(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, like.type.count)(None))
-
-
-among_eight = intrinsic(_type_among_eight)  # (keys, at, key): which of the next eight it is, or 8
-_odd_bytes = intrinsic(_type_odd_bytes)  # a bit for each of the next bytes, set where it is not plain
+@step
+def _is_plain_byte(byte: int, also: int) -> bool:
+    return _SPACE <= byte < _DELETE and byte != _BACKSLASH and byte != also

@@ -27,7 +27,7 @@ class Text(NamedTuple):
             np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(array) + 1, 8 * array.offset),
         )
         # Filling takes longer than all the rest, and is needed only if a null still has its old text.
-        if array.null_count and not text.are_empty()[array.is_null().to_numpy(False)].all():
+        if array.null_count and not text.are_empty()[strings.is_null().to_numpy()].all():
             return cls.of(strings.fill_null(""))
         return text
 

@@ -218,7 +218,7 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
 
 
 def _has_inexact_user_agent(review: Review, views: Records) -> bool:
-    keys = np.unique(column(views, Slot.USER_AGENT))
+    keys, _ = distinct(column(views, Slot.USER_AGENT))
     return not all(exact_texts(review.state, keys[keys != 0]))
 
 

@@ -12,6 +12,7 @@ ROBOT_HINTS = ("bot/", "Bot/", "bot;", "Bot;", "bot)", "Bot)", "rawler", "pider"
 
 _CHOICE = re.compile(r"(?<!\\)\[(\w+)\]|(?<!\\)\(([^()]*)\)")
 _LITERAL = re.compile(r"\^?(?:[^\\\[\]()*+?|^$]|\\\W)+\$?")
+_PLAIN = re.compile(r"(?:[\w -]++|\\[/.])+")
 _MORE_SPELLINGS = {"Feedfetcher-Google": ["FeedFetcher-Google"]}  # as its owner now documents it
 
 
@@ -26,7 +27,7 @@ def known_robots() -> list[Robot]:
     robots: dict[str, Robot] = {}
     for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA:
         if spellings := _spellings(entry["pattern"]):
-            name = _name(spellings, " ".join(entry.get("instances", ())))
+            name = _name(spellings, entry.get("instances", []))
             robot = robots.setdefault(name.lower(), Robot(name, entry.get("tags") or ["other"], []))
             robot.spellings.extend(spellings + _MORE_SPELLINGS.get(name, []))
     return list(robots.values())
@@ -39,14 +40,19 @@ def example_agents() -> list[str]:
     ]
 
 
-def _name(spellings: list[str], examples: str) -> str:
+def _name(spellings: list[str], examples: list[str]) -> str:
     """The first spelling, in the capitals that the list's examples most often put before a version."""
-    alike = (spelling for spelling in spellings if spelling.lower() == spellings[0].lower())
-    return max(alike, key=lambda spelling: examples.count(f"{spelling}/")).partition(" (")[0].strip("^/ -;)")
+    name = spellings[0]
+    if len(spellings) > 1:
+        alike = (spelling for spelling in spellings if spelling.lower() == spellings[0].lower())
+        name = max(alike, key=lambda spelling: " ".join(examples).count(f"{spelling}/"))
+    return name.partition(" (")[0].strip("^/ -;)")
 
 
 def _spellings(pattern: str) -> list[str]:
     """The plain strings that a pattern matches. A handful with wildcards have none."""
+    if _PLAIN.fullmatch(pattern):  # as most are
+        return [pattern.replace("\\", "")]
     parts = _CHOICE.split(pattern)
     choices = [[parts[0]]]
     for letters, words, between in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):

@@ -56,19 +56,20 @@ def vocabulary() -> Vocabulary:
     ]
     for meaning, listed in zip(Meaning, (BROWSERS, _PLATFORMS, _BROWSER_PREFIXES, ROBOT_HINTS), strict=False):
         entries += [(word, meaning, rank) for rank, word in enumerate(listed)]
-    edges: dict[tuple[int, int], int] = {}
+    edges: dict[int, int] = {}  # from a node and a byte, as one number
     ends = {}
     for word, meaning, rank in entries:
         node = 0
         for byte in word.removeprefix("^").encode():
-            node = edges.setdefault((node, byte), len(edges) + 1)
+            node = edges.setdefault(node << 8 | byte, len(edges) + 1)
         ends[node] = (int(meaning), word.startswith("^"), rank)
-    parents, used = np.array(list(edges)).T
-    letters = np.zeros(256, np.uint8)
-    letters[used] = 1 + np.unique(used, return_inverse=True)[1]
+    parents, used = np.divmod(np.fromiter(edges, np.int64), 256)
+    is_used = np.bincount(used, minlength=256) > 0
+    letters = (is_used.cumsum() * is_used).astype(np.uint8)
     children = np.zeros((len(edges) + 1, letters.max() + 1), np.uint16)
     children[parents, letters[used]] = np.arange(1, len(edges) + 1)
-    words = np.full(len(children), np.array((-1, False, 0), _WORD))
+    words = np.zeros(len(children), _WORD)
+    words["meaning"] = -1
     words[list(ends)] = list(ends.values())
     return Vocabulary(letters, children, words)
 

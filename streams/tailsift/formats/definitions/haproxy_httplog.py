@@ -4,12 +4,13 @@ import string
 
 import numpy as np
 
-from tailsift.formats.byte_ops import DOT, OPEN_BRACE, SLASH, ZERO, byte_set, find, starts_with
+from tailsift.formats.byte_ops import DOT, OPEN_BRACE, SLASH, ZERO, byte_set, starts_with
 from tailsift.formats.log_fields import Matches, Style, add
 from tailsift.formats.spans import Integers, Spans
 from tailsift.formats.splitters.templates import Template, tokens_of
 from tailsift.formats.values.decoding import Encoding
 from tailsift.kernels.compiler import kernel, step
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.formats.byte_ops import NEWLINE, byte_set, find
+from tailsift.formats.byte_ops import NEWLINE, byte_set
 from tailsift.formats.spans import Integers, Spans, read_only
 from tailsift.kernels.compiler import fixed_kernel, kernel
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.text import Bytes
 
 # No server logs a longer line: the most generous accept 1 MiB of headers, and escapes multiply that by 6.

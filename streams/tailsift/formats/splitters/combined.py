@@ -24,13 +24,13 @@ from tailsift.formats.byte_ops import (
     SPACE,
     ZERO,
     byte_set,
-    find,
     find_quote,
 )
 from tailsift.formats.log_fields import Matches, Style
 from tailsift.formats.spans import Integers, Spans
 from tailsift.formats.values.normalizing import request_parts
 from tailsift.kernels.compiler import fixed_kernel, step
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.text import Bytes
 
 _STYLE = Style("combined")

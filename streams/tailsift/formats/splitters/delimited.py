@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailsift.formats.byte_ops import QUOTE, SPACE, TAB, find
+from tailsift.formats.byte_ops import QUOTE, SPACE, TAB
 from tailsift.formats.log_fields import Dialect, Fields, Matches, add, dialect_of
 from tailsift.formats.spans import Integers, Spans
 from tailsift.formats.values.decoding import Encoding
 from tailsift.kernels.compiler import kernel, step
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.text import Bytes
 
 W3C_HEADER = "#Fields:"

@@ -16,7 +16,6 @@ from tailsift.formats.byte_ops import (
     ZERO,
     byte_set,
     copy,
-    find,
     starts_with,
 )
 from tailsift.formats.spans import Flags, Integers, Spans, written_by
@@ -31,6 +30,7 @@ from tailsift.kernels.addresses import (
     write_address,
 )
 from tailsift.kernels.compiler import kernel
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Text
 from tailsift.settings.proxies import CLOUDFLARE_HEADER, FORWARDED_HEADER, PROXY_NETWORKS, ProxySettings

@@ -17,13 +17,12 @@ from tailsift.formats.byte_ops import (
     SPACE,
     TAB,
     copy,
-    find,
     hex_pair,
     starts_with,
 )
 from tailsift.formats.spans import Spans, written_by
 from tailsift.kernels.compiler import fixed_kernel, kernel, step
-from tailsift.kernels.intrinsics import is_plain
+from tailsift.kernels.intrinsics import find, is_plain
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 

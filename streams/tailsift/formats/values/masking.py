@@ -23,7 +23,6 @@ from tailsift.formats.byte_ops import (
     ZERO,
     byte_set,
     copy,
-    find,
     hex_pair,
     starts_with,
     write_hex,
@@ -39,6 +38,7 @@ from tailsift.formats.values.secret_names import (
 )
 from tailsift.kernels.compiler import fixed_kernel, inlined_step, step
 from tailsift.kernels.hashing import hash_bytes, seed_of
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 from tailsift.settings import Settings

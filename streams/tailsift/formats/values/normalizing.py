@@ -20,13 +20,13 @@ from tailsift.formats.byte_ops import (
     ZERO,
     byte_set,
     copy,
-    find,
     starts_with,
 )
 from tailsift.formats.log_fields import Fields, Style, add
 from tailsift.formats.spans import Flags, Spans, written_by
 from tailsift.formats.values.decoding import decoded
 from tailsift.kernels.compiler import fixed_kernel, kernel, step
+from tailsift.kernels.intrinsics import find
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 
