@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 
@@ -28,9 +29,10 @@ def without_shares(line):
 def test_the_tutorial_ends_with_nginx_refusing_the_scraper(tailsift, tmp_path, monkeypatch):
     port, gate = free_ports(2)
     page = (ROOT / "docs" / "tutorial.md").read_text().replace(":8088", f":{port}")
-    page = page.replace(":9465", f":{gate}")
     monkeypatch.setenv("TAILSIFT_EDGE_CHECK_LISTEN", str(gate))
-    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    shutil.copytree(ROOT / "deploy/edge", tmp_path / "deploy/edge")
+    upstream = tmp_path / "deploy/edge/nginx-http.conf"
+    upstream.write_text(upstream.read_text().replace(":9465", f":{gate}"))
     folder = tmp_path / "tutorial"
     folder.mkdir()
     monkeypatch.chdir(folder)

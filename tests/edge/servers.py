@@ -25,6 +25,7 @@ from tests.broker import HOST, free_ports
 from tests.conftest import ROOT
 
 DEPLOY = ROOT / "deploy" / "edge"
+ASKS, NESTED = (f"include {DEPLOY}/nginx-{name}.conf;" for name in ("location", "nested"))
 ACTIONS = {200: "allow", 429: "challenge", 403: "block"}
 
 
@@ -187,19 +188,21 @@ class Nginx:
             f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         (folder / "challenge.conf").write_text(patient("nginx-challenge.conf"))
+        upstream = (DEPLOY / "nginx-http.conf").read_text().replace("9465", str(check or shared_gate()))
+        (folder / "http.conf").write_text(upstream)
         usual = f"""
             include challenge.conf;
             include {DEPLOY}/nginx-rules.conf;
             add_header X-Rules $tailsift_rules always;
             {server}
-            location / {{ try_files /nothing @page; }}"""
+            location / {{ {ASKS} try_files /nothing @page; }}"""
         (folder / "nginx.conf").write_text(f"""
             daemon off; pid nginx.pid; error_log stderr warn; {"user root;" * (os.getuid() == 0)} events {{}}
             http {{
                 {temporary} keepalive_requests 1000000; access_log access.log;
                 {f"set_real_ip_from {HOST}; real_ip_header X-Forwarded-For;" * realip}
                 include tailsift.conf;
-                upstream tailsift_check {{ server {HOST}:{check or shared_gate()}; keepalive 4; }}
+                include http.conf;
                 {http}
                 server {{
                     listen {HOST}:{self.port};

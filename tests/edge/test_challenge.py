@@ -17,7 +17,17 @@ from tailsift.settings import Settings
 from tailsift.settings.edge import EdgeSettings
 from tests.broker import HOST
 from tests.edge.samples import rule
-from tests.edge.servers import Haproxy, Nginx, Request, program, proof_of, serve_gate, until, with_a_pass
+from tests.edge.servers import (
+    ASKS,
+    Haproxy,
+    Nginx,
+    Request,
+    program,
+    proof_of,
+    serve_gate,
+    until,
+    with_a_pass,
+)
 from tests.web.conftest import OFFLINE, sync_playwright
 
 RULES = [
@@ -44,13 +54,14 @@ def site():
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     yield server.port
     server.shutdown()
+    server.server_close()
 
 
 @contextlib.contextmanager
 def serving(kind, folder, site, check=None):
     if kind is nginx:
         server = Nginx(
-            folder, check=check, server=f"location ~ ^/[^.] {{ proxy_pass http://{HOST}:{site}; }}"
+            folder, check=check, server=f"location ~ ^/[^.] {{ {ASKS} proxy_pass http://{HOST}:{site}; }}"
         )
     else:
         server = Haproxy(folder, check, site)
@@ -160,8 +171,9 @@ def test_the_longest_page_of_ones_own_gets_through(kind, tmp_path, site):
 
 def test_nginx_keeps_its_own_rewrites_and_passwords(tmp_path):
     (tmp_path / "passwords").write_text("a:{PLAIN}b\n")
-    own = """rewrite ^ /app$uri;
-        location /app/private { auth_basic on; auth_basic_user_file passwords; try_files /nothing @page; }"""
+    own = f"""rewrite ^ /app$uri;
+        location /app/private {{ {ASKS}
+            auth_basic on; auth_basic_user_file passwords; try_files /nothing @page; }}"""
     with Nginx(tmp_path, server=own).serving(nginx.write(RULES, Options()).text) as client:
         holder = with_a_pass(client, Request())
         assert [client.ask(holder._replace(url=url)).status for url in ("/a", "/private")] == [200, 401]

@@ -23,7 +23,18 @@ from tailsift.formats import parse_records
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
 from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API
-from tests.edge.servers import DEPLOY, Client, Nginx, Request, program, proof_of, running, until, with_a_pass
+from tests.edge.servers import (
+    ASKS,
+    DEPLOY,
+    Client,
+    Nginx,
+    Request,
+    program,
+    proof_of,
+    running,
+    until,
+    with_a_pass,
+)
 from tests.engine.driving import attacked, frame, settings, share_stopped
 
 
@@ -197,7 +208,8 @@ def test_the_server_keeps_answers_in_order_and_refuses_what_is_no_request(watch,
 @contextlib.contextmanager
 def nginx(folder, check):
     (folder / "passwords").write_text("a:{PLAIN}b\n")
-    private = "location /private { auth_basic on; auth_basic_user_file passwords; try_files /nothing @page; }"
+    login = "auth_basic on; auth_basic_user_file passwords;"
+    private = f"location /private {{ {ASKS} {login} try_files /nothing @page; }}"
     server = Nginx(folder, check=check, server=f"include {DEPLOY}/nginx-check.conf; {private}")
     (folder / "tailsift.conf").write_text('map "" $tailsift_action {} map "" $tailsift_rules {}')
     with server.serving():

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.broker import HOST, free_ports
-from tests.edge.servers import DEPLOY, program, until
+from tests.edge.servers import ASKS, DEPLOY, program, until
 from tests.invoking import invoke
 from tests.nginx.machine import Machine
 
@@ -96,10 +96,10 @@ def reloaded(machine):
 
 def by_hand(folder, server, http=""):
     """As the manual has it."""
-    http = f"""access_log logs/access.log; upstream tailsift_check {{ server {HOST}:1; }}
-        include tailsift.conf; {http}"""
+    http = f"access_log logs/access.log; include {DEPLOY}/nginx-http.conf; include tailsift.conf; {http}"
     includes = f"include {DEPLOY}/nginx-challenge.conf; include {DEPLOY}/nginx-rules.conf;"
-    machine = Machine(folder, {"a": f"server {{ LISTEN; server_name a.example; {includes} {server} }}"}, http)
+    site = f"server {{ LISTEN; server_name a.example; {includes} location / {{ {ASKS} }} {server} }}"
+    machine = Machine(folder, {"a": site}, http)
     (folder / "rules").touch()
     machine.write("tailsift.conf", invoke("export", "nginx", folder / "rules").stdout)
     return machine
@@ -111,19 +111,36 @@ HITS = "log_format hits '$tailsift_action'; access_log logs/hits.log hits if=$ta
 @pytest.mark.parametrize(
     ("server", "http", "expected"),
     [
-        ("location /x { satisfy any; }", "", "lets everyone in without a password"),
-        ("", "satisfy any;", "lets everyone in without a password"),
-        ("", "auth_request /who;", "overrides the auth_request at"),
-        ("location /x { error_page 404 /y; }", "", "401 in place of the challenge"),
+        (f"location /x {{ {ASKS} location /x/y {{ }} }}", "", "Include nginx-nested.conf"),
+        (f"location /x {{ {ASKS} limit_except GET {{ allow ::1; deny all; }} }}", "", "refuses everyone"),
+        ("", "satisfy any;", "overrides the `satisfy any` at"),
+        (
+            f"location /x {{ auth_request /who; location /x/y {{ {ASKS} }} }}",
+            "",
+            "overrides the auth_request at",
+        ),
+        ("} server { LISTEN; auth_request /.tailsift/check;", "", "an older tailsift's files"),
+        (f"}} server {{ LISTEN; location / {{ {ASKS} }}", "", "lacks nginx-challenge.conf"),
+        (f"location /x {{ {ASKS} error_page 404 /y; }}", "", "401 in place of the challenge"),
         ("", "error_page 404 /y;", "error_page hides the one at"),
         ("access_log logs/own.log;", HITS, "seems that nobody is hit"),
-        ("location /x { satisfy any; auth_request off; }", HITS, None),
+        (
+            f"location /x {{ {ASKS} limit_except GET {{ deny all; }} location /x/y {{ satisfy any; }} }}",
+            HITS,
+            None,
+        ),
     ],
 )
 def test_it_names_the_traps_of_a_setup_by_hand(tmp_path, server, http, expected):
     *faults, last = by_hand(tmp_path, server, http).doctor()[0]
     assert "nginx is not running" in last
     assert [expected in each for each in faults] == [True] * bool(expected)
+
+
+def test_it_names_an_include_that_is_missing(tmp_path):
+    machine = by_hand(tmp_path, "")
+    machine.edit("sites-available/a", ASKS, "")
+    assert "An include of nginx-location.conf is missing" in machine.doctor()[0][0]
 
 
 def test_it_explains_a_reload_that_fails_once_the_includes_are_removed(tmp_path):

@@ -3,6 +3,7 @@
 import base64
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -35,13 +36,16 @@ server {  # a comment\r
     location = /no { return 403; }\r
     location /pages { error_page 404 /other.html; access_log logs/pages.log; }\r
     location /quiet { access_log off; }\r
+    location /deep { location /deep/a { } location /deep/b { satisfy any; } }\r
+    location /dav { limit_except PUT { auth_basic x; auth_basic_user_file FOLDER/users; } }\r
     location /login { auth_basic x; auth_basic_user_file FOLDER/users; error_page 401 /other.html; }\r
     location /api { proxy_pass http://unix:FOLDER/app:/; proxy_intercept_errors on; }\r
     location ~ "^/a{2}$" { set $x "}${host};"; return 200 $x; }\r
 }"""
 SITES = {
     "shop": SHOP,
-    "wiki": "server{LISTEN;server_name wiki.example;error_page 401 404 /other.html;}",
+    "wiki": "server{LISTEN;server_name wiki.example;try_files /index.html =404;"
+    "error_page 401 404 /other.html;}",
     "staff": "server {\n\tLISTEN; server_name staff.example;\n\tsatisfy any; deny all;\n"
     "\tauth_basic x; auth_basic_user_file FOLDER/users;\n}\n",
     "old": "server { LISTEN; server_name old.example; return 301 http://shop.example; }\n"
@@ -53,7 +57,8 @@ PASSWORD = (("Authorization", "Basic " + base64.b64encode(b"jo:secret").decode()
 def new_machine(folder):
     machine = Machine(folder, SITES, HTTP)
     (folder / "users").write_text("jo:{PLAIN}secret\n")
-    for name in ("missing.html", "other.html", "admin", "sso", "login", "quiet"):
+    (folder / "www/deep").mkdir()
+    for name in ("missing.html", "other.html", "admin", "sso", "login", "quiet", "dav", "deep/b"):
         (folder / "www" / name).write_text(name)
     return machine
 
@@ -66,6 +71,7 @@ def machine(tmp_path_factory):
 def answers(machine, **fields):
     hosts = [f"{name}.example" for name in SITES]
     urls = ["/", "/absent", "/admin", "/sso", "/pages", "/quiet", "/login", "/api", "/aa"]
+    urls += ["/deep/a", "/deep/b", "/dav"]
     found = {
         (host, url, bool(more)): machine.ask(host, url, more=more, **fields)
         for host in hosts
@@ -111,14 +117,20 @@ def test_the_sites_answer_and_log_as_before_and_only_suspects_are_refused(machin
             403
         }
     challenged = {key[:2] for key, answer in suspects.items() if answer[0] == 429}
-    assert {url for host, url in challenged if host == "shop.example"} == {"/", "/absent", "/pages", "/quiet"}
+    assert {url for host, url in challenged if host == "shop.example"} == {
+        "/",
+        "/absent",
+        "/pages",
+        "/quiet",
+        "/deep/a",
+    }
     assert {host for host, _ in challenged} == {"shop.example", "wiki.example"}
     spared = [key for key in suspects if key[:2] not in challenged]
     # A suspect may get nginx's page for an error, since the site's own is itself checked.
     assert {key: suspects[key][::2] for key in spared} == {key: before[key][::2] for key in spared}
     machine.setup("--write")
     assert ["not running" in each for each in machine.doctor()[0]] == [True]
-    for place in ("/admin", "/sso", "/login", "/api"):
+    for place in ("/admin", "/sso", "/login", "/api", "/deep/b", "/dav"):
         assert f"Never challenged: location {place} " in said
     assert "blocks only, and no challenges: it has `satisfy any`" in said
     assert "`access_log off`: location /quiet" in said
@@ -214,7 +226,7 @@ def test_the_mode_changes_one_line_of_the_operators_settings(machine):
     assert "did you mean judge.harm" in machine.setup("--set=judge.hram=1", exit_code=1)
 
 
-def test_sites_that_cannot_share_a_location_are_not_challenged(tmp_path):
+def test_a_location_on_which_its_sites_disagree_is_not_challenged(tmp_path):
     site = "server { LISTEN; server_name NAME; MORE include shared; }"
     sites = {
         name: site.replace("NAME", name).replace("MORE", more)
@@ -222,8 +234,22 @@ def test_sites_that_cannot_share_a_location_are_not_challenged(tmp_path):
     }
     machine = Machine(tmp_path, sites)
     machine.write("shared", "location /x { error_page 404 /y; }")
-    assert "is shared with a site that needs other lines" in machine.setup("--write")
+    said = machine.setup("--write")
+    assert re.search(
+        r"a \(.*\): protected\n.*\n +Never challenged: location /x .* is shared with a site", said
+    )
     assert "tailsift" not in (machine.conf / "shared").read_text()
+    machine.edit("shared", "error_page 404 /y;", "proxy_pass http://unix:/app; proxy_intercept_errors on;")
+    assert re.search(r"blocks only.*location /x .* is shared with a site", machine.setup("--write"))
+    assert "tailsift" not in (machine.conf / "shared").read_text()
+
+
+def test_a_password_that_is_added_after_setup_is_asked_for(machine):
+    machine.setup("--write")
+    guard = "satisfy any; deny all; auth_basic x; auth_basic_user_file FOLDER/users;"
+    machine.edit("sites-available/shop", "location /quiet", f"location = / {{ {guard} }} location /quiet")
+    with machine.serving():
+        assert [machine.ask("shop.example", more=more).status for more in ((), PASSWORD)] == [401, 200]
 
 
 def test_an_operator_can_accept_the_challenge_where_errors_are_intercepted(machine):

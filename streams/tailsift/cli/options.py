@@ -17,6 +17,18 @@ log_files = click.argument(
 )
 
 
+def set_option(purpose: str) -> Callable[[Command], Command]:
+    """The command receives `flags`, the values by their keys."""
+    return click.option(
+        "--set",
+        "flags",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_split_flags,
+        help=f"{purpose} May be repeated.",
+    )
+
+
 def with_settings(command: Command, read_ranges: bool = True) -> Command:
     """Add `--config` and `--set` to a command, which receives their result as `settings`."""
 
@@ -26,14 +38,7 @@ def with_settings(command: Command, read_ranges: bool = True) -> Command:
         type=click.Path(path_type=Path),
         help="Read settings from this TOML file.  [default: $TAILSIFT_CONFIG]",
     )
-    @click.option(
-        "--set",
-        "flags",
-        metavar="KEY=VALUE",
-        multiple=True,
-        callback=split_flags,
-        help="Override one setting, such as windows.seconds=60. May be repeated.",
-    )
+    @set_option("Override one setting, such as windows.seconds=60.")
     @functools.wraps(command)
     def load_and_run(config: Path | None, flags: dict[str, str], **arguments: Any) -> None:
         from tailsift.settings import load_settings
@@ -87,7 +92,7 @@ def with_log_options(command: Command) -> Command:
     return run
 
 
-def split_flags(_context: click.Context, _option: click.Parameter, flags: tuple[str, ...]) -> dict[str, str]:
+def _split_flags(_context: click.Context, _option: click.Parameter, flags: tuple[str, ...]) -> dict[str, str]:
     pairs = [flag.partition("=") for flag in flags]
     for key, equals, _ in pairs:
         if not equals:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tailsift.cli.options import split_flags
+from tailsift.cli.options import set_option
 from tailsift.wording import printable
 
 if TYPE_CHECKING:
@@ -33,14 +33,7 @@ nginx_option = click.option(
 )
 @click.option("--undo", is_flag=True, help="Take out all that setup has added, and stop the service.")
 @click.option("--trust", metavar="PROXY", multiple=True, help="Set proxies.trusted, such as to cloudflare.")
-@click.option(
-    "--set",
-    "flags",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=split_flags,
-    help="Put a setting in the settings file. May be repeated.",
-)
+@set_option("Put a setting in the settings file.")
 @nginx_option
 @click.option(
     "--root",

@@ -23,12 +23,12 @@ from tailsift.errors import TailsiftError
 from tailsift.formats import Parsed, parse_records
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.nginx.config import Config, read_text
-from tailsift.nginx.inspection import Finding, inspect, is_connected
+from tailsift.nginx.inspection import Finding, has_challenge, inspect, is_connected
 from tailsift.nginx.layout import Layout
 from tailsift.nginx.plan import setup_plan
 from tailsift.nginx.probing import Target, send, targets_of
 from tailsift.nginx.program import Nginx
-from tailsift.nginx.scopes import CHECK_PATH, Scope
+from tailsift.nginx.scopes import Scope
 from tailsift.service.operating.controls import submit
 from tailsift.service.watch.state_folder import FolderControls
 from tailsift.settings import Settings
@@ -85,7 +85,9 @@ class Doctor:
             self._nginx.test()
         except TailsiftError as error:
             text = f"nginx cannot reload, so it goes on as it was, and so does enforcement. {error}."
-            if re.search(r'unknown (log format )?"tailsift', text):
+            if missing := re.search(r'unknown "tailsift_(http|location|challenge)_conf"', text):
+                text += f" An include of nginx-{missing[1]}.conf is missing."
+            elif re.search(r'unknown (log format )?"tailsift', text):
                 text += (
                     " A line still uses what a removed include defined: put the include back, or remove that"
                     " line too. `tailsift pause` stops enforcement with no edit."
@@ -183,7 +185,7 @@ class Doctor:
                 f"its log's clock is {abs(off):,.0f} s {'ahead' if off > 0 else 'behind'}. Log the"
                 " time's zone, or set logs.timezone."
             )
-        result, asks = fields.get("tailsift"), target.server.value("auth_request") == CHECK_PATH
+        result, asks = fields.get("tailsift"), has_challenge(target.server)
         if result in _UNJUDGED:
             faults.append(f"the check let a request through unjudged, as `{result}`.")
         # tailsift answers a proof that is empty with 400, and a password may be asked for first.

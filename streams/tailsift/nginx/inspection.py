@@ -1,4 +1,4 @@
-"""Finds, in nginx's files, what would open a site, change it, or hide it from tailsift."""
+"""Finds, in nginx's files, what would change a site, refuse its visitors, or hide it from tailsift."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -20,15 +20,29 @@ def inspect(http: Scope) -> Iterator[Finding]:
             continue
         if not is_connected(server):
             yield Finding("note", f"{server.title} has none of tailsift's includes, and so refuses nobody.")
-        elif not _asks(server):
-            yield Finding("note", f"{server.title} blocks, but never challenges.")
+        elif _asks(server):
+            yield Finding(
+                "FAULT",
+                f"{server.title} has an older tailsift's files, with which `satisfy any` lets everyone in"
+                " without a password. Run setup again, or copy the files again.",
+            )
+            continue
+        elif not any(map(_asks, server.children)):
+            yield Finding("note", f"{server.title} blocks, but no location of it challenges.")
         for scope in (server, *server.descendants()):
             if not scope.is_tailsifts:
-                yield from _check(scope)
+                yield from _error_pages(scope)
+                if scope.is_location:
+                    yield from _location(scope, has_challenge(server))
 
 
 def is_connected(server: Scope) -> bool:
-    return _asks(server) or any("$tailsift_action" in each.text for each in server.contents)
+    rules = any("$tailsift_action" in each.text for each in server.contents)
+    return rules or has_challenge(server) or _asks(server)
+
+
+def has_challenge(server: Scope) -> bool:
+    return server.sets("$tailsift_challenge_conf")
 
 
 def _asks(scope: Scope) -> bool:
@@ -51,25 +65,32 @@ def _logs(server: Scope, formats: set[str]) -> Iterator[Finding]:
             )
 
 
-def _check(scope: Scope) -> Iterator[Finding]:
+def _location(scope: Scope, server_challenges: bool) -> Iterator[Finding]:
     assert scope.parent
     title, parent_asks = scope.title, _asks(scope.parent)
-    if not _asks(scope):
-        if parent_asks:
-            cause = "`auth_request off`" if scope.value("auth_request") == "off" else "its own auth_request"
-            yield Finding("note", f"{title} has {cause}, so it is never challenged.")
+    if scope.only_returns:
         return
-    if scope.value("satisfy") == "any" and (scope.own("satisfy") or not parent_asks):
-        yield Finding(
-            "FAULT",
-            f"{title} has `satisfy any`, so tailsift's check lets everyone in without a password."
-            " Add `auth_request off;` there.",
-        )
-    if not parent_asks and scope.parent.value("auth_request") != "off":
+    if not _asks(scope):
+        if parent_asks or (server_challenges and not scope.parent.is_location):
+            yield Finding("note", f"{title} does not ask tailsift, so it is never challenged.")
+    elif not server_challenges:
+        yield Finding("FAULT", f"{title} refuses everyone, because its server lacks nginx-challenge.conf.")
+    elif any(child.admits_other_methods for child in scope.children):
+        yield Finding("FAULT", f"{title} refuses everyone in its limit_except. It must not ask tailsift.")
+    elif not scope.sets("$tailsift_satisfy"):
+        if scope.value("satisfy") != "any":
+            yield Finding("FAULT", f"{title} refuses everyone. Include nginx-nested.conf at its top.")
+    elif scope.parent.value("satisfy") == "any":
+        place = scope.inherited("satisfy")[0].place
+        yield Finding("FAULT", f"In {title}, tailsift's include overrides the `satisfy any` at {place}.")
+    elif not parent_asks and scope.parent.value("auth_request") != "off":
         place = scope.inherited("auth_request")[0].place
-        yield Finding("FAULT", f"In {title}, tailsift's check overrides the auth_request at {place}.")
-    pages = scope.own("error_page")
-    if (pages or not parent_asks) and not shows_challenge(page_for_401(scope)) and not scope.only_returns:
+        yield Finding("FAULT", f"In {title}, tailsift's include overrides the auth_request at {place}.")
+
+
+def _error_pages(scope: Scope) -> Iterator[Finding]:
+    title, pages = scope.title, scope.own("error_page")
+    if pages and _asks(scope) and not shows_challenge(page_for_401(scope)) and not scope.only_returns:
         yield Finding(
             "FAULT",
             f"{title} has an error_page of its own, so its visitors get a 401 in place of the challenge."

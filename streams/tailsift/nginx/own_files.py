@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from tailsift.nginx.includes import CHALLENGE_PAGE, EXPORT, HTTP, LOG, NO_CHECK, SERVER
+from tailsift.nginx.includes import CHALLENGE_PAGE, EXPORT, HTTP, LOCATION, LOG, NESTED, NO_CHECK, SERVER
 from tailsift.nginx.layout import Layout, folder_of, plain
 from tailsift.nginx.probing import reachable
 from tailsift.nginx.program import Nginx
@@ -23,7 +23,7 @@ _LOGGED = {
     "tailsift_rules": "tailsift_rules",
     "tailsift_export": "tailsift_export",
 }
-_VARIABLES = ("action", "rules", "export", "result")
+_VARIABLES = ("action", "rules", "export", "result", "location_conf")
 
 
 def shipped(name: str) -> str:
@@ -34,7 +34,7 @@ def own_files(
     nginx: Nginx, http: Scope, layout: Layout, settings: Settings, check: Address
 ) -> dict[str, str]:
     folder = plain(folder_of(nginx))
-    return {name: _snippet(name, settings.proxies) for name in _SNIPPETS} | {
+    return {name: _snippet(name, settings.proxies) for name in (*_SNIPPETS, LOCATION, NESTED)} | {
         HTTP: _http(nginx, http, settings, check),
         SERVER: "".join(f"include {folder}/{name};\n" for name in _SNIPPETS),
         LOG: f"access_log {plain(layout.log)} tailsift;\n",
@@ -68,7 +68,8 @@ def _http(nginx: Nginx, http: Scope, settings: Settings, check: Address) -> str:
     lines = [
         "# These are empty until another file sets them, so that any other include may be removed.",
         *(f'geo $tailsift_{name} {{ default ""; }}' for name in _VARIABLES),
-        f"upstream tailsift_check {{ server {upstream}; keepalive 64; }}",
+        # If the block has an auth_request of its own, no site is challenged.
+        *[shipped("nginx-http.conf").replace("127.0.0.1:9465", upstream)] * (not http.own("auth_request")),
         "log_format tailsift escape=json '{" + ",'\n    '".join(fields) + "}';",
     ]
     if not http.own("access_log"):

@@ -15,7 +15,7 @@ from tailsift.nginx import service
 from tailsift.nginx.config import Config, read_text
 from tailsift.nginx.edits import Insertion, with_includes, without_includes
 from tailsift.nginx.includes import EXPORT, HTTP, LOG, Site, sites_of
-from tailsift.nginx.layout import Layout, folder_of, record_of, recorded_layout
+from tailsift.nginx.layout import Layout, folder_of, plain, record_of, recorded_layout
 from tailsift.nginx.own_files import HEADING, own_files
 from tailsift.nginx.program import Nginx
 from tailsift.nginx.scopes import CHECK_PATH, Scope, is_off, shows_challenge
@@ -63,7 +63,7 @@ def setup_plan(nginx: Nginx, root: Path | None, flags: Mapping[str, str]) -> Pla
     settings_text, settings = with_keys(layout.settings, given)
     assert settings.edge.check_address
 
-    sites = sites_of(http)
+    sites = sites_of(http, plain(folder))
     files = own_files(nginx, http, layout, settings, settings.edge.check_address)
     files |= {name: text for site in sites for name, text in site.files.items()}
     edited = {

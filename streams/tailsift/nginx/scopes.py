@@ -64,6 +64,19 @@ class Scope:
         return bool(self.own("return"))
 
     @property
+    def is_location(self) -> bool:
+        return self.directive.name == "location"
+
+    @property
+    def admits_other_methods(self) -> bool:
+        """Whether it is a `limit_except` that lets requests on. They skip their location's `set` lines."""
+        denies_all = [(each.name, *each.args) for each in self.contents] == [("deny", "all")]
+        return self.directive.name == "limit_except" and not denies_all
+
+    def sets(self, variable: str) -> bool:
+        return any(each.args[:1] == (variable,) for each in self.own("set"))
+
+    @property
     def is_tailsifts(self) -> bool:
         return any(each.startswith(("/.tailsift/", "@tailsift_")) for each in self.directive.args)
 
