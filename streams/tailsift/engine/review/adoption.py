@@ -118,7 +118,7 @@ def _addresses_to_spare(review: Review, campaign: Campaign) -> list[Condition]:
 
 def _clients(review: Review, views: Records) -> list[tuple[str | None, str | None]]:
     addresses, agents = (
-        exact_texts(review.state, column(views, slot)) for slot in (Slot.IP, Slot.USER_AGENT)
+        exact_texts(review.state, column(views, slot), slot) for slot in (Slot.IP, Slot.USER_AGENT)
     )
     return list(zip(addresses, agents, strict=True))
 

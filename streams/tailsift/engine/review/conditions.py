@@ -26,7 +26,10 @@ _LEAST_COVERAGE = 0.1
 _FAVOURED = 3  # times its share among people
 _NAMED_BY_NO_OTHER = [BROWSERS.index(word) for word in ("MSIE ", "Firefox/")]
 _COMMON_PATHS = 150
-_LONGEST_VALUE = 400  # a longer one may have been cut
+_LONGEST_VALUE = 400  # bytes; a longer one may have been cut
+_STAND_IN = re.compile(
+    r"\\x[0-9A-Fa-f]{2}|[\t\ufffd]"
+)  # for a byte that is no text, or is not logged as it came
 
 
 class Candidate(NamedTuple):
@@ -102,16 +105,25 @@ def is_network(text: str) -> bool:
     return text.partition("/")[2] in ("", "16", "24", "32", "48", "64")
 
 
-def exact_texts(state: State, keys: Keys) -> list[str | None]:
-    """None for a value that a web server might not see as it is here."""
+def exact_texts(state: State, keys: Keys, slot: Slot | None = None) -> list[str | None]:
+    """None for a value that a web server might not see as it is here.
+
+    Some logs decode a URL's escapes, but a user agent is logged as it was sent, in any alphabet.
+    """
+
+    def is_exact(text: str) -> bool:
+        return (
+            not _STAND_IN.search(text) if slot == Slot.USER_AGENT else text.isascii() and text.isprintable()
+        )
+
     return [
-        text if text and len(text) <= _LONGEST_VALUE and text.isascii() and text.isprintable() else None
+        text if text and len(text.encode()) <= _LONGEST_VALUE and is_exact(text) else None
         for text in texts_of(state, keys)
     ]
 
 
 def one_of(state: State, slot: Slot, keys: Keys) -> list[Condition]:
-    return listing(slot, exact_texts(state, keys))
+    return listing(slot, exact_texts(state, keys, slot))
 
 
 def listing(slot: Slot, texts: list[str | None]) -> list[Condition]:

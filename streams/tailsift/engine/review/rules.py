@@ -209,7 +209,9 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
             and (segment == ADDRESS or record["of_others"])
             and _has_inexact_user_agent(review, views)
         ):
-            otherwise = "its user agent is too long or is not plain ASCII, so a server may not match it"
+            otherwise = (
+                "its user agent is too long or has bytes that are no text, so a server may not match it"
+            )
         elif segment == ADDRESS:
             otherwise = (
                 "its address is a proxy's" if is_hidden else "people share its address and its user agent"
@@ -219,7 +221,7 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
 
 def _has_inexact_user_agent(review: Review, views: Records) -> bool:
     keys, _ = distinct(column(views, Slot.USER_AGENT))
-    return not all(exact_texts(review.state, keys[keys != 0]))
+    return not all(exact_texts(review.state, keys[keys != 0], Slot.USER_AGENT))
 
 
 def _may_match_browsers(match: list[Condition], of_others: bool) -> bool:
@@ -249,7 +251,7 @@ def _match(review: Review, views: Records, segment: int, of_others: bool) -> lis
         if slot not in own and len(latest) > _MOST_LISTED:
             continue
         keys = np.array(sorted(latest[: slot.listed]), np.uint32)
-        texts = exact_texts(review.state, keys)
+        texts = exact_texts(review.state, keys, slot)
         # Every visitor sends GETs, so to list them spares nobody, and would let the sender's posts through.
         if slot in own or (all(texts) and not (slot == Slot.METHOD and "GET" in texts)):
             if not (conditions := listing(slot, texts)):
