@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from tailsift.errors import TailsiftError
-from tailsift.search import clustering
+from tailsift.search import clustering, spilling
 from tailsift.search.spilling import Spool, Totals, tally
 from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import read_dataset
@@ -27,6 +27,12 @@ from tests.search.traffic import dataset, day, late_scraper_row, verdicts
 
 RANKS = ["tfidf", "cosine", "jaccard", "tail", "newest"]
 MEASURES = ["summin", "cosine", "jaccard", "tail"]
+
+
+@pytest.fixture
+def few_buckets(monkeypatch):
+    """Spilling a few rows to many buckets is slow. With fewer, each is also split again more often."""
+    monkeypatch.setattr(spilling, "_BUCKETS", 2)
 
 
 def outcome(dataset, question):
@@ -56,7 +62,7 @@ def random_requests(rng, count=240):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_no_answer_depends_on_where_segments_are_cut(seed, monkeypatch):
+def test_no_answer_depends_on_where_segments_are_cut(seed, monkeypatch, few_buckets):
     monkeypatch.setattr(clustering, "SAMPLE", 60)
     monkeypatch.setattr(clustering, "_MOST_ENTRIES", 500)
     rng = random.Random(seed)
@@ -112,7 +118,7 @@ def day_in_segments():
 
 
 @pytest.mark.parametrize("kind", ["rule", "similar", "line", "trait", "clusters"])
-def test_nor_does_an_answer_about_an_attack(kind):
+def test_nor_does_an_answer_about_an_attack(kind, few_buckets):
     rule = next(rule for incident in dataset().incidents.values() for rule in incident.rules)
     reasons = (each for verdict in verdicts() for each in verdict.get("reasons", ()))
     line = str(late_scraper_row() + 1)
@@ -127,7 +133,7 @@ def test_nor_does_an_answer_about_an_attack(kind):
     assert msgspec.to_builtins(answer(day_in_segments(), question)) == outcome(dataset(), question)
 
 
-def test_a_clusters_counts_are_of_all_requests_and_its_sample_is_named(monkeypatch):
+def test_a_clusters_counts_are_of_all_requests_and_its_sample_is_named(monkeypatch, few_buckets):
     monkeypatch.setattr(clustering, "SAMPLE", 50)
     kinds = [(at % 3 > 0, at) for at in range(300)]
     lines = [
