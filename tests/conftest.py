@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("tests.web.live_page")
+
 ROOT = Path(__file__).parent.parent
 
 

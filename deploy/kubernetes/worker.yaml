@@ -52,6 +52,8 @@ spec:
         - name: worker
           image: registry.example/tailsift:0.1.0
           args: [worker, --config, /etc/tailsift/tailsift.toml]
+          env:
+            - {name: TAILSIFT_CONSOLE_STATE, value: /var/lib/tailsift-console/index}
           envFrom:
             # Such as TAILSIFT_KAFKA_PASSWORD, TAILSIFT_STATE_HASH_KEY and TAILSIFT_CONSOLE_TOKEN.
             - secretRef:
@@ -81,6 +83,7 @@ spec:
             - {name: settings, mountPath: /etc/tailsift, readOnly: true}
             - {name: kernels, mountPath: /var/cache/tailsift}
             - {name: token, mountPath: /var/lib/tailsift}
+            - {name: console, mountPath: /var/lib/tailsift-console}
       volumes:
         - name: settings
           configMap:
@@ -89,6 +92,8 @@ spec:
           emptyDir: {sizeLimit: 100Mi}
         - name: token
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: console
+          emptyDir: {sizeLimit: 600Mi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -15,8 +15,8 @@ CorrectionKind = Literal["allow", "block", "dismiss", "pause", "resume", "undo"]
 INCIDENT_KINDS: tuple[IncidentKind, ...] = get_args(IncidentKind)
 
 
-class TermScore(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One term of a request, with its counts and scores. Only a verdict's `terms` have the daily counts."""
+class TermFigures(msgspec.Struct, frozen=True):
+    """One term of a request, with its counts and scores."""
 
     term: str
     tf: int
@@ -26,6 +26,11 @@ class TermScore(msgspec.Struct, frozen=True, omit_defaults=True):
     expected: float
     tail: float
     intensity: float
+
+
+class TermScore(TermFigures, frozen=True, omit_defaults=True):
+    """A term as a verdict gives it. Only a verdict's `terms` have the daily counts."""
+
     weight: float
     day_tf: int | None = None
     day_df: int | None = None

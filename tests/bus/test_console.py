@@ -3,12 +3,9 @@
 import json
 import subprocess
 
-from playwright.sync_api import expect
-
 from tailsift.web.tokens import headers_with, kept_token
 from tests.broker import HOST, free_ports
 from tests.bus.deployment import TAILSIFT, get
-from tests.web.conftest import chromium
 
 
 def test_a_worker_answers_for_what_it_has_scored(deployment, traffic):
@@ -34,11 +31,4 @@ def test_a_worker_answers_for_what_it_has_scored(deployment, traffic):
     attacks = {case["incident"]["id"] for case in overview["cases"] if case["incident"]["kind"] == "attack"}
     assert attacks
     assert attacks <= {verdict["incident"] for verdict in stopped}
-    with chromium() as browser:
-        page = browser.new_page()
-        page.goto(f"http://{HOST}:{port}/#token={kept_token((HOST, port))}")
-        expect(page.locator("#pulse")).to_contain_text("going on", timeout=20_000)
-        expect(page.locator("#pulse")).not_to_contain_text("stuck")
-        page.locator("h1 a").click()
-        expect(page.locator("main")).to_contain_text(f"{len(stopped):,} of {end - start:,} requests match")
     worker.stop()

@@ -7,23 +7,21 @@ import numpy as np
 import polars as pl
 import pytest
 
-from tailsift.engine import Engine
 from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.request_table import frame_of, verdict_of
-from tailsift.settings import Settings
-from tests.search.traffic import day
+from tests.search.traffic import day, outcome, scored
 
 
 @pytest.fixture(scope="module")
 def lines():
-    return Engine(Settings()).process(day().requests).lines.splitlines(keepends=True)
+    return outcome().lines.splitlines(keepends=True)
 
 
-def feed(live, lines, sizes, between=lambda: None, requests=None):
+def feed(live, sizes, between=lambda: None, requests=None):
     requests, at = day().requests if requests is None else requests, 0
     while at < len(requests):
         size = sizes()
-        live.add(requests[at : at + size], b"".join(lines[at : at + size]))
+        live.add(requests[at : at + size], scored(at, at + size)[1])
         at += size
         between()
 
@@ -36,7 +34,7 @@ def held(index):
 def test_it_holds_just_the_window_however_it_is_fed(lines, seed):
     rng, live, requests = random.Random(seed), LiveIndex(1 << 30, 900), day().requests
     chores = [live.compact, live.snapshot, int]
-    feed(live, lines, lambda: rng.choice([1, 30, 2000]), lambda: rng.choice(chores)())
+    feed(live, lambda: rng.choice([1, 30, 2000]), lambda: rng.choice(chores)())
     index = live.snapshot()
     wanted = requests.filter(pl.col("time") > pl.col("time").max() - pl.duration(minutes=15))
     assert held(index).equals(wanted)
@@ -47,16 +45,24 @@ def test_it_holds_just_the_window_however_it_is_fed(lines, seed):
     assert live.shortfall(index) is None
 
 
-def test_it_says_when_it_has_not_yet_seen_a_whole_window(lines):
+def test_its_columns_say_what_the_verdicts_do():
+    live, names = LiveIndex(1 << 30, 7200), ["action", "incident", "robot", "score"]
+    feed(live, lambda: 5000)
+    wanted = outcome().verdicts.select(names).cast({"action": pl.String})
+    assert all(wanted[name].n_unique() > 1 for name in names)
+    assert frame_of(live.snapshot().table, np.arange(len(wanted)), names).equals(wanted)
+
+
+def test_it_says_when_it_has_not_yet_seen_a_whole_window():
     live = LiveIndex(1 << 30, 7200)
-    feed(live, lines, lambda: 5000)
+    feed(live, lambda: 5000)
     assert "does not yet cover 2 hours: it began at 2025-11-04 09:00" in live.shortfall(live.snapshot())
 
 
 @pytest.mark.parametrize("chore", ["compact", "snapshot", "__repr__"])
 def test_past_its_bound_it_keeps_the_newest_and_says_so(lines, chore):
     live, sizes = LiveIndex(2 << 20, 7200), []
-    feed(live, lines, lambda: 400, lambda: (getattr(live, chore)(), sizes.append(live.used_bytes)))
+    feed(live, lambda: 400, lambda: (getattr(live, chore)(), sizes.append(live.used_bytes)))
     index = live.snapshot()
     assert max(sizes) <= 2 << 20
     assert 500 < index.size < len(lines)
@@ -67,16 +73,16 @@ def test_past_its_bound_it_keeps_the_newest_and_says_so(lines, chore):
     )
 
 
-def test_a_wrong_date_expires_nothing(lines):
+def test_a_wrong_date_expires_nothing():
     live, requests = LiveIndex(1 << 30, 7200), day().requests[:100]
     ahead = pl.when(pl.col("line") == 100).then(pl.col("time") + pl.duration(days=9)).otherwise("time")
-    feed(live, lines, lambda: 1, requests=requests.with_columns(time=ahead))
+    feed(live, lambda: 1, requests=requests.with_columns(time=ahead))
     assert live.snapshot().size == 100
 
 
-def test_nothing_is_lost_while_another_thread_asks(lines):
+def test_nothing_is_lost_while_another_thread_asks():
     live = LiveIndex(1 << 30, 7200)
-    feeder = threading.Thread(target=feed, args=(live, lines, lambda: 20))
+    feeder = threading.Thread(target=feed, args=(live, lambda: 20))
     feeder.start()
     while feeder.is_alive():
         live.snapshot()

@@ -4,6 +4,7 @@ import functools
 import json
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,24 @@ def dataset():
 def verdicts():
     """With all their terms."""
     return list(map(json.loads, Engine(Settings()).process(day().requests, terms=True).lines.splitlines()))
+
+
+@functools.cache
+def outcome():
+    return Engine(Settings()).process(day().requests)
+
+
+@functools.cache
+def _by_request():
+    records = [np.concatenate(each) for each in zip(*outcome().chunks, strict=True)]
+    return records, outcome().lines.splitlines(keepends=True)
+
+
+def scored(first, end):
+    """Some of the day's requests, and as much of their outcome as an index reads."""
+    (records, lines), rows = _by_request(), slice(first, end)
+    chunks = [[each[rows] for each in records]]
+    return day().requests[rows], SimpleNamespace(lines=b"".join(lines[rows]), chunks=chunks, incidents=[])
 
 
 def late_scraper_row():

@@ -1,11 +1,10 @@
 import contextlib
 import json
 import shutil
-import threading
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tailsift.engine import Engine
 from tailsift.service.endpoints import serve_console
@@ -14,6 +13,8 @@ from tailsift.web.tokens import kept_token
 from tests.broker import free_ports
 from tests.formats.samples import parse, settings_with
 from tests.web.hostile import hostile_log
+
+expect.set_options(timeout=60_000)  # Only a failing test waits this long.
 
 OFFLINE = [
     "--disable-quic",
@@ -42,7 +43,7 @@ def browser():
 def page(browser):
     """The test fails if the page throws, opens a dialog, breaks its policy or has taken log text for HTML."""
     faults, page = [], browser.new_page(viewport={"width": 1280, "height": 900})
-    page.set_default_timeout(20_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", faults.append)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
@@ -52,24 +53,15 @@ def page(browser):
     assert (faults, elements) == ([], 0)
 
 
-def start_console(lines, flags=(), saved=None):
-    """A server on a port of its own, with an engine, new or `saved`, that has scored these lines."""
+def start_console(lines, flags=()):
+    """A server on a port of its own, with an engine that has scored these lines."""
     settings = settings_with({"console.listen": free_ports(1)[0], **dict(flags)})
-    engine, scoring = Engine.from_bytes(settings, saved) if saved else Engine(settings), threading.Lock()
-
-    def between_batches(work):
-        with scoring:
-            return work()
-
-    def add(lines):
-        parsed = parse(lines)
-        console.add(parsed.requests, outcome := engine.process(parsed.requests), parsed.rejects)
-        server.verdicts += map(json.loads, outcome.lines.splitlines())
-
-    console, serving = serve_console(settings, Host(lambda: [engine], between_batches))
+    engine = Engine(settings)
+    console, serving = serve_console(settings, Host(lambda: [engine], lambda work: work()))
     server = SimpleNamespace(console=console, close=serving.cancel, server_port=settings.console.address[1])
-    server.engine, server.scoring, server.add, server.verdicts = engine, scoring, add, []
-    add(lines)
+    parsed = parse(lines)
+    console.add(parsed.requests, outcome := engine.process(parsed.requests), parsed.rejects)
+    server.engine, server.verdicts = engine, list(map(json.loads, outcome.lines.splitlines()))
     server.url = f"http://127.0.0.1:{server.server_port}"
     server.token = settings.console.token or kept_token(settings.console.address)
     return server

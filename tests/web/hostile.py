@@ -1,10 +1,13 @@
 """A day whose scraper puts markup wherever it can."""
 
+import functools
+
 from tests.search.traffic import day
 
 MARKUP = "</script><marquee><img/src=x/onerror=alert(1)>{style}<!--"
 
 
+@functools.cache
 def hostile_log():
     lines = [
         line.replace(b" /recipes/", f" /{MARKUP}/".encode(), 1).removesuffix(b'"')

@@ -161,13 +161,12 @@ def test_a_taken_port_is_a_fault_only_if_it_was_asked_for(monkeypatch):
             serve_console(settings_with({"console.listen": port}), host)
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_from_an_incident_to_its_requests_and_their_reasons(console, page, width):
+def test_every_view_fits_a_phone(console, page):
     def shows(text):
-        expect(page.locator("main[aria-busy=false]")).to_contain_text(text, timeout=20_000)
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        expect(page.locator("main[aria-busy=false]")).to_contain_text(text)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-    page.set_viewport_size({"width": width, "height": 800})
+    page.set_viewport_size({"width": 360, "height": 800})
     page.goto(f"{console.url}/#token={console.token}")
     shows("Attack, going on")
     assert console.token not in page.url

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from tailsift.engine import Engine
+from tailsift.formats import Parsed
 from tailsift.settings import Settings
 from tailsift.web import report
 from tailsift.web.overview import by_importance
@@ -199,7 +200,7 @@ def test_every_incident_is_in_a_table_that_is_sorted_filtered_and_reached_by_key
     expect(rows).to_contain_text("2024-09-27")
 
 
-def test_a_user_agent_that_is_not_ascii_is_the_reason_for_no_rule(tmp_path):
+def probed_from_a_shared_address(agent):
     visit = [
         line(
             f"GET {url} HTTP/1.1",
@@ -209,10 +210,37 @@ def test_a_user_agent_that_is_not_ascii_is_the_reason_for_no_rule(tmp_path):
         ).replace(b'"-"', b'"https://example.com/"')
         for url in ("/", "/a.css", "/b.js", "/c.png", "/about")
     ]
-    agent = ' "Mozilla/5.0 (X11; Linux é) Firefox/128.0"'.encode()
-    probes = [each.rsplit(b' "', 1)[0] + agent for each in scanned() if b".php" in each]
-    _, data = replay(tmp_path, b"\n".join([*visit, *probes, b""]))
-    assert "not plain ASCII" in data["cases"][0]["incident"]["no_rule"]
+    probes = [each.rsplit(b' "', 1)[0] + b' "%b"' % agent for each in scanned() if b".php" in each]
+    return b"\n".join([*visit, *probes, b""])
+
+
+def test_a_user_agent_that_is_not_ascii_gets_a_rule_that_nginx_enforces(tmp_path):
+    agent = "Mozilla/5.0 (X11; Linux é 語\u200b) Firefox/128.0"
+    logged = re.sub(rb"[^ -~]", lambda byte: rb"\x%02X" % ord(byte[0]), agent.encode())  # as nginx writes it
+    rules = replay(tmp_path, probed_from_a_shared_address(logged))[1]["cases"][0]["incident"]["rules"]
+    assert rules
+    (tmp_path / "rules").write_text(json.dumps(rules[0] | {"until": "2200-01-01T00:00:00Z"}) + "\n")
+    with Nginx(tmp_path).serving(invoke("export", "nginx", tmp_path / "rules").stdout) as client:
+        assert client.action(Request(SCANNER, "/a.php", agent)) != "allow"
+        assert client.action(Request(SCANNER, "/a.php", agent.replace("é", "e"))) == "allow"
+
+
+def test_a_user_agent_that_is_no_text_is_the_reason_for_no_rule(tmp_path):
+    _, data = replay(tmp_path, probed_from_a_shared_address(rb"Mozilla/5.0 (X11; Linux \xE9) Firefox/128.0"))
+    assert "has bytes that are no text" in data["cases"][0]["incident"]["no_rule"]
+
+
+def test_figures_come_from_the_latest_requests_once_they_fill_their_memory(attacked, monkeypatch):
+    monkeypatch.setattr(report, "_MEMORY", 3 << 20)
+    gathered, engine = report.Report(Settings(), ["log"]), Engine(Settings())
+    for requests in parse(hostile_log().splitlines()).requests.iter_slices(1000):
+        gathered.add(Parsed(requests, []), engine.process(requests))
+    gathered.add_incidents(engine.finish())
+    data = json.loads(re.search(rb'id="data">(.*?)</script>', gathered.page([]))[1])
+    assert data["timeline"] == attacked[1]["timeline"]
+    assert 2000 < data["people"]["among"] < data["coverage"]["requests"] / 1.2
+    reach = data["cases"][0]["reaches"][0]
+    assert (reach["start"] > data["coverage"]["start"], reach["stopped"] > 0) == (True, True)
 
 
 def test_the_copied_command_trusts_the_same_proxies(tmp_path):

@@ -6,12 +6,15 @@ the challenge's secret in the same way, in `GROUP.challenge`.
 """
 
 import asyncio
+import hashlib
 import socket
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import aiohttp
+import platformdirs
 
 from tailsift.bus.admin import Admin, Commit, GroupOffsets
 from tailsift.bus.context import Context
@@ -52,6 +55,14 @@ def open_console(context: Context, scorer: Scorer) -> None:
     def spare() -> int:
         return spare_bytes(context.settings, sum(len(task.engine.shards) for task in scorer.tasks))
 
+    def folder() -> Path:
+        """Several workers may share a machine, and each has a port of its own."""
+        name = f"{context.kafka.broker} {context.kafka.group} {context.settings.console.address}"
+        return (
+            platformdirs.user_state_path("tailsift")
+            / f"console-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+        )
+
     routes = operations(partial(open_controls, context.kafka, log.warning))
     host = Host(
         lambda: [task.engine for task in scorer.tasks],
@@ -59,9 +70,10 @@ def open_console(context: Context, scorer: Scorer) -> None:
         spare,
         routes,
         context.health.not_ready,
+        folder,
     )
     if server := serve_console(context.settings, host):
-        scorer.on_scored = server.console.add
+        scorer.console = server.console
 
 
 def edge_jobs(context: Context, scorer: Scorer) -> list[Job]:

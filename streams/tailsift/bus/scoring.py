@@ -28,6 +28,7 @@ from tailsift.errors import TailsiftError
 from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.service import log, metrics
 from tailsift.service.operating.controls import log_corrections
+from tailsift.web.live_console import Console
 
 Commits = Mapping[TopicPartition, Commit]
 SAVE_SECONDS = 24  # the wait for the last checkpoints
@@ -48,7 +49,7 @@ class Scorer:
         self._salvaging: asyncio.Task[None] | None = None
         self.is_leader = False  # The owner of partition 0 runs the merger and sends the alerts.
         self.merger_commits: dict[int, Commit] = {}
-        self.on_scored: Callable[..., None] = lambda requests, outcome, rejects: None
+        self.console: Console | None = None
 
     @property
     def is_busy(self) -> bool:
@@ -175,6 +176,8 @@ class Scorer:
         for task in running.values():
             if task.unsaved_since is not None:
                 await self._save(task)
+        if self.console:
+            await asyncio.to_thread(self.console.save)
 
     async def salvage(self) -> None:
         """Try to save what was learnt since the last checkpoint, from records that cannot be read again."""
@@ -250,7 +253,8 @@ class Scorer:
                 )
                 task.sent_blocks = blocks
             if (outcome.rules or outcome.incidents) and await self.still_owns(task):
-                self.on_scored(NO_REQUESTS, outcome, [])
+                if self.console:
+                    self.console.add(NO_REQUESTS, outcome, [])
                 await context.producer.send_outcome(task.partition, outcome)
                 metrics.count_outcome(outcome, 0)
 
@@ -260,6 +264,8 @@ class Scorer:
         task.unsaved_since = task.unsaved_since or time.monotonic()
         task.unsaved_bytes += size
         if records.start < task.delivered[topic]:
+            if self.console and outcome:
+                self.console.add_again(requests, outcome)
             return
         if outcome:
             outcome = replace(
@@ -269,7 +275,8 @@ class Scorer:
         # must not send older ones after its successor's.
         if outcome and (outcome.rules or outcome.incidents) and not await self.still_owns(task):
             return
-        self.on_scored(requests, outcome, rejects)
+        if self.console:
+            self.console.add(requests, outcome, rejects, records.start < task.doubtful.get(topic, 0))
         if outcome:
             await context.producer.send_outcome(task.partition, outcome)
             metrics.count_outcome(outcome, size)
@@ -293,6 +300,8 @@ class Scorer:
                     copies.append(await context.compute(copying))
             while copies:
                 await store.add(task.partition, manifest, copies.pop(0))
+            if self.console:
+                await asyncio.to_thread(self.console.save, is_optional=True)
             await store.finish(task.partition, manifest, task.checkpoint)
             # The checkpoint before this one is kept too, in case this one is damaged.
             oldest = task.checkpoint.position.last_mark if task.checkpoint else 0

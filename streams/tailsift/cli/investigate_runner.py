@@ -15,7 +15,15 @@ from tailsift.search.query import QueryError
 from tailsift.search.traffic.answers import answer, search
 from tailsift.search.traffic.dataset import read_dataset
 from tailsift.search.traffic.grouping import check_group_field
-from tailsift.search.traffic.questions import Answer, Phrases, Question, Search, SearchAnswer, read_question
+from tailsift.search.traffic.questions import (
+    Answer,
+    Explain,
+    Phrases,
+    Question,
+    Search,
+    SearchAnswer,
+    read_question,
+)
 from tailsift.search.traffic.request_index import VERDICT_FIELDS, RequestIndex
 from tailsift.search.traffic.request_table import merge
 from tailsift.settings import Settings
@@ -81,10 +89,12 @@ def _ask_files(
     # An empty index finds a mistake in the query before any file is read.
     fields = RequestIndex(merge([])).check(getattr(question, "query", "*"))
     scored = not (count or isinstance(question, Phrases)) or not fields.isdisjoint(VERDICT_FIELDS)
+    with_reasons = isinstance(question, Explain) or "reason" in fields
     diagnostics = LogDiagnostics(settings)
     with progress(files) as advance:
         batches = diagnostics.tallied(until_error(read_logs(files, settings, advance), faults))
-        dataset = read_dataset((parsed.requests for parsed in batches), settings, scored)
+        requests = (parsed.requests for parsed in batches)
+        dataset = read_dataset(requests, settings, scored, with_reasons=with_reasons)
     if diagnostics.rejects:
         click.echo(f"Unreadable lines left out: {diagnostics.rejects:,}. See `tailsift parse`.", err=True)
     for line in diagnostics.assumptions():

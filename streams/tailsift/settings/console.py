@@ -16,6 +16,7 @@ class ConsoleSettings(Section, frozen=True):
     listen: str | int = "auto"  # PORT, HOST:PORT or off; auto is USUAL_PLACE, or off if that is taken
     token: str = ""  # without it, each start makes one
     memory_mib: Annotated[int, Meta(ge=1)] = 256
+    state: str = ""  # the folder that keeps the index through a restart, or off
 
     def __post_init__(self) -> None:
         try:

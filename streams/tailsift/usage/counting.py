@@ -73,10 +73,8 @@ class UsageCounter:
         self._has_times |= requests["duration_ms"].null_count() < len(requests)
         robots, is_flagged = facts["robot"].astype(np.intp), verdicts["action"] > 0
         flagged, named = np.flatnonzero(is_flagged), np.flatnonzero(robots >= 0)
-        senders = np.where(facts["sender"] == Sender.BROWSER.value, _PEOPLE, _OTHERS)
-        if requests["user_agent"].has_nulls():
-            senders[requests["user_agent"].is_null().to_numpy()] = _NAMELESS
-        senders[flagged], senders[named] = _CAMPAIGNS, len(GROUPS) + robots[named]
+        senders = groups_of(requests, facts["sender"], is_flagged)
+        senders[named] = len(GROUPS) + robots[named]
         amounts = facts["bytes"], facts["duration_ms"], facts["status"] >= 400, is_flagged
         self._sums += _summed(senders, amounts, len(self._sums))
         if len(flagged):
@@ -142,6 +140,17 @@ class UsageCounter:
     def _cost(self, sums: Sums) -> dict[str, Any]:
         cost = dict(zip(Cost.__struct_fields__, map(round, sums.tolist()), strict=True))
         return cost if self._has_times else cost | {"server_ms": None}
+
+
+def groups_of(
+    requests: pl.DataFrame, senders: NDArray[Any], is_flagged: NDArray[np.bool_]
+) -> NDArray[np.intp]:
+    """Each request's position in `GROUPS`, unless it bears a known robot's name."""
+    groups = np.where(senders == Sender.BROWSER.value, _PEOPLE, _OTHERS)
+    if requests["user_agent"].has_nulls():
+        groups[requests["user_agent"].is_null().to_numpy()] = _NAMELESS
+    groups[is_flagged] = _CAMPAIGNS
+    return groups
 
 
 def _largest_share(cost: Cost, total: Cost) -> float:

@@ -8,7 +8,8 @@ import polars as pl
 from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.layout import VERDICT
 from tailsift.engine.terms.extract import extract_terms
-from tailsift.engine.terms.slots import FACTS
+from tailsift.engine.terms.known_robots import known_robots
+from tailsift.engine.terms.slots import FACTS, Sender
 from tailsift.records import Incident
 from tailsift.search.encoded_columns import Column
 from tailsift.search.traffic.request_index import RequestIndex
@@ -23,32 +24,33 @@ def usage_in(index: RequestIndex, incidents: Iterable[Incident], settings: Setti
     counter = UsageCounter(settings)
     if not index.size:
         return counter
-    agents, addresses, campaigns = map(index.column, ("user_agent", "ip", "incident"))
-    robots, senders = _facts_of("user_agent", agents, "robot", "sender")
-    (packed,) = _facts_of("ip", addresses, "address")
+    names, addresses, campaigns = map(index.column, ("robot", "ip", "incident"))
+    known = {robot.name: number for number, robot in enumerate(known_robots())}
+    robots, packed = np.array([known.get(name, -1) for name in names.values]), _packed(addresses)
+    is_person = index.column("group").rows_equal_to("people")
     numbers = np.array([int(each or "0", 16) for each in campaigns.values], np.uint64)
     for start in range(0, index.size, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        names = "user_agent", "status", "bytes", "duration_ms", "from_proxy"
-        requests = pl.DataFrame({name: index.table[name][rows] for name in names})
+        fields = "user_agent", "status", "bytes", "duration_ms", "from_proxy"
+        requests = pl.DataFrame({name: index.table[name][rows] for name in fields})
         facts, verdicts = np.zeros(len(requests), FACTS), np.zeros(len(requests), VERDICT)
-        for name in names[1:]:
+        for name in fields[1:]:
             facts[name] = requests[name].fill_null(strategy="zero").to_numpy()
         facts["time"], facts["address"] = index.times[rows] / 1000, packed[addresses.codes[rows]]
-        facts["robot"], facts["sender"] = robots[agents.codes[rows]], senders[agents.codes[rows]]
+        facts["robot"] = robots[names.codes[rows]]
+        facts["sender"] = np.where(is_person[rows], Sender.BROWSER.value, Sender.APP.value)
         verdicts["action"], verdicts["incident"] = index.actions[rows], numbers[campaigns.codes[rows]]
         counter.count(requests, facts, verdicts)
     counter.add_incidents(incidents)
     return counter
 
 
-def _facts_of(field: str, column: Column, *names: str) -> list[np.ndarray]:
-    """These fields of `FACTS`, for each distinct value of the column."""
+def _packed(addresses: Column) -> np.ndarray:
+    """Each distinct address, as `FACTS` has it."""
     found = []
-    for start in range(0, len(column.values), _VALUES_AT_ONCE):
-        values = column.values.slice(start, _VALUES_AT_ONCE).alias(field)
+    for start in range(0, len(addresses.values), _VALUES_AT_ONCE):
+        values = addresses.values.slice(start, _VALUES_AT_ONCE).alias("ip")
         blank = REQUEST_COLUMNS.to_frame().clear(len(values))
         requests = blank.with_columns(values, time=pl.lit(0).cast(REQUEST_COLUMNS["time"]), from_proxy=False)
-        facts = extract_terms(requests, np.uint64(0)).facts
-        found.append([facts[name].copy() for name in names])
-    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        found.append(extract_terms(requests, np.uint64(0)).facts["address"].copy())
+    return np.concatenate(found)

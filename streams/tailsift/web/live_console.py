@@ -1,18 +1,24 @@
 """Keeps the last two hours of a running engine's requests, and answers questions about them."""
 
+import dataclasses
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from tailsift.engine import Engine, Outcome
+from tailsift.errors import TailsiftError
 from tailsift.formats import Reject
 from tailsift.records import Incident
 from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import Dataset, rules_of
+from tailsift.search.traffic.incident_figures import senders_of
+from tailsift.search.traffic.index_files import IndexFiles
 from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Answer, Question
 from tailsift.search.traffic.saved_sets import SavedSets
@@ -31,6 +37,9 @@ from tailsift.web.overview import (
 )
 from tailsift.web.pulse import OpenIncidents, Pulse
 
+# Under the worker's logger, so that one handler serves both.
+log = logging.getLogger("tailsift.worker.console")
+
 _MOST_INCIDENTS, _INCIDENTS_SHOWN = 500, 10
 _QUIET_RATE, _QUIET_SECONDS = 3000, 10
 _ROWS_A_SECOND = 100_000  # an index is reused for one second per this many rows, as rebuilding is slow
@@ -48,6 +57,7 @@ class Host(NamedTuple):
     spare_bytes: Callable[[], int] | None = None  # what its own memory limit leaves for the index
     operations: Mapping[str, Operation] = {}  # by method and path, such as "GET /api/status"
     fault: Callable[[], str | None] = lambda: None  # why it is not reading its input
+    folder: Callable[[], Path] | None = None  # for the index, unless `console.state` names another
 
 
 class Console:
@@ -58,16 +68,59 @@ class Console:
         self._answering = threading.Lock()  # one question at a time bounds their memory and their CPU
         self._stale_at, self._added, self._added_at = 0.0, 0, time.monotonic()
         self._open, self._sets = OpenIncidents(host.engines, host.between_batches), SavedSets()
+        self._files, self._saving, self._save_fault, self._is_busy = (
+            self._restored(),
+            threading.Lock(),
+            "",
+            False,
+        )
 
-    def add(self, requests: pl.DataFrame, outcome: Outcome | None, rejects: Sequence[Reject]) -> None:
-        """Its cost does not depend on the number of requests."""
+    def add(
+        self,
+        requests: pl.DataFrame,
+        outcome: Outcome | None,
+        rejects: Sequence[Reject],
+        may_repeat: bool = False,
+    ) -> None:
+        """Its cost does not depend on the number of requests. After a restart, some `may_repeat`."""
         if outcome:
             self._added += len(requests)
             if len(requests):  # A correction's outcome has none.
-                self._live.add(requests, outcome.lines)
+                self._live.add(requests, outcome, may_repeat)
                 self._added_at = time.monotonic()
             self._builder.incidents.add(outcome.incidents)
         self._builder.add_rejects(rejects)
+
+    def add_again(self, requests: pl.DataFrame, outcome: Outcome) -> None:
+        """Requests whose results were sent before. The engines will say which incidents are still open."""
+        closed = [each for each in outcome.incidents if each.state == "close"]
+        self.add(requests, dataclasses.replace(outcome, incidents=closed), [], may_repeat=True)
+
+    def save(self, is_optional: bool = False) -> None:
+        """Call it before the engine's state is saved, since only later requests are scored again.
+
+        An optional save is not worth its time while requests come faster than the index can hold them. What
+        was saved earlier is then removed, so that a restart does not show it as if nothing had followed.
+        """
+        with self._saving:
+            try:
+                if self._files and is_optional and self._is_busy and self._live.is_overrun:
+                    self._files.remove_requests()
+                elif self._files:
+                    incidents = self._builder.incidents.by_id.copy().values()
+                    self._live.save(self._files, [each for each in incidents if each.state == "close"])
+                self._save_fault = ""
+            except OSError as error:
+                if self._save_fault != str(error.strerror):
+                    log.warning("the console's requests will not all outlast a restart: %s", error)
+                self._save_fault = str(error.strerror)
+
+    def close(self) -> None:
+        self.save()
+        with self._saving:
+            if self._files:
+                self._files.close()
+            self._files = None
 
     def keep(self, until: threading.Event) -> None:
         """Compact the index every second, unless requests are arriving fast and scoring needs the CPU.
@@ -77,8 +130,11 @@ class Console:
         counts = deque([0], maxlen=_QUIET_SECONDS)
         while not until.wait(1):
             self._live.limit = self._limit()
-            if self._added - counts[0] < _QUIET_RATE * len(counts):
+            self._is_busy = self._added - counts[0] >= _QUIET_RATE * len(counts)
+            if not self._is_busy:
                 self.compact()
+                if self._live.is_overrun:
+                    self.save()
             counts.append(self._added)
 
     def compact(self) -> None:
@@ -109,10 +165,30 @@ class Console:
             views = [view_incident(index, each, self._settings) for each in incidents[:_INCIDENTS_SHOWN]]
             for view in views:
                 view.copies, view.lapses = copies_of(view.incident, self._settings)
+                view.senders = senders_of(index, view.incident)
             over_time = timeline([(index.times, index.actions, index.everything.rows)], index.size)
             overview = self._builder.build(index, dataset.coverage, over_time, incidents, views)
+            flagged = index.column("incident")
+            held = dict(zip(flagged.values, flagged.totals.tolist(), strict=True))
+            for row in overview.incidents:
+                row.held = held.get(row.id, 0)
             overview.usage = usage_in(index, incidents, self._settings).usage(CAMPAIGNS_SHOWN)
             return overview
+
+    def _restored(self) -> IndexFiles | None:
+        """A folder that cannot be used must not stop the detector."""
+        given, usual = self._settings.console.state, self._host.folder
+        try:
+            if given == "off" or not (folder := Path(given) if given else usual and usual()):
+                return None
+            files = IndexFiles(folder)
+            self._builder.incidents.add(self._live.restore(files))
+        except (OSError, RuntimeError, TailsiftError) as error:
+            log.warning("the console's requests will not outlast a restart: %s. Set console.state", error)
+            return None
+        for file in files.damaged:
+            log.warning("%s is damaged or of another version, so the console goes on without it", file)
+        return files
 
     def _limit(self) -> int:
         limit, spare = self._settings.console.memory_mib << 20, self._host.spare_bytes

@@ -18,6 +18,7 @@ from tailsift.search.traffic.dataset import IncidentStore
 from tailsift.search.traffic.incident_figures import (
     FlaggedPeople,
     RuleImpact,
+    Senders,
     TermPlot,
     flagged_people,
     id_of_sample,
@@ -60,7 +61,8 @@ class IncidentView(Struct):
     terms: list[tuple[str, str]]  # each one's query, and its meaning if it is a trait
     sample_ids: list[str | None]
     held: list[int]  # its challenged and its blocked requests that are in the index
-    # Only the API has these two.
+    # Only the API has these three.
+    senders: Senders | None = None
     copies: list[RuleExport] = []
     lapses: bool = False  # whether the exported rules expire by themselves
 
@@ -76,6 +78,7 @@ class IncidentRow(Struct):
     addresses: int
     address: str  # one of them, if any is known
     description: str
+    held: int | None = None  # its flagged requests in a running tailsift's index
 
 
 class Rejected(Struct):

@@ -11,15 +11,37 @@ from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.records import Incident
 from tailsift.search.postings import as_texts
-from tailsift.search.traffic.live_index import LiveIndex
 from tailsift.search.traffic.questions import Coverage, Timeline
+from tailsift.search.traffic.request_index import RequestIndex
+from tailsift.search.traffic.request_table import (
+    WHOLE_VERDICTS,
+    Table,
+    indexed_size,
+    merge,
+    pack,
+    release_memory,
+    sliced,
+)
 from tailsift.search.traffic.summaries import axis_for, to_datetime
 from tailsift.settings import Settings
 from tailsift.usage import UsageCounter
 from tailsift.web.overview import CAMPAIGNS_SHOWN, IncidentView, OverviewBuilder, by_importance, view_incident
 from tailsift.web.page import render_page
 
-_MEMORY = 1 << 30  # for the latest requests, from which incidents' figures are computed
+_MEMORY = 256 << 20  # for the latest requests, from which incidents' figures are computed
+_ROW_BYTES, _PART_BYTES = 64, 20_000  # beyond the columns
+_UNUSED = (
+    "id",
+    "bytes",
+    "duration_ms",
+    "from_proxy",
+    "file",
+    "line",
+    "robot",
+    "group",
+    "score",
+    *WHOLE_VERDICTS,
+)
 _INCIDENT_BYTES, _INCIDENTS_SHOWN = 2_000_000, 50
 _MOST_TALLIES = 500_000
 _NAMES_SHOWN = 3
@@ -28,7 +50,7 @@ _NAMES_SHOWN = 3
 class Report:
     def __init__(self, settings: Settings, files: Sequence[str]) -> None:
         self._settings, self._files = settings, files
-        self._live, self._builder = LiveIndex(_MEMORY, None), OverviewBuilder(settings)
+        self._parts, self._size, self._builder = list[Table](), 0, OverviewBuilder(settings)
         self._views: dict[str, IncidentView] = {}
         self._closed: dict[str, Incident] = {}
         self._cut_short: set[str] = set()
@@ -39,13 +61,28 @@ class Report:
         self._builder.add_rejects(parsed.rejects)
         if len(parsed.requests):
             self._tally(parsed.requests["time"], pl.Series(outcome.actions))
-            self._live.add(parsed.requests, outcome.lines)
+            self._parts.append(pack(parsed.requests, [outcome], _UNUSED))
+            self._size += _PART_BYTES + indexed_size(self._parts[-1], _ROW_BYTES)
         self._add_incidents(outcome.incidents)
-        # One index serves many closed incidents, so they wait until their requests are about to be dropped.
-        if self._live.used_bytes > 0.8 * _MEMORY:
-            self._update_views()
-            self._live.shrink(_MEMORY // 2)
-        self._live.compact()
+        if self._size > _MEMORY:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        """One index serves many closed incidents, so they wait until their requests are about to go."""
+        index = self._index()
+        if self._size > 0.7 * _MEMORY:
+            self._update_views(index)
+            first = index.size - int(index.size * 0.5 * _MEMORY / self._size)
+            del index
+            self._parts = [merge([sliced(self._parts.pop(), first)])]
+            self._size = indexed_size(self._parts[0], _ROW_BYTES)
+        release_memory()
+
+    def _index(self) -> RequestIndex:
+        """Merging the parts also saves memory, since each has its own copy of the common values."""
+        table = merge(self._parts)
+        self._parts, self._size = [table] * bool(self._parts), indexed_size(table, _ROW_BYTES)
+        return RequestIndex(dict(table))
 
     def add_incidents(self, incidents: list[Incident]) -> None:
         """Those that were closed only because the log ended."""
@@ -58,7 +95,7 @@ class Report:
         self._closed |= {each: self._builder.incidents.by_id[each] for each in closed}
 
     def page(self, notes: Iterable[str], counter: UsageCounter | None = None) -> bytes:
-        self._update_views()
+        self._update_views(index := self._index())
         names = ["standard input" if name == "-" else PurePath(name).name or name for name in self._files]
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
         incidents = by_importance(self._builder.incidents.by_id.values())
@@ -68,7 +105,7 @@ class Report:
             if (size := len(text := msgspec.json.encode(view)) + 5 * text.count(b"<")) <= room:
                 views.append(view)
                 room -= size
-        overview = self._builder.build(self._live.snapshot(), *self._over_time(), incidents, views)
+        overview = self._builder.build(index, *self._over_time(), incidents, views)
         for row in overview.incidents:
             row.is_open = row.id in self._cut_short
         overview.subject = ", ".join(as_texts(names[:_NAMES_SHOWN])) + more
@@ -76,11 +113,11 @@ class Report:
         overview.usage = counter.usage(CAMPAIGNS_SHOWN) if counter else None
         return render_page(overview)
 
-    def _update_views(self) -> None:
+    def _update_views(self, index: RequestIndex) -> None:
         """Compute the view of each newly closed incident, including one that resumed and closed again."""
         known = {name: view.incident for name, view in self._views.items()} | self._closed
         self._views = {
-            each.id: view_incident(self._live.snapshot(), each, self._settings)
+            each.id: view_incident(index, each, self._settings)
             if each.id in self._closed
             else self._views[each.id]
             for each in by_importance(known.values())[:_INCIDENTS_SHOWN]

@@ -1,7 +1,6 @@
 """The console's HTTP routes: its page and its API. docs/console.md describes the API."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,12 +11,9 @@ from aiohttp import web
 from tailsift.errors import TailsiftError
 from tailsift.search.query import QueryError
 from tailsift.search.traffic.questions import KINDS, Fault, read_question
-from tailsift.web.live_console import Console, Operation
+from tailsift.web.live_console import Console, Operation, log
 from tailsift.web.page import render_page
 from tailsift.web.tokens import has_token
-
-# Under the worker's logger, so that one handler serves both.
-log = logging.getLogger("tailsift.worker.console")
 
 _HEADERS = {
     "Cache-Control": "no-store",

@@ -18,7 +18,15 @@ from tailsift.records import Incident, Rule
 from tailsift.search.encoded_columns import Integers, Mask
 from tailsift.search.traffic.questions import Coverage, Request
 from tailsift.search.traffic.request_index import RequestIndex
-from tailsift.search.traffic.request_table import Table, frame_of, indexed_size, merge, pack, release_memory
+from tailsift.search.traffic.request_table import (
+    WHOLE_VERDICTS,
+    Table,
+    frame_of,
+    indexed_size,
+    merge,
+    pack,
+    release_memory,
+)
 from tailsift.search.traffic.segments import Segments, SpilledSegments
 from tailsift.search.traffic.summaries import coverage_of, requests_at
 from tailsift.settings import Settings
@@ -147,14 +155,18 @@ def read_dataset(
     settings: Settings,
     scored: bool = True,
     segment_bytes: int = SEGMENT_BYTES,
+    with_reasons: bool = True,
 ) -> Dataset:
-    """All the requests, with the verdicts that a replay gives them. More than one segment goes to disk."""
+    """All the requests, with the verdicts that a replay gives them. More than one segment goes to disk.
+
+    Keeping each verdict's reasons takes longer than all the rest, and only `explain` and `reason:` need them.
+    """
     engine, incidents = Engine(settings), IncidentStore()
     spilled, parts, size = SpilledSegments(segment_bytes / _BUDGETS_IN_A_SEGMENT), list[Table](), 0
     for requests in filter(len, batches):
         outcome = engine.process(requests) if scored else None
         incidents.add(outcome.incidents if outcome else [])
-        part = pack(requests, outcome.lines if outcome else b"")
+        part = pack(requests, [outcome] if outcome else [], () if with_reasons else WHOLE_VERDICTS)
         if parts and size + indexed_size(part) > segment_bytes:
             spilled.append(merge(parts))
             parts, size = [], 0

@@ -12,15 +12,15 @@ from tailsift.engine.sender_policies import Senders
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.slots import Policy, Sender
 from tailsift.errors import TailsiftError
-from tailsift.records import Incident, TermScore, Verdict
-from tailsift.search.encoded_columns import Selection
+from tailsift.records import Incident, TermFigures, TermScore, Verdict
+from tailsift.search.encoded_columns import Mask, Selection
 from tailsift.search.traffic.dataset import Dataset, Subject
 from tailsift.search.traffic.engine_terms import FIELD_OF, TRAIT_TERMS
-from tailsift.search.traffic.questions import Explain, ExplainAnswer, Summary, TermCounts
-from tailsift.search.traffic.request_index import query_for_term
+from tailsift.search.traffic.questions import Count, Explain, ExplainAnswer, Place, Summary, TermCounts
+from tailsift.search.traffic.request_index import NO_VALUE, RequestIndex, event_time, query_for_term
 from tailsift.search.traffic.request_table import rows_with_reason, verdict_of
 from tailsift.search.traffic.sentences import SIGNIFICANT_TAIL, TRAITS, amount, signs_in_words, term_in_words
-from tailsift.search.traffic.summaries import Summarizer
+from tailsift.search.traffic.summaries import Summarizer, count_of
 from tailsift.wording import counted
 
 _LARGE_TF = 10
@@ -82,6 +82,12 @@ def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
         verdict = msgspec.json.decode(verdict_of(index.table, row), type=Verdict)
     reasons = list(map(_classify, verdict.reasons))
     terms = sorted(map(_classify, rescored.terms), key=lambda term: (-term.tail, -term.tfidf))
+    if dataset.counted == "now" and subject.row is not None:
+        index, seconds = dataset.segments[0], dataset.settings.windows.seconds
+        site = index.column("site").rows_equal_to(verdict.site)
+        then = _latest_window(index, site & (np.arange(index.size) <= subject.row), seconds)
+        reasons = _with_requests(index, reasons, then)
+        terms = _with_requests(index, terms, _latest_window(index, site, seconds))
 
     engine = dataset.engine or Engine(dataset.settings)
     senders, extracted = Senders(engine.settings), extract_terms(frame, np.uint64(0))
@@ -116,6 +122,26 @@ def _explain_request(dataset: Dataset, subject: Subject) -> ExplainAnswer:
     return ExplainAnswer(
         dataset.coverage, subject.request, action, score, why, reasons, terms, dataset.counted, signs
     )
+
+
+def _latest_window(index: RequestIndex, rows: Mask, seconds: int) -> Mask:
+    """Those in the window of the last. As in the engine, a late line counts in the window that it came in."""
+    start = event_time(index.times[rows]) // (1000 * seconds) * 1000 * seconds
+    has_begun = np.logical_or.accumulate(rows & index.between(start - 1, start + 1000 * seconds).mask)
+    return np.asarray(rows & has_begun)
+
+
+def _with_requests(index: RequestIndex, terms: list[TermCounts], window: Mask) -> list[TermCounts]:
+    """A trait depends on the past, so the index cannot tell which requests had it."""
+
+    def held(term: str) -> Count | None:
+        label, _, value = term.partition(":")
+        if term in NO_VALUE:
+            return count_of(index, window & index.column(label).rows_equal_to(""))
+        is_known = label in FIELD_OF and term not in TRAIT_TERMS
+        return count_of(index, window & index.rows_with_terms(label, value)) if is_known else None
+
+    return [msgspec.structs.replace(each, held=held(each.term)) for each in terms]
 
 
 def _outcome(verdict: Verdict, withheld_by: str) -> str:
@@ -160,7 +186,7 @@ def _why_allowed(verdict: Verdict, terms: list[TermCounts]) -> Iterator[str]:
         yield "None of its terms was clearly more frequent than usual."
 
 
-def _against_usual(term: TermCounts | TermScore, name: str) -> str:
+def _against_usual(term: TermFigures, name: str) -> str:
     requests = counted(term.tf, "request")
     return f"{requests} in its window had {name}, where {amount(term.expected)} would be usual"
 
@@ -170,12 +196,15 @@ def _belief(score: float) -> str:
 
 
 def _classify(scored: TermScore) -> TermCounts:
-    """Give a term its place, by its TF and DF. The number of past windows is recovered from its idf."""
     term = msgspec.convert(scored, TermCounts, from_attributes=True)
+    return msgspec.structs.replace(term, place=_place_of(term))
+
+
+def _place_of(term: TermFigures) -> Place:
+    """By its TF and DF. The number of past windows is recovered from its idf."""
     idf = term.tfidf / (1 + math.log10(term.tf))
-    if past := round((term.df + 1) * 10**idf) - 1:
-        if 2 * term.df < past:
-            term.place = "spike" if term.tf >= _LARGE_TF else "rare"
-        else:
-            term.place = "steady" if term.tf >= _LARGE_TF else "common"
-    return term
+    if not (past := round((term.df + 1) * 10**idf) - 1):
+        return "new"
+    if 2 * term.df < past:
+        return "spike" if term.tf >= _LARGE_TF else "rare"
+    return "steady" if term.tf >= _LARGE_TF else "common"

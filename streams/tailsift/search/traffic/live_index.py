@@ -15,8 +15,21 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from tailsift.engine import Outcome
+from tailsift.records import Incident
+from tailsift.search.encoded_columns import Mask
+from tailsift.search.traffic.index_files import History, IndexFiles
 from tailsift.search.traffic.request_index import RequestIndex, event_time
-from tailsift.search.traffic.request_table import Table, indexed_size, merge, pack, release_memory, times_of
+from tailsift.search.traffic.request_table import (
+    Table,
+    frame_of,
+    indexed_size,
+    merge,
+    pack,
+    release_memory,
+    sliced,
+    times_of,
+)
 from tailsift.search.traffic.summaries import to_datetime
 from tailsift.wording import duration
 
@@ -25,13 +38,15 @@ _BATCH_BYTES, _BATCH_SLACK = 20_000, 7
 _PART_ROWS = 16_384
 _WORTH_PACKING = 64  # batches
 _AFTER_TRIMMING = 0.8  # of the bound, so that trimming is not due again at once
-_NEVER = -(2**62)
+_NEVER, _UNKNOWN = -(2**62), 2**62
+_IDENTITY = ["id", "time", "ip", "url", "line"]  # The sender may have chosen the id.
 
 
 class _Batch(NamedTuple):
     requests: pl.DataFrame
-    verdicts: bytes
+    outcome: Outcome
     size: int
+    may_repeat: bool
 
 
 @dataclass
@@ -45,7 +60,7 @@ class _Part:
 
 
 class LiveIndex:
-    def __init__(self, limit: int, window_seconds: int | None) -> None:
+    def __init__(self, limit: int, window_seconds: int) -> None:
         self.limit, self._window = limit, window_seconds
         self._batches: deque[_Batch] = deque()
         self._parts: list[_Part] = []
@@ -53,18 +68,22 @@ class LiveIndex:
         self.used_bytes = 0
         self._last_lost = _NEVER  # the time of the newest request that was dropped to save memory
         self._began: int | None = None
-        # Requests are numbered from the time, so that a link from before a restart finds none of them.
-        self._serial = time.time_ns() // 1000
+        self._damaged_until = _NEVER  # Some requests before this time were lost with a damaged file.
+        # Requests are numbered from the time, so that a link from before a restart finds no newer ones.
+        self._serial = self._saved_serial = time.time_ns() // 1000
+        self.is_overrun = False  # Since the last save, requests were dropped before they could be packed.
         self._bytes_lock, self._parts_lock = threading.Lock(), threading.Lock()
 
-    def add(self, requests: pl.DataFrame, verdicts: bytes) -> None:
+    def add(self, requests: pl.DataFrame, outcome: Outcome, may_repeat: bool = False) -> None:
+        """With `may_repeat`, as for requests that are scored again after a crash, those held are left out."""
         if not len(requests):
             return
-        size = _BATCH_BYTES + _BATCH_SLACK * int(requests.estimated_size()) + len(verdicts)
+        size = _BATCH_BYTES + _BATCH_SLACK * int(requests.estimated_size()) + len(outcome.lines)
+        size += sum(records.nbytes for chunk in outcome.chunks for records in chunk)
         if self._began is None:
             self._began = int(requests["time"].to_physical()[0])
         with self._bytes_lock:
-            self._batches.append(_Batch(requests, verdicts, size))
+            self._batches.append(_Batch(requests, outcome, size, may_repeat))
             self.used_bytes += size
         while self.used_bytes > self.limit and self._drop_oldest():
             pass
@@ -75,17 +94,36 @@ class LiveIndex:
             rows = sum(len(batch.requests) for batch in list(self._batches))
             if len(self._batches) >= _WORTH_PACKING or rows >= _PART_ROWS:
                 self._pack()
-            nearly_full = (1 + _AFTER_TRIMMING) / 2 * self.limit
-            while self._parts and (self._parts[0].last <= self._expiry() or self.used_bytes > nearly_full):
-                self._trim_first()
-            # Cutting a part is slow, so it waits until an eighth of a window has expired.
-            if self._window and self._parts and self._parts[0].times[0] < self._expiry() - 125 * self._window:
-                self._join(1)
+            self._drop_surplus()
 
-    def shrink(self, size: int) -> None:
+    def restore(self, files: IndexFiles) -> list[Incident]:
+        """Take what was saved, before anything is added. Returns the incidents that were saved with it."""
+        history = files.read_history()
+        for table in files.read_requests():
+            self._serial = self._saved_serial = max(self._serial, table["serial"][-1].as_py() + 1)
+            self._append(table)
+        if self._parts:
+            self._began = history.began or int(self._parts[0].times[0])
+            self._last_lost = max(self._last_lost, history.last_lost or _NEVER)
+            self._damaged_until = _UNKNOWN if files.damaged else history.damaged_until or _NEVER
+        return history.closed_incidents
+
+    def save(self, files: IndexFiles, closed: list[Incident]) -> None:
+        """Only one thread at a time may save."""
         with self._parts_lock:
-            while self._parts and self.used_bytes > size:
-                self._trim_first(size)
+            self.is_overrun = False
+            self._pack()
+            self._drop_surplus()
+            history = History(self._began, self._last_lost, self._damaged_until, closed)
+            serial, tables = self._serial, [dict(part.table) for part in self._parts]
+        if serial != self._saved_serial:
+            tails = (sliced(each, int(np.searchsorted(each["serial"], files.last_start))) for each in tables)
+            if latest := [each for each in tails if len(each["serial"])]:
+                files.write_requests(merge(latest), oldest=tables[0]["serial"][0].as_py())
+            elif not tables:
+                files.remove_requests()
+        files.write_history(history)
+        self._saved_serial = serial
 
     def snapshot(self, fresh: bool = True) -> RequestIndex:
         """An index of all that is held. Unless `fresh`, the last snapshot may be returned again."""
@@ -100,7 +138,7 @@ class LiveIndex:
 
     def shortfall(self, index: RequestIndex) -> str | None:
         """Why the snapshot is less than the whole window, if it is."""
-        if not self._window or self._began is None:
+        if self._began is None:
             return None
         start, window = index.now - 1000 * self._window, duration(self._window)
         if self._last_lost > start or not index.size:
@@ -110,13 +148,27 @@ class LiveIndex:
                 f"{lost:%Y-%m-%d %H:%M:%S} UTC were dropped to keep it "
                 f"within {self.limit >> 20} MiB. See the settings console.memory_mib and worker.memory_mib."
             )
+        if self._damaged_until > start:
+            until = to_datetime(min(self._damaged_until, index.now))
+            return (
+                f"A file of the index was damaged, so some requests up to {until:%Y-%m-%d %H:%M:%S} UTC"
+                " may be missing."
+            )
         if self._began > start:
             began = to_datetime(self._began)
             return f"The index does not yet cover {window}: it began at {began:%Y-%m-%d %H:%M:%S} UTC."
         return None
 
+    def _drop_surplus(self) -> None:
+        nearly_full = (1 + _AFTER_TRIMMING) / 2 * self.limit
+        while self._parts and (self._parts[0].last <= self._expiry() or self.used_bytes > nearly_full):
+            self._trim_first()
+        # Cutting a part is slow, so it waits until an eighth of a window has expired.
+        if self._parts and self._parts[0].times[0] < self._expiry() - 125 * self._window:
+            self._join(1)
+
     def _expiry(self) -> int:
-        if not (self._window and self._parts):
+        if not self._parts:
             return _NEVER
         latest = np.concatenate([part.times[-7:] for part in self._parts[-7:]])
         return event_time(latest) - 1000 * self._window
@@ -131,7 +183,7 @@ class LiveIndex:
             finally:
                 self._parts_lock.release()
         if batch := self._next_batch():
-            self._last_lost = int(batch.requests["time"].to_physical()[-1])
+            self._last_lost, self.is_overrun = int(batch.requests["time"].to_physical()[-1]), True
         return batch is not None
 
     def _next_batch(self) -> _Batch | None:
@@ -152,18 +204,36 @@ class LiveIndex:
             if not batches:
                 return
             requests = pl.concat((each.requests for each in batches), how="diagonal")
-            table = pack(requests, b"".join(each.verdicts for each in batches))
-            table["serial"] = pa.array(np.arange(self._serial, self._serial + rows))
-            self._serial += rows
-            end = len(self._parts)
-            if end and len(self._parts[-1].times) < _PART_ROWS:
-                self._replace(slice(end - 1, end), [merge([self._parts[-1].table, table])])
-            else:
-                self._replace(slice(end, end), [table])
-                del batches, requests
-                release_memory()
-            while self._parts and self.used_bytes > self.limit:
-                self._trim_first()
+            table = pack(requests, [each.outcome for each in batches])
+            if any(each.may_repeat for each in batches):
+                may_repeat = np.concatenate(
+                    [np.full(len(each.requests), each.may_repeat) for each in batches]
+                )
+                table = merge([table], self._are_new(table) | ~may_repeat)
+            del batches, requests
+            if rows := len(table["time"]):
+                table["serial"] = pa.array(np.arange(self._serial, self._serial + rows))
+                self._serial += rows
+                if self._damaged_until == _UNKNOWN:
+                    self._damaged_until = int(times_of(table)[0])
+                self._append(table)
+
+    def _are_new(self, table: Table) -> Mask:
+        times = times_of(table)
+        held = [(part.table, np.flatnonzero(part.times >= times.min())) for part in self._parts]
+        frames = [frame_of(*each, _IDENTITY) for each in (*held, (table, np.arange(len(times))))]
+        hashes = pl.concat(frame.hash_rows() for frame in frames)
+        return hashes.is_first_distinct().to_numpy()[-len(times) :]
+
+    def _append(self, table: Table) -> None:
+        end = len(self._parts)
+        if end and len(self._parts[-1].times) < _PART_ROWS:
+            self._replace(slice(end - 1, end), [merge([self._parts[-1].table, table])])
+        else:
+            self._replace(slice(end, end), [table])
+            release_memory()
+        while self._parts and self.used_bytes > self.limit:
+            self._trim_first()
 
     def _join(self, count: int, first: int = 0) -> None:
         """Merge the first `count` parts, dropping expired rows and those before row `first`."""
@@ -174,9 +244,9 @@ class LiveIndex:
             self._replace(slice(count), [merge([part.table for part in parts], kept)] if kept.any() else [])
             release_memory()
 
-    def _trim_first(self, size: float = 0) -> None:
+    def _trim_first(self) -> None:
         part = self._parts[0]
-        excess = max(self.used_bytes - (size or _AFTER_TRIMMING * self.limit), 0) / part.size
+        excess = max(self.used_bytes - _AFTER_TRIMMING * self.limit, 0) / part.size
         first = min(int(np.ceil(excess * len(part.times))), len(part.times))
         if first:
             self._last_lost = int(part.times[first - 1])

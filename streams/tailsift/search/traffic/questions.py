@@ -7,12 +7,14 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, ValidationError, convert
 
 from tailsift.errors import TailsiftError
+from tailsift.records import TermFigures
 from tailsift.search.index import Rank
 from tailsift.search.phrases import Phrase, PhraseRank
 from tailsift.search.typos import Correction
 from tailsift.search.vectors import Measure
 
 Limit = Annotated[int, Meta(ge=0, le=10_000)]
+Place = Literal["spike", "steady", "common", "rare", "new"]
 GroupOrder = Literal["requests", "bytes", "time"]
 
 
@@ -152,17 +154,15 @@ class SimilarAnswer(Answer):
     requests: list[Request]
 
 
-class TermCounts(Struct):
-    term: str
-    tf: int
-    df: int
-    streak: int
-    tfidf: float
-    expected: float
-    tail: float
-    intensity: float
+class Count(Struct):
+    requests: int
+    query: str | None  # finds exactly those, in a running tailsift
+
+
+class TermCounts(TermFigures, frozen=True):
     weight: float | None = None
-    place: Literal["spike", "steady", "common", "rare", "new"] = "new"
+    place: Place = "new"
+    held: Count | None = None  # the requests of `tf` that a running tailsift's index has
 
 
 class ExplainAnswer(Answer):

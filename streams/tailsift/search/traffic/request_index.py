@@ -27,13 +27,13 @@ _TEXTS = ("url", "referer", "user_agent")
 _PARTS_OF_URL = {"path": r"^([^?]*)", "query": r"(?s)\?(.*)"}
 # The fields, by how a query on them is matched.
 _FULL_TEXT = (*_TEXTS, *_PARTS_OF_URL, "headers")
-_KEYWORDS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "file")
+_KEYWORDS = ("site", "method", "protocol", "country", "ja4", "action", "incident", "robot", "group", "file")
 _NETWORKS = ("ip", "network", "wide_network")
 _NUMBERS = ("status", "asn", "bytes", "duration_ms", "score", "line")
 _TERMS = tuple(name for name in FIELD_OF if name not in (*_FULL_TEXT, *_KEYWORDS, *_NETWORKS, *_NUMBERS))
 _SAME_TERMS = {"browser:safari": "browser:version"}
-_NO_VALUE = ("referer:none", "query:none")  # traits that need no past
-VERDICT_FIELDS = ("action", "incident", "robot", "score", "rule", "reason")
+NO_VALUE = ("referer:none", "query:none")  # traits that need no past
+VERDICT_FIELDS = ("action", "incident", "robot", "group", "score", "rule", "reason")
 # The fields by which requests can be grouped: those that are columns, and those that are parts of one.
 VALUE_FIELDS = (*_FULL_TEXT, *_KEYWORDS, "ip", "status", "asn")
 TERM_FIELDS = (*_TERMS, *_NETWORKS[1:])
@@ -96,6 +96,11 @@ class RequestIndex(Index):
             return self.everything
         return Selection((self.times > start) & (self.times < end))
 
+    def around(self, rows: Mask) -> "RequestIndex":
+        """The run of rows from the first of these to the last. Work on it takes time only for those."""
+        first, end = int(rows.argmax()), self.size - int(rows[::-1].argmax())
+        return _Run(self, slice(first, end if rows[first:end].any() else first))
+
     @property
     def serials(self) -> Integers:
         return np.asarray(self.table["serial"]) if self.size else np.zeros(0, np.int64)
@@ -136,6 +141,11 @@ class RequestIndex(Index):
         """The requests as vectors of the engine's terms, such as section:shop, rather than of words."""
         return Vectors(list(map(self.term_block, self.term_fields)))
 
+    @cached_property
+    def term_holders(self) -> Vectors:
+        """The same, but a term counts once in a request that has it twice."""
+        return Vectors([block._replace(counts=block.counts.sign()) for block in self.terms.blocks])
+
     def parse(self, query: str) -> Node:
         try:
             return super().parse(query)
@@ -163,9 +173,9 @@ class RequestIndex(Index):
         """As in a rule or an incident, an empty name or `*` means every site."""
         return np.ones(self.size, np.bool_) if site in ("", "*") else self.column("site").rows_equal_to(site)
 
-    def rows_of_rule(self, rule: Rule) -> Mask:
+    def rows_of_rule(self, rule: Rule, among: Mask | None = None) -> Mask:
         """The rows that a rule's conditions match, even outside the time when it was in force."""
-        rows = self.rows_of_site(rule.site)
+        rows = self.rows_of_site(rule.site) & (True if among is None else among)
         # Only the values of rows that still match are tested, so the columns with the fewest go first.
         for clause in sorted(
             map(clause_of, rule.match), key=lambda each: len(self.column(each.field).values)
@@ -183,7 +193,7 @@ class RequestIndex(Index):
             return self._rows_of_bare_word(clause), not is_network(text)
         if clause.sign in COMPARISONS and field not in (*_NUMBERS, "time"):
             raise clause.error(f"only numbers and times can be compared; write {field}:VALUE")
-        if f"{field}{clause.sign}{clause.written}" in _NO_VALUE:
+        if f"{field}{clause.sign}{clause.written}" in NO_VALUE:
             return self.column(field).rows_equal_to(""), False
         is_path = field == "path" and text.startswith("/")
         if field in _FULL_TEXT and not (clause.is_whole or is_path) and self.words_of(text):
@@ -274,8 +284,20 @@ class RequestIndex(Index):
         return read_addresses(text.data, text.offsets[:-1], text.offsets[1:])
 
 
+class _Run(RequestIndex):
+    def __init__(self, whole: RequestIndex, rows: slice) -> None:
+        super().__init__({name: array[rows] for name, array in whole.table.items()}, whole.rules)
+        self._whole, self._slice, self.sets = whole, rows, whole.sets
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            whole = self._whole.column(name)
+            self._columns[name] = Column(whole.values, whole.codes[self._slice])
+        return self._columns[name]
+
+
 def query_for_term(term: str) -> str:
-    if term in _NO_VALUE:
+    if term in NO_VALUE:
         return term
     return f"{'reason' if term in TRAIT_TERMS else 'term'}:{quoted(term)}"
 

@@ -1,22 +1,27 @@
 """Requests and their verdicts as Arrow columns, in which a repeated text is stored once."""
 
 import itertools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import cramjam
 import msgspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS
+from tailsift.engine import Outcome
+from tailsift.engine.terms.known_robots import known_robots
+from tailsift.engine.verdicts import ACTION_NAMES
 from tailsift.search.encoded_columns import Codes, Integers, Mask, to_arrow
+from tailsift.usage.counting import GROUPS, groups_of
 
 Table = dict[str, pa.Array]
 
 _REQUEST = pl.Schema(REQUEST_COLUMNS | ORIGIN_COLUMNS)
-_VERDICT = pl.Schema(
-    {**dict.fromkeys(("action", "intended", "incident", "robot"), pl.String()), "score": pl.Float64()}
-)
+WHOLE_VERDICTS = ("block", "place")  # the columns that only `explain` and `reason:` need
 _PLAIN = ("id", "time", "bytes", "duration_ms", "from_proxy", "line", "score")
 _LINES_IN_A_BLOCK = 512
 # The memory that a request needs beyond its columns, with every index built and a question running.
@@ -25,36 +30,61 @@ _INDEXED_TEXTS = ("url", "referer", "user_agent", "ip", "headers")
 _WORTH_RELEASING = 4 << 20
 
 
-def pack(requests: pl.DataFrame, verdicts: bytes) -> Table:
-    """`verdicts` are the requests' JSON lines, or empty if they were not scored."""
-    count = len(requests)
-    frame = pl.concat([_REQUEST.to_frame(), requests], how="diagonal").select(_REQUEST.names())
+def pack(requests: pl.DataFrame, outcomes: Sequence[Outcome] = (), without: Collection[str] = ()) -> Table:
+    """`outcomes` are those of the requests, in order, or none if they were not scored."""
     table = {}
-    for column in (*frame, *verdict_columns(verdicts, count)):
-        array = to_arrow(column.rechunk())
-        table[column.name] = array if column.name in _PLAIN else array.dictionary_encode()
+    for name, kind in _REQUEST.items():
+        if name not in without:
+            column = requests[name] if name in requests else pl.Series(dtype=kind).clear(len(requests))
+            array = to_arrow(column.rechunk())
+            table[name] = array if name in _PLAIN else array.dictionary_encode()
+    table |= _verdict_columns(requests, outcomes)
+    if "block" not in without:
+        table |= _whole_verdicts(b"".join(each.lines for each in outcomes), len(requests))
+    return {name: array for name, array in table.items() if name not in without}
 
-    # Whole verdicts are needed only by `explain`, so they are compressed in blocks.
+
+def _verdict_columns(requests: pl.DataFrame, outcomes: Sequence[Outcome]) -> Table:
+    """The searchable fields of verdicts. An action that judge.count_only withheld counts as taken."""
+    chunks = [chunk for each in outcomes for chunk in each.chunks]
+    unknown = np.full(len(requests), not chunks)
+
+    def field(records: int, name: str) -> NDArray[Any]:
+        return np.concatenate([each[records][name] for each in chunks] or [np.zeros(len(requests), np.int64)])
+
+    actions, robots, robot_names = field(1, "action"), field(0, "robot"), known_robots()
+    groups = groups_of(requests, field(0, "sender"), actions > 0)
+    return {
+        "action": _named(actions, None, ACTION_NAMES.__getitem__),
+        "incident": _named(field(1, "incident"), actions == 0, "{:016x}".format),
+        "robot": _named(robots, unknown | (robots < 0), lambda number: robot_names[number].name),
+        "group": _named(groups, unknown | (robots >= 0), GROUPS.__getitem__),
+        "score": pa.array(np.floor(field(1, "score") * 1e4 + 0.5) / 1e4, mask=unknown),  # as a line has it
+    }
+
+
+def _named(numbers: Integers, is_null: Mask | None, name_of: Callable[[int], str]) -> pa.DictionaryArray:
+    encoded = pa.array(numbers, mask=is_null).dictionary_encode()
+    names = pa.array(map(name_of, encoded.dictionary.to_pylist()), pa.large_string())
+    return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
+
+
+def _whole_verdicts(verdicts: bytes, count: int) -> Table:
+    """They are seldom read, so they are compressed in blocks."""
     blocks, places = np.divmod(np.arange(count, dtype=np.int32), _LINES_IN_A_BLOCK)
     ends = np.flatnonzero(np.frombuffer(verdicts, np.uint8) == ord("\n")) + 1
     cuts = [0, *ends[_LINES_IN_A_BLOCK - 1 :: _LINES_IN_A_BLOCK].tolist(), len(verdicts)]
     texts = [bytes(cramjam.zstd.compress(verdicts[a:b], 1)) for a, b in itertools.pairwise(cuts)]
-    table["block"] = pa.DictionaryArray.from_arrays(
-        blocks if verdicts else np.zeros(count, np.int32), pa.array(texts, pa.large_binary())
-    )
-    table["place"] = pa.array(places.astype(np.uint16))
-    return table
-
-
-def verdict_columns(verdicts: bytes, unscored: int = 0) -> pl.DataFrame:
-    """The searchable fields of verdicts. An action that judge.count_only withheld counts as taken."""
-    frame = pl.read_ndjson(verdicts, schema=_VERDICT) if verdicts else _VERDICT.to_frame().clear(unscored)
-    return frame.with_columns(action=pl.coalesce("intended", "action").fill_null("allow")).drop("intended")
+    numbers = blocks if verdicts else np.zeros(count, np.int32)
+    return {
+        "block": pa.DictionaryArray.from_arrays(numbers, pa.array(texts, pa.large_binary())),
+        "place": pa.array(places.astype(np.uint16)),
+    }
 
 
 def merge(parts: list[Table], kept: Mask | None = None) -> Table:
     """Join the rows that are kept. It empties the parts as it goes, so nothing is held twice."""
-    parts = parts or [pack(_REQUEST.to_frame(), b"")]
+    parts = parts or [pack(_REQUEST.to_frame())]
     table = {}
     for name in list(parts[0]):
         array = pa.concat_arrays([part.pop(name) for part in parts])
@@ -64,11 +94,16 @@ def merge(parts: list[Table], kept: Mask | None = None) -> Table:
     return table
 
 
-def indexed_size(table: Table) -> int:
+def sliced(table: Table, first: int, count: int | None = None) -> Table:
+    """Some consecutive rows, with only the values that they use."""
+    return {name: _without_unused(array.slice(first, count)) for name, array in table.items()}
+
+
+def indexed_size(table: Table, row_bytes: int = _INDEX_BYTES_PER_ROW) -> int:
     """An estimate of the memory that a table takes with its indexes, in bytes."""
     texts = sum(table[name].dictionary.nbytes for name in _INDEXED_TEXTS)
     stored = sum(array.nbytes for array in table.values())
-    return int(stored + _INDEX_BYTES_PER_ROW * len(table["time"]) + _INDEX_BYTES_PER_TEXT_BYTE * texts)
+    return int(stored + row_bytes * len(table["time"]) + _INDEX_BYTES_PER_TEXT_BYTE * texts)
 
 
 def filled_fields(table: Table) -> set[str]:

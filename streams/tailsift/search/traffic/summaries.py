@@ -9,9 +9,9 @@ import polars as pl
 import pyarrow as pa
 
 from tailsift.kernels.compiler import kernel
-from tailsift.search.encoded_columns import Codes, Integers, Scores, Selection, best, top_values
+from tailsift.search.encoded_columns import Codes, Integers, Mask, Scores, Selection, best, top_values
 from tailsift.search.spilling import Spool, tally
-from tailsift.search.traffic.questions import Coverage, Request, Summary, Timeline, TopValues
+from tailsift.search.traffic.questions import Count, Coverage, Request, Summary, Timeline, TopValues
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.segments import Segments
 
@@ -39,6 +39,11 @@ def coverage_of(segments: Segments, shortfall: str | None = None) -> Coverage:
         return Coverage(0, None, None, shortfall)
     starts, ends = zip(*segments.spans, strict=True)
     return Coverage(segments.size, to_datetime(min(starts)), to_datetime(max(ends)), shortfall)
+
+
+def count_of(index: RequestIndex, rows: Mask) -> Count:
+    count = int(np.count_nonzero(rows))
+    return Count(count, index.query_for(rows) if count else None)
 
 
 class Summarizer:

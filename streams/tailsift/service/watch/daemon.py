@@ -61,19 +61,24 @@ def watch_logs(
         open_outputs(wanted, files, settings, append=True) as outputs,
         exporting(export, watcher.book, settings) if export else nullcontext(),
     ):
-        batches = watcher.follow(files, wait, before_save=outputs.sync)
+
+        def before_save() -> None:
+            outputs.sync()
+            if server:
+                server.console.save(is_optional=True)
+
+        batches = watcher.follow(files, wait, before_save)
         warm_up(settings)
         health = serve_health(settings)
         routes = operations(lambda: nullcontext(FolderControls(state, log.warning)))
-        server = serve_console(
-            settings, Host(lambda: [watcher.engine], watcher.between_batches, None, routes, health.not_ready)
-        )
+        host = Host(lambda: [watcher.engine], watcher.between_batches, None, routes, health.not_ready)
+        server = serve_console(settings, host._replace(folder=lambda: state / "console"))
         alerts = Alerts(settings.alerts, watcher.open_incidents.values(), state)
         incident_log = IncidentLog(watcher.open_incidents.values())
         failure = in_background(*_endpoints(watcher, settings, state), *alerts.jobs())
         log.info("watching %s, with the state in %s", ", ".join(files), state)
         gc.freeze()
-        warnings = _LogWarnings(settings)
+        warnings, has_caught_up = _LogWarnings(settings), False
 
         def publish(parsed: Parsed, outcome: Outcome) -> None:
             metrics.count_outcome(outcome, 0)
@@ -82,7 +87,7 @@ def watch_logs(
             incident_log.add(outcome.incidents)
             alerts.add(outcome.incidents)
             if server:
-                server.console.add(parsed.requests, outcome, parsed.rejects)
+                server.console.add(parsed.requests, outcome, parsed.rejects, may_repeat=not has_caught_up)
 
         watcher.on_corrected = partial(publish, Parsed(NO_REQUESTS, []))
         for parsed, outcome in batches:
@@ -93,8 +98,10 @@ def watch_logs(
                 warnings.add(parsed)
                 publish(parsed, outcome)
                 continue
-            health.has_partitions_running = lambda: True
+            health.has_partitions_running, has_caught_up = lambda: True, True
             alerts.caught_up(watcher.open_incidents.values())
+        if server:
+            server.console.close()
     log.info("stopped")
 
 

@@ -10,7 +10,14 @@ const TERM_COLUMNS =
 function summaryView(title, { total, timeline, commonest, query }) {
   if (!total) return card(title);
   const values = h("div.columns.above", commonest.map((each) => topValues(each, query)));
-  return chartCard(title, ACTIONS, timelineChart(timeline, { height: 150 }), values);
+  // The bars at the ends also count any requests with far-off dates.
+  const first = Date.parse(timeline.start);
+  const last = first + 1000 * timeline.step_seconds * timeline.allow.length;
+  const openPeriod = (start, end) => {
+    const [from, to] = [start > first ? stamp(start) : "", end < last ? stamp(end) : ""];
+    go("search", { query: from || to ? narrowed(query, `time:${from}..${to}`.replaceAll(" ", "T")) : query, ...links.counting });
+  };
+  return chartCard(title, ACTIONS, timelineChart(timeline, { height: 150, openPeriod, opens: "requests" }), values);
 }
 
 function moreLink(view, question, listed, total) {
@@ -29,15 +36,23 @@ function groupingView({ field, distinct, groups }, question) {
   return card(`By ${field}`, table([field, "#Requests", "#Bytes", "#Server time"], groups.map(row)), moreLink("search", question, groups.length, distinct));
 }
 
-function termsView(title, terms) {
+// `unsent` is 1 if the TF counts a request that has not been sent.
+function tfView({ tf, held }, unsent) {
+  if (held?.requests + unsent === tf) return [count(held.requests, held.query), unsent > 0 && " + 1"];
+  return [number(tf), held?.requests > 0 && aside(count(held.requests, held.query), " in the index")];
+}
+
+function termsView(title, terms, unsent) {
   const headings = ["Term", "Place", "#TF", "#DF", "#Streak", "#tf-idf", "#Expected", "#Tail", "#Intensity"];
   const row = (each) => [
     term(each.term),
     each.place,
-    ...[each.tf, each.df, each.streak].map((count) => number(count)),
+    tfView(each, unsent),
+    number(each.df),
+    number(each.streak),
     ...[each.tfidf, each.expected, each.tail, each.intensity].map((value) => value.toFixed(2)),
   ];
-  return terms.length > 0 && card(title, table(headings, terms.map(row)), h("p.small.muted.above", TERM_COLUMNS));
+  return terms.length > 0 && card(title, table(headings, terms.map(row)), h("p.small.muted.above", TERM_COLUMNS, unsent > 0 && " The + 1 is this request."));
 }
 
 function clusterView(cluster) {
@@ -75,8 +90,8 @@ const ANSWERS = {
       request(answer.request),
       h("ul", answer.why.slice(answer.term ? 1 : 0).map((sentence) => h("li", sentence))),
     ),
-    termsView("Its reasons, as they stood then", answer.reasons),
-    termsView("Its terms, as they would be if it were sent now", answer.terms),
+    termsView("Its reasons, as they stood then", answer.reasons, 0),
+    termsView("Its terms, as they would be if it were sent now", answer.terms, 1),
   ],
   clusters: (answer) => [
     h("div.columns", [["Requests, by similarity", answer.of_requests], ["Clients, by community score", answer.of_clients]].map(

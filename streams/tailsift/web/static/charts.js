@@ -50,14 +50,14 @@ function timeTicks(start, end, most) {
   return ticks;
 }
 
-// `openPeriod` is given the start and end of a bar that is clicked.
-function timelineChart(timeline, { incidents = [], height = 200, openPeriod }) {
+// `openPeriod` is given the start and end of a bar that is clicked, and `opens` says what it then shows.
+function timelineChart(timeline, { incidents = [], height = 200, openPeriod, opens }) {
   const [start, step, steps] = [Date.parse(timeline.start), 1000 * timeline.step_seconds, timeline.allow.length];
   const totals = timeline.allow.map((count, at) => count + timeline.challenge[at] + timeline.block[at]);
   const highest = Math.max(1, ...totals);
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(highest / 4, 1)));
   const tick = magnitude * [1, 2, 5, 10].find((each) => each * magnitude >= highest / 4);
-  const hint = `Requests per ${duration(timeline.step_seconds)}; times are UTC.${openPeriod ? " Choose a bar to list its incidents." : ""}`;
+  const hint = `Requests per ${duration(timeline.step_seconds)}; times are UTC.${openPeriod ? ` Choose a bar to list its ${opens}.` : ""}`;
   const readings = totals.map((_, at) => {
     const counts = Object.entries(ACTIONS).map(([action, done]) => `${number(timeline[action][at])} ${done.toLowerCase()}`);
     return `${stamp(start + at * step)}: ${counts.join(", ")}`;
@@ -104,14 +104,15 @@ function timelineChart(timeline, { incidents = [], height = 200, openPeriod }) {
   });
 }
 
-function plotChart({ points, past }, height = 280) {
+function plotChart({ points, past, queries }, height = 280) {
   const decades = Math.max(2, Math.log10(Math.max(...points.map((point) => point[1]))) + 0.45);
-  const hint = "Point at a dot for its term. Larger dots stand for more terms.";
+  const open = links.to && ((at) => go("search", { query: queries[at], ...links.counting }));
+  const hint = `Point at a dot for its term${open ? ", and choose it for the requests" : ""}. Larger dots stand for more terms.`;
   const readings = points.map(([df, tf, terms, stopped, text]) => {
     const others = terms > 1 ? ` (and ${counted(terms - 1, "other")})` : "";
     return `TF ${number(tf)}, DF ${df}, ${percent(stopped)} flagged: ${cut(text, 90)}${others}`;
   });
-  return chart({ height, label: "Terms by TF and DF", hint, readings }, (width, choose) => {
+  return chart({ height, label: "Terms by TF and DF", hint, readings, open }, (width, choose) => {
     const [left, top, bottom] = [48, 12, height - 36];
     const x = (df) => left + ((width - left) * (df + 0.5)) / (past + 1);
     const y = (tf) => bottom - ((bottom - top) * (Math.log10(tf) + 0.5)) / (decades + 0.5);

@@ -17,7 +17,7 @@ const REFRESH_MS = 30_000;
 const main = document.querySelector("main");
 const scrolls = new Map(); // by the name of an entry in the history
 let latestRequest = 0;
-let drawn = {}; // the view and question on the page
+let drawn = {}; // the view, the question and the entry in the history that are on the page
 
 links.to = (view, question) => `#${view}?${new URLSearchParams(question)}`;
 
@@ -105,6 +105,7 @@ function takeToken() {
 }
 
 async function show() {
+  scrolls.set(drawn.entry, scrollY); // The last view is still on the page, though the address has changed.
   takeToken();
   if (!history.state) history.replaceState(String(Math.random()), "");
   const [[view, question], thisRequest] = [route(), ++latestRequest];
@@ -120,7 +121,7 @@ async function show() {
   const place = scrolls.get(history.state) ?? (question.limit && subject === drawn.subject ? scrollY : 0);
   main.replaceChildren(h("div", fields && questionForm(view, question), draw?.()));
   scrollTo(0, place);
-  drawn = { view, subject };
+  drawn = { view, subject, entry: history.state };
   main.setAttribute("aria-busy", false);
 }
 
@@ -135,9 +136,6 @@ async function refresh() {
 }
 
 history.scrollRestoration = "manual";
-addEventListener("scroll", () => isBusy() || scrolls.set(history.state, scrollY));
-// A scroll during a refresh is not noted above, and a link may be followed before the next one.
-addEventListener("click", () => scrolls.set(history.state, scrollY), true);
 addEventListener("hashchange", show);
 document.addEventListener("visibilitychange", refresh);
 setInterval(refresh, REFRESH_MS);

@@ -6,6 +6,8 @@ const COLUMNS = {
   Began: { key: (row) => -Date.parse(row.start), cell: (row) => stamp(row.start).slice(0, 16) },
   Lasted: { key: (row) => -lasted(row), cell: (row) => roughly(lasted(row)), isNumber: true },
   Requests: { key: (row) => -row.requests, cell: (row) => number(row.requests), isNumber: true },
+  // A report has no index to search.
+  ...(!embedded && { Flagged: { key: (row) => -row.held, cell: (row) => count(row.held, `incident:${row.id}`), isNumber: true } }),
   Source: { key: (row) => -row.addresses, cell: (row) => h("code", sourceOf(row)) },
 };
 
@@ -49,6 +51,8 @@ function incidentTable(incidents, openers) {
         during && [` from ${period(...during)} (`, h("button.plain.link", { click: () => choose("period", null) }, "any time"), ")"],
         rows.length > MOST_ROWS ? `; the first ${MOST_ROWS} are listed.` : ".",
         " An attack is automated traffic that does harm. A scan is a routine probe. A crowd is a surge of people, and is left alone.",
+        " Requests include an estimate of those before it was recognised.",
+        !embedded && " Flagged counts those in the index.",
       ),
     );
   }

@@ -35,26 +35,32 @@ function incidentBody(view) {
   ];
 }
 
-function figuresView({ incident, held }) {
+function figuresView({ incident, held, senders }) {
   const figure = (value, label) => h("div", h("b", value), h("span.small.muted", label));
   const [query, flagged] = [`incident:${incident.id}`, incident.challenged + incident.blocked];
   // The index may hold fewer than the engine has counted, and then the figure leads nowhere.
-  const ofAction = (action, requests, inIndex) =>
-    figure(count(requests, requests === inIndex && `${query} action:${action}`), ACTIONS[action].toLowerCase());
+  const exact = (requests, inIndex, found) => count(requests, requests === inIndex && found);
+  const ofAction = (action, ...counts) => figure(exact(...counts, `${query} action:${action}`), ACTIONS[action].toLowerCase());
+  const listed = (by, text) => (sum(held) ? link("search", { query, by, ...links.counting }, text) : text);
+  const early = flagged > 0 ? incident.requests - flagged : 0;
   return [
     h(
       "div.figures",
-      figure(number(incident.requests), "requests"),
-      figure(`≈ ${number(incident.addresses)}`, "addresses"),
-      figure(`≈ ${number(incident.user_agents)}`, "user agents"),
+      figure([early > 0 && "≈ ", exact(incident.requests, sum(held), query)], "requests"),
+      figure(listed("ip", `≈ ${number(incident.addresses)}`), "addresses"),
+      figure(listed("user_agent", `≈ ${number(incident.user_agents)}`), "user agents"),
       figure(...rate(incident.requests_per_second)),
       ofAction("challenge", incident.challenged, held[0]),
       ofAction("block", incident.blocked, held[1]),
       wasChallenged(incident) && figure(percent(incident.passes.passed, incident.passes.challenges), `of ${counted(incident.passes.challenges, "challenge")} passed`),
     ),
     aside(
-      flagged > 0 && incident.requests > flagged && `The other ${number(incident.requests - flagged)} were allowed, as when it was not yet recognised. `,
-      links.to && flagged > 0 && ["The index holds ", count(sum(held), query, counted(sum(held), "flagged request")), " of it."],
+      early > 0 && `An estimated ${number(early)} of its requests were allowed, as when it was not yet recognised. `,
+      senders && flagged > 0 && [
+        ["The index holds ", count(sum(held), query, counted(sum(held), "flagged request")), " of it, from "],
+        [listed("ip", counted(senders.addresses, "address", "addresses")), " with ", listed("user_agent", counted(senders.user_agents, "user agent"))],
+        [", and ", count(senders.allowed.requests, senders.allowed.query, counted(senders.allowed.requests, "allowed request")), " from the same addresses."],
+      ],
     ),
   ];
 }

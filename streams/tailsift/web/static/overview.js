@@ -18,7 +18,7 @@ function overviewView(overview) {
   return [
     findingView(overview),
     tilesView(overview),
-    coverage.requests > 0 && chartCard("Traffic", keys, timelineChart(timeline, { incidents, openPeriod })),
+    coverage.requests > 0 && chartCard("Traffic", keys, timelineChart(timeline, { incidents, openPeriod, opens: "incidents" })),
     list,
     [...cards.values()].slice(0, attacks),
     usageView(overview.usage),

@@ -33,7 +33,8 @@ function usageView(usage) {
   ];
   const groupRow = (group) => {
     const [name, meaning] = GROUPS[group.group];
-    return [[h("b", name), h("div.small.muted", meaning)], ...costCells(group), number(group.flagged), "", ...(hasRules ? [""] : [])];
+    const query = exactly("group", group.group); // Either all of a group's requests are flagged, or none.
+    return [[h("b", name), h("div.small.muted", meaning)], ...costCells(group, query), count(group.flagged, query), "", ...(hasRules ? [""] : [])];
   };
   const robotRow = (robot) => {
     const query = exactly("robot", robot.robot);
