@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from tailsift.edge.challenge.references import address_hash, read_reference
-from tailsift.engine import Engine
+from tailsift.engine import Engine, Outcome
 from tailsift.errors import TailsiftError
 from tailsift.formats import parse_records
+from tailsift.overlap import ahead, behind
 from tailsift.records import Incident, Rule
 from tailsift.search.encoded_columns import Integers, Mask
 from tailsift.search.traffic.questions import Coverage, Request
@@ -161,19 +162,24 @@ def read_dataset(
 
     Keeping each verdict's reasons takes longer than all the rest, and only `explain` and `reason:` need them.
     """
-    engine, incidents = Engine(settings), IncidentStore()
+    incidents, without = IncidentStore(), () if with_reasons else WHOLE_VERDICTS
     spilled, parts, size = SpilledSegments(segment_bytes / _BUDGETS_IN_A_SEGMENT), list[Table](), 0
-    for requests in filter(len, batches):
-        outcome = engine.process(requests) if scored else None
-        incidents.add(outcome.incidents if outcome else [])
-        part = pack(requests, [outcome] if outcome else [], () if with_reasons else WHOLE_VERDICTS)
+
+    def keep(requests: pl.DataFrame, outcomes: list[Outcome]) -> None:
+        nonlocal parts, size
+        part = pack(requests, outcomes, without)
         if parts and size + indexed_size(part) > segment_bytes:
             spilled.append(merge(parts))
             parts, size = [], 0
         parts.append(part)
         size += indexed_size(part)
-    incidents.add(engine.finish())
-    del engine  # With many sites it takes most of the memory that the indexes will need.
+
+    batches = filter(len, batches)
+    with behind() as start:
+        for batch in (
+            _scored(batches, settings, incidents) if scored else ((each, []) for each in ahead(batches))
+        ):
+            start(keep, *batch)
     release_memory()
     if spilled.size:
         spilled.append(merge(parts))
@@ -186,11 +192,24 @@ def read_dataset(
         again, time = Engine(settings), request["time"].to_physical()[0]
         for index in segments:
             is_earlier = index.times <= time if row is None else np.arange(index.size) < row - index.first
-            for rows in _in_batches(is_earlier):
-                again.process(frame_of(index.table, rows))
+            frames = (frame_of(index.table, rows) for rows in _in_batches(is_earlier))
+            for batch in ahead(map(again.prepare, frames)):
+                again.score(batch)
         return again.process(request, terms=True).lines
 
     return Dataset(settings, segments, coverage_of(segments), incidents.by_id, score, "then")
+
+
+def _scored(
+    batches: Iterable[pl.DataFrame], settings: Settings, incidents: IncidentStore
+) -> Iterator[tuple[pl.DataFrame, list[Outcome]]]:
+    """The engine goes when this ends. With many sites it takes most of the memory that the indexes need."""
+    engine = Engine(settings)
+    for batch in ahead(map(engine.prepare, batches)):
+        outcome = engine.score(batch)
+        incidents.add(outcome.incidents)
+        yield batch.requests, [outcome]
+    incidents.add(engine.finish())
 
 
 def _in_batches(is_wanted: Mask) -> Iterator[Integers]:
