@@ -16,6 +16,7 @@ LAYERS = [
     {"errors"},
     {"allocators", "columns", "crawler_lists", "files", "overlap", "records", "wording"},
     {"kernels", "settings"},
+    {"path_spellings"},
     {"clauses", "corrections", "stats"},
     {"engine"},
     {"formats", "demo"},

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from ipaddress import IPv4Network, IPv6Network
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from tailsift.path_spellings import respelling_test
 from tailsift.records import Condition, Rule
 from tailsift.settings.allowlists import CLIMBING_PATH
 from tailsift.wording import printable
@@ -41,6 +42,11 @@ class Clause(NamedTuple):
         """If so, its values do not match a path that also matches `CLIMBS`."""
         return (self.field, self.op, self.negated) == ("path", "prefix", True)
 
+    @property
+    def closes_folders(self) -> bool:
+        """If so, its values also match their other spellings."""
+        return (self.field, self.op, self.negated) == ("path", "prefix", False)
+
 
 CLIMBS = Clause("path", "regex", (CLIMBING_PATH,))
 
@@ -73,6 +79,9 @@ def value_test(clause: Clause) -> Callable[[str], bool]:
     if clause.spares_folders:
         climbs = value_test(CLIMBS)
         return lambda text: text.startswith(clause.values) and not climbs(text)
+    if clause.closes_folders:
+        is_respelt = respelling_test(clause.values)
+        return lambda text: text.startswith(clause.values) or is_respelt(text)
     if clause.op == "prefix":
         return lambda text: text.startswith(clause.values)
     if clause.op == "cidr":

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shlex
 import signal
 import time
@@ -18,7 +19,7 @@ from tests.edge.servers import Client, Nginx, Request, running, until
 
 SECRET = "0123456789abcdef"  # the bouncers' key and the console's token
 STRANGER = "203.0.113.9"
-# The promise is five seconds, and `pytest -s` prints what each took. A busy machine may need longer.
+# The promise is five seconds, and `EXPORT_PAUSE=3 pytest -s` prints each time. A busy machine is slower.
 PATIENCE = 30
 
 
@@ -37,6 +38,7 @@ class Operator:
         (self.folder / "nginx").mkdir()
         self.command, self.rules, nginx = command, rules, Nginx(self.folder / "nginx")
         export = [*TAILSIFT, "export", "nginx", *source, "--follow", "--output", nginx.export]
+        export += ["--pause", os.environ.get("EXPORT_PAUSE", "0")]
         export += ["--reload", f"{shlex.join(nginx.command)} -s reload"]
         with (
             contextlib.closing(rules),

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 from tailsift.edge.rulebook import decode_rule
 from tests.edge.servers import Request
@@ -37,6 +38,9 @@ ASSETS = ["/app.js", "/APP.JS", "/a%20b/caf%C3%A9.png", "/app.js?v=1;2"]
 CLIMBING = ["/api/../page", "/api/%2e%2e/page", "/api/.%2E/page", "/api/%2e./page", "/api/..%2fpage"]
 CLIMBING += ["/api/a/..;/../page", "/api/%252e%252e/page", "/api/" + "a" * 3000 + "/../../page"]
 UNDER_API = ["/api/", "/api/a.b/c.json", "/api/a?range=1..2"]
+RESPELT = ["/wp/login", "//wp//login", "/wp/%6cogin", "/wp/%6Cogin.php", "/./wp/./login", "/x/../wp/login"]
+RESPELT += ["/wp/x/%2e%2E/login", "/wp" + "/" * 4000 + "login"]
+NOT_RESPELT = ["/wp/logout", "/x/wp/login", "/wp/a..b/login", "/x/../page", "/wp/%4Cogin", "/?/wp/login"]
 _URL_FIELDS = ("path", "query")
 
 
@@ -66,9 +70,30 @@ def holds(rule, request):
     climbs = ".." in path.lower().replace("%2e", ".") or "%252e" in path.lower()
     return rule.site in ("", site) and all(
         any(_TESTS[each.op](fields[each.field], value) for value in each.values) != each.negated
+        or ((each.field, each.op, each.negated) == ("path", "prefix", False) and _respells(path, each.values))
         or (climbs and (each.field, each.op, each.negated) == ("path", "prefix", True))
         for each in rule.match
     )
+
+
+def closing_login(**fields):
+    return rule(("path", "prefix", ["/wp/login"]), **fields)
+
+
+def resolved(path):
+    """As a server resolves it."""
+    *folders, name = unquote(path).split("/")
+    kept = []
+    for each in [*folders, name]:
+        kept = kept[:-1] if each == ".." else kept + [each] * (each not in ("", "."))
+    return "/" + "/".join(kept + [""] * (name in ("", ".", "..")))
+
+
+def _respells(path, prefixes):
+    def plain(text):
+        return re.sub(r"/(\.?/)+", "/", unquote(text))
+
+    return any(plain(path).startswith(plain(each)) for each in prefixes if each.startswith("/"))
 
 
 def action_of(rules, request):

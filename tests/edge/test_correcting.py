@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tailsift import Rules
+from tailsift.corrections import block_rule
 from tailsift.edge.checking.local_checker import LocalChecker
 from tailsift.edge.checking.messages import FIELDS, CheckRequest, Site
 from tailsift.engine import Engine
@@ -12,9 +13,10 @@ from tailsift.errors import TailsiftError
 from tailsift.service.watch.state_folder import FolderControls
 from tests.edge.live import combined, coming, past, watching
 from tests.edge.operating import STRANGER, Operator, just_now
+from tests.edge.samples import NOT_RESPELT, RESPELT
 from tests.edge.servers import until
 from tests.edge.test_watch import lines
-from tests.engine.driving import settings
+from tests.engine.driving import frame, settings
 from tests.engine.test_corrections import made
 
 
@@ -61,6 +63,15 @@ def test_the_check_applies_a_block_to_a_site_that_has_no_log():
     checks = [CheckRequest(each, Site("new.example", 0)) for each in values]
     answers = LocalChecker(settings(), lambda _: engine, None).judge(checks, 0)
     assert [each.result for each in answers] == ["block", "unknown-site", "unknown-site"]
+
+
+@pytest.mark.parametrize("prefix", ["/wp/login", "/wp/%6cogin"])
+def test_no_spelling_of_a_path_escapes_a_block_in_the_engine_or_in_its_rule(prefix):
+    (engine := Engine(settings())).correct([block := made("block", path=[prefix])])
+    requests = just_now(coming("person")[0] | {"url": url} for url in RESPELT[:-1] + NOT_RESPELT)
+    wanted = ["block"] * len(RESPELT[:-1]) + ["allow"] * len(NOT_RESPELT)
+    assert engine.process(frame(requests)).verdicts["action"].to_list() == wanted
+    assert list(map(Rules([block_rule(block)]).action, requests)) == wanted
 
 
 @pytest.fixture

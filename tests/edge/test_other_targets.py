@@ -17,9 +17,13 @@ from tests.edge.samples import (
     ASSETS,
     CLIMBING,
     DISGUISED_PAGES,
+    NOT_RESPELT,
+    RESPELT,
     UNDER_API,
+    closing_login,
     holds,
     hostile_case,
+    resolved,
     rule,
     sparing_api,
 )
@@ -27,7 +31,7 @@ from tests.edge.servers import Request, library
 from tests.engine.driving import attacked, run
 
 
-def cloudflare_test(rules, plan):
+def cloudflare_test(rules, plan, normalises=False):
     """The real parser must take each expression. It cannot run one, so that is done as Python."""
     parse = library("octorules_wirefilter").parse_expression
     text, left_out = cloudflare.write(rules, Options(plan=plan))
@@ -41,6 +45,7 @@ def cloudflare_test(rules, plan):
         path, _, query = request.url.partition("?")
         texts = {"http_host": request.host, "http_request_method": request.method}
         texts |= {"raw_http_request_uri_path": path, "raw_http_request_uri_query": query}
+        texts["http_request_uri_path"] = resolved(path) if normalises else path
         texts |= {"http_referer": request.referer, "http_user_agent": request.user_agent}
         names = {name: text.encode() for name, text in texts.items()} | {
             "http_request_timestamp_sec": time.time(),
@@ -141,6 +146,11 @@ def test_the_guard_for_assets_spares_no_page_in_disguise(target):
 def test_no_path_climbs_out_of_an_allowed_folder(plan):
     test = cloudflare_test([sparing_api()], plan)
     assert [url for url in CLIMBING + UNDER_API if test(Request(url=url))] == CLIMBING
+
+
+def test_no_spelling_of_a_path_escapes_a_prefix():
+    test = cloudflare_test([closing_login()], "free", normalises=True)
+    assert [url for url in RESPELT + NOT_RESPELT if test(Request(url=url))] == RESPELT
 
 
 def test_cloudflare_gets_at_most_64_regular_expressions_in_one_expression():

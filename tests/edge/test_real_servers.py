@@ -18,8 +18,11 @@ from tests.edge.samples import (
     ASSETS,
     CLIMBING,
     DISGUISED_PAGES,
+    NOT_RESPELT,
+    RESPELT,
     UNDER_API,
     action_of,
+    closing_login,
     hostile_case,
     rule,
     sparing_api,
@@ -94,6 +97,11 @@ def test_no_path_climbs_out_of_an_allowed_folder(target):
     assert found == ["block"] * len(CLIMBING) + ["allow"] * len(UNDER_API)
 
 
+def test_no_spelling_of_a_path_escapes_a_prefix(target):
+    found = actions(target, [closing_login()], [Request(url=url) for url in RESPELT + NOT_RESPELT])
+    assert found == ["block"] * len(RESPELT) + ["allow"] * len(NOT_RESPELT)
+
+
 def test_a_server_refuses_two_exports_rather_than_ignore_one(target, tmp_path):
     write, server = target
     texts = [write([rule(("path", "in", [path]))], Options()).text for path in ("/a", "/b")]
@@ -125,7 +133,7 @@ def test_a_block_outranks_a_challenge_and_an_unnamed_site_is_every_site(target):
         Request(url="/%61"),
         Request(url="/A"),
     ]
-    assert actions(target, rules, requests) == ["block", "challenge", "allow", "allow"]
+    assert actions(target, rules, requests) == ["block", "challenge", "challenge", "allow"]
 
 
 def test_only_a_trusted_proxy_can_name_the_client(target):
@@ -148,11 +156,15 @@ def test_a_field_that_the_server_lacks_needs_a_source(target):
 
 def test_a_rule_lapses_by_itself(target):
     write, server = target
-    brief = rule(("method", "in", ["GET"]), seconds=1.2)
-    with server.serving(write([brief], Options()).text) as client:
-        assert client.action(Request()) == "block"
-        until(lambda: client.action(Request()) == "allow", "the rule to lapse", patience=5)
-    assert time.time() >= brief.until.timestamp() - 0.05
+    for seconds in (0.5, 4, 30):  # A busy machine may start the server too late for the first.
+        brief = rule(("method", "in", ["GET"]), seconds=seconds)
+        with server.serving(write([brief], Options()).text) as client:
+            was_blocked = client.action(Request()) == "block"
+            until(lambda: client.action(Request()) == "allow", "the rule to lapse")
+            assert time.time() >= brief.until.timestamp() - 0.05
+        if was_blocked:
+            break
+    assert was_blocked
 
 
 def test_nginx_names_the_rules_that_matched_and_passes_its_own_check(tmp_path):

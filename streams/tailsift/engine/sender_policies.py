@@ -14,6 +14,7 @@ from tailsift.engine.terms.slots import Policy, Sender, Slot, Terms
 from tailsift.engine.verification import Verifier, crawler_lists
 from tailsift.errors import TailsiftError
 from tailsift.kernels.addresses import Ranges
+from tailsift.path_spellings import MAY_BE_RESPELT, respelling_test
 from tailsift.records import Condition, Correction
 from tailsift.settings import Settings
 from tailsift.settings.allowlists import CLIMBING_PATH, AllowSettings
@@ -39,6 +40,9 @@ class _Match:
         self._texts = [each for each in conditions if each.field != "ip"]
         self._texts += [Condition("site", "in", [site])] if site else []
         self._allows = allows
+        self._is_respelt = respelling_test(
+            value for each in conditions if each.field == "path" for value in each.values
+        )
         self.columns = {"url" if each.field == "path" else each.field for each in self._texts}
 
     def holds(self, requests: pl.DataFrame, terms: Terms) -> Mask:
@@ -54,7 +58,10 @@ class _Match:
         paths = requests["url"].str.extract("^[^?]*", 0)
         is_under = pl.select(pl.any_horizontal(map(paths.str.starts_with, condition.values))).to_series()
         if not self._allows:
-            return is_under
+            # If the prefix is itself an unusual spelling, a plain path may be another.
+            is_unusual = any(re.search(MAY_BE_RESPELT, value) for value in condition.values)
+            in_doubt = paths.filter(paths.str.contains("^" if is_unusual else MAY_BE_RESPELT)).unique()
+            return is_under | paths.is_in(list(filter(self._is_respelt, in_doubt.to_list())))
         return is_under & ~paths.str.contains(_MAY_CLIMB) & (paths.str.len_bytes() <= _LONGEST_ALLOWED_PATH)
 
 

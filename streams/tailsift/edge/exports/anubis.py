@@ -31,11 +31,12 @@ def _header(name: str) -> str:
 _VALUES = {
     "ip": "remoteAddress",
     "method": "(method == 'GET' && 'X-Forwarded-Method' in headers ? headers['X-Forwarded-Method'] : method)",
-    # A decoded path may have a question mark of its own, and climb after it.
-    "path": r"(path.matches('[?].*[/\\\\][.][.]') ? path : path.split('?')[0])",
+    "path": "path.split('?')[0]",
     "referer": "('Referer' in headers && headers['Referer'] != '-' ? headers['Referer'] : '')",
     "user_agent": "(userAgent != '-' ? userAgent : '')",
 }
+# A decoded path may have a question mark of its own, and climb after it into a folder or out of one.
+_WHOLE_PATH = r"(path.matches('[?].*[/\\\\][.][.]') ? path : path.split('?')[0])"
 _HOSTS = ("host", _header("X-Forwarded-Host"))
 _ANY_QUERY = Clause("query", "in", ("",), negated=True)
 # `query` is empty in subrequest mode, and when Go cannot parse it.
@@ -73,6 +74,8 @@ def _test(clause: Clause) -> str:
     if clause.field == "ip":
         # Whether `remote_addresses` and an expression must both hold depends on the version of Anubis.
         return _matches(value, map(address_pattern, networks_of(clause.values)))
+    if clause.field == "path" and (clause.negated or clause.closes_folders):
+        value = _WHOLE_PATH
     if endings := asset_endings(clause):
         return f"{_matches(value, [f'(?i){endings}'])} && !{_matches(value, PATH_DELIMITERS.values)}"
     clause = _with_decoded(clause) if clause.field == "path" else clause

@@ -26,6 +26,7 @@ _FIELDS = {
     "country": "ip.src.country",
     "asn": "ip.src.asnum",
 }
+_NORMALISED_PATH = "http.request.uri.path"
 _ASN = re.compile("0|[1-9][0-9]{0,9}")
 BEFORE = "http.request.timestamp.sec lt"
 _LONGEST, _MOST_REGEXES = 4096, 64  # in one expression
@@ -104,6 +105,8 @@ def _test(clause: Clause, has_regex: bool) -> str:
         test = f"({has_ending}) and not ({_any_of(field, _literals(PATH_DELIMITERS))})"
     elif clause.spares_folders:
         test = f"({_any_of(field, _literals(clause))}) and not {_test(CLIMBS, has_regex)}"
+    elif clause.closes_folders:
+        test = " or ".join(_any_of(each, _literals(clause)) for each in (field, _NORMALISED_PATH))
     else:
         test = _any_of(field, _literals(clause))
     # A log cannot tell "-" from nothing, so neither may a rule.

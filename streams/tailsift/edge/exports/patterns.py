@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from tailsift.clauses import CLIMBS, Clause, InexpressibleError
 from tailsift.engine.terms.urls import UNCUT
+from tailsift.path_spellings import respelling_patterns
 
 Tree = Any  # a sequence of (operation, argument), as `re` parses an expression
 START, END = ("AT_BEGINNING", "AT_BEGINNING_STRING"), ("AT_END", "AT_END_STRING")
@@ -32,13 +33,15 @@ class Characters(NamedTuple):
 
 
 def patterns_of(clause: Clause, *, of_bytes: bool = True) -> list[str]:
-    """A pattern for each value. They match UTF-8 a byte at a time, or else a character at a time."""
+    """Any one may match. They match UTF-8 a byte at a time, or else a character at a time."""
     if clause.op == "regex":
         trees = map(parsed, clause.values)
         found = ["(?i)" * folds + _Writer(of_bytes, folds).sequence(tree, 1, 0) for tree, folds in trees]
     else:
         before, after = "^" * (clause.op != "contains"), "$" * (clause.op == "in")
         found = [before + escaped(value, of_bytes=of_bytes) + after for value in clause.values]
+    if clause.closes_folders and (others := respelling_patterns(clause.values)):
+        found += patterns_of(Clause("path", "regex", tuple(others)), of_bytes=of_bytes)
     if max(map(len, found)) > _LONGEST:
         raise InexpressibleError(f"a value of {clause.field} takes over {_LONGEST:,} characters to write")
     return [pattern or "^" for pattern in found]

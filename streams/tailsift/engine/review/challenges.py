@@ -36,7 +36,7 @@ def matching(match: list[Condition], requests: list[Request]) -> Mask:
     rows = list(range(len(requests)))
     for each in match:
         if rows:
-            holds = _test(each.field, each.op, tuple(each.values))
+            holds = _test(each.field, each.op, tuple(each.values), each.negated)
             rows = [row for row in rows if holds(requests[row][each.field]) != each.negated]
     matches = np.zeros(len(requests), np.bool_)
     matches[rows] = True
@@ -44,8 +44,8 @@ def matching(match: list[Condition], requests: list[Request]) -> Mask:
 
 
 @functools.lru_cache(256)
-def _test(field: str, op: str, values: tuple[str, ...]) -> Callable[[str], bool]:
-    return value_test(clause_of(Condition(field, op, list(values))))  # type: ignore[arg-type]
+def _test(field: str, op: str, values: tuple[str, ...], negated: bool) -> Callable[[str], bool]:
+    return value_test(clause_of(Condition(field, op, list(values), negated)))  # type: ignore[arg-type]
 
 
 def live_rules(review: Review, campaign: Campaign, action: str) -> list[Rule]:
