@@ -15,6 +15,8 @@ ENV XDG_STATE_HOME=/var/lib
 RUN useradd --uid 10001 --no-create-home tailsift \
  && install --directory --owner tailsift /var/cache/tailsift \
  && install --directory --owner tailsift --mode 700 /var/lib/tailsift
+# What bouncers were sent, and the challenge's secret, are there too, and must outlast the container.
+VOLUME /var/lib/tailsift
 USER 10001
 WORKDIR /tmp
 ENTRYPOINT ["tailsift"]

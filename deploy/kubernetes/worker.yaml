@@ -1,5 +1,6 @@
 # Set the image and the broker, then: kubectl apply -f deploy/kubernetes/
 # Workers keep their state in Kafka, so they need no volume and no stable name.
+# CrowdSec's bouncers need both, so bouncers/decisions.yaml serves them.
 apiVersion: v1
 kind: ConfigMap
 metadata:

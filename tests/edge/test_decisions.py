@@ -9,6 +9,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -16,8 +17,10 @@ import pytest
 from tailsift.edge.decisions import Decisions
 from tailsift.edge.rulebook import Rulebook
 from tailsift.errors import TailsiftError
+from tailsift.settings import load_settings
 from tailsift.settings.edge import EdgeSettings
 from tests.broker import HOST, free_ports
+from tests.conftest import ROOT
 from tests.edge.live import TAILSIFT
 from tests.edge.samples import action_of, hostile_case, rule, written
 from tests.edge.servers import Client, Request, program, running, until
@@ -32,6 +35,11 @@ def state_of_its_own(tmp_path, monkeypatch):
 
 def on(*networks):
     return "ip", "cidr", list(networks)
+
+
+def add(rules, *match, **fields):
+    with rules.open("a") as file:
+        return file.write(written(*match, **fields))
 
 
 def decided(rules, **edge):
@@ -110,6 +118,16 @@ def api(tmp_path):
         yield port, rules
 
 
+def test_on_kubernetes_what_was_sent_is_kept_on_a_claimed_volume(monkeypatch):
+    manifest = (ROOT / "deploy/kubernetes/bouncers/decisions.yaml").read_text()
+    monkeypatch.setenv("TAILSIFT_EDGE_DECISIONS_KEYS", KEYS[0])
+    for name, value in re.findall(r'{name: (TAILSIFT_\w+), value: "?(.*?)"?}', manifest):
+        monkeypatch.setenv(name, value)
+    edge, claim = load_settings().edge, re.search(r"volumeClaimTemplates:.*?name: (\w+)", manifest, re.S)[1]
+    assert f"{{name: {claim}, mountPath: {Path(edge.decisions_state).parent}}}" in manifest
+    assert f"containerPort: {edge.decisions_address[1]}\n" in manifest
+
+
 def test_the_wire_format(api):
     def ask(url, key=KEYS[0], method="GET"):
         with Client(api[0]) as client:
@@ -173,13 +191,15 @@ def test_a_bouncer_that_deletes_by_address_after_it_adds_keeps_what_is_in_force(
                 held.pop(each["value"], None)
             return held == wanted
 
-        until(pull, wanted, 10)
+        until(pull, "the decisions")
 
     settles_on({"192.0.2.1": "ban", "2001:db8::/32": "captcha"})
     assert "2001:db8::/32 is too wide" in rules.with_name("api.out").read_text()
     for action, kind in (("challenge", "captcha"), ("block", "ban")):
         rules.write_text(written(on("192.0.2.0/31"), action=action))
         settles_on({"192.0.2.0": kind, "192.0.2.1": kind})
+    rules.write_text(written(on("10.7.0.0/16")))
+    settles_on({f"10.7.{number >> 8}.{number & 255}": "ban" for number in range(2**16)})
 
 
 def test_caddys_bouncer_drops_a_ban_that_ended_while_the_api_was_down(tmp_path):
@@ -227,20 +247,19 @@ def test_the_nftables_bouncer_gets_a_whole_range_and_a_renewal(tmp_path):
         ):
             pytest.skip("needs nftables in a network namespace")
         subprocess.run([program("ip"), "link", "set", "lo", "up"], check=True)
-        rules.write_text(lasting := written(on("127.0.1.0/28"), id="range"))
+        rules.write_text(written(on("127.1.0.0/19"), id="range"))
         with (
             serving(rules, port),
             running([bouncer, "-c", tmp_path / "bouncer.yaml"], tmp_path / "bouncer.out"),
         ):
-            until(lambda: is_dropped("127.0.1.9"), "the range", 20)
-            rules.write_text(lasting + written(on("127.0.2.1"), seconds=3))
-            first_end = time.monotonic() + 3
-            until(lambda: is_dropped("127.0.2.1"), "the address", 3)
-            rules.write_text(lasting + written(on("127.0.2.1")))
-            time.sleep(first_end + 1.5 - time.monotonic())
-            assert [is_dropped(ip) for ip in ("127.0.2.1", "127.0.1.16")] == [True, False]
+            until(lambda: is_dropped("127.1.31.9"), "the range", 20)
+            until(lambda: add(rules, on("127.0.2.1"), seconds=2) and is_dropped("127.0.2.1"), "the address")
+            add(rules, on("127.0.2.1"))
+            time.sleep(3.2)  # The firewall has now ended the first ban, whose seconds are rounded up.
+            until(lambda: is_dropped("127.0.2.1"), "the renewal", 20)
+            until(lambda: not is_dropped("127.1.32.0"), "an address past the range", 20)
             rules.write_text("")
-            until(lambda: not (is_dropped("127.0.2.1") or is_dropped("127.0.1.9")), "the deletions", 10)
+            until(lambda: not (is_dropped("127.0.2.1") or is_dropped("127.1.31.9")), "the deletions")
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(in_a_network_of_its_own).result()
@@ -258,10 +277,12 @@ def test_debians_custom_bouncer_adds_and_deletes(api, tmp_path):
         [program("crowdsec-custom-bouncer"), "-c", tmp_path / "bouncer.yaml"], tmp_path / "bouncer.out"
     ):
         until(lambda: calls.read_text().count("add") == 2, "the first decisions", patience=20)
-        with rules.open("a") as file:
-            file.write(written(on("192.0.2.1"), id="a", seconds=-1) + written(on("192.0.2.0/28"), seconds=2))
+        add(rules, on("192.0.2.1"), id="a", seconds=-1)
+        add(rules, on("192.0.2.0/28"))
+        until(lambda: calls.read_text().count("add") == 3, "the range", patience=20)
+        add(rules, on("192.0.2.0/28"), seconds=0.5)
         until(lambda: calls.read_text().count("del") == 2, "a withdrawal and a lapse", patience=20)
-    assert sorted(calls.read_text().splitlines()) == [
+    assert sorted(set(calls.read_text().splitlines())) == [
         *("add 192.0.2.0/28", "add 192.0.2.1", "add 2001:db8::/32"),
         *("del 192.0.2.0/28", "del 192.0.2.1"),
     ]

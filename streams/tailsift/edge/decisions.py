@@ -1,5 +1,6 @@
 """The part of CrowdSec's local API that bouncers use, for the rules that are about addresses alone."""
 
+import asyncio
 import hmac
 import ipaddress
 import itertools
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import platformdirs
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -26,7 +28,8 @@ _ONE_CLIENT = {4: 32, 6: 64}  # prefix lengths
 _MOST_BOUNCERS = 1024
 # How two bouncers' user agents start. Both match only single addresses: the first does so with nftables.
 _FIREWALL, _TRAEFIK = "crowdsec-firewall-bouncer", "crowdsec-bouncer-traefik-plugin"
-_WIDEST_LISTED = 4096  # addresses in a range that is sent to them one by one
+# They are sent a range address by address. Ranges of more than the first number share the second.
+_ALWAYS_LISTED, _MOST_OF_WIDER = 2**12, 2**17
 
 _ByValue = Mapping[str, Decision]
 
@@ -43,7 +46,10 @@ class Decisions:
         self._noted: object = None
         # What each bouncer holds, by its key, address and user agent, the least recent first.
         self._held: dict[tuple[str, str | None, str], _ByValue] = {}
+        # What each asked for and was told nothing new of, so that the same pull again costs nothing.
+        self._up_to_date: dict[tuple[str, str | None, str], object] = {}
         self._too_wide: set[str] = set()
+        self._pulling = asyncio.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -103,7 +109,12 @@ class Decisions:
     async def _stream(self, request: web.Request) -> web.Response:
         if request.method == "HEAD":
             return web.Response()
-        if (current := self.current()) != self._noted:
+        # A wide range takes a good part of a second, and the inline check shares this thread.
+        async with self._pulling:
+            return await asyncio.to_thread(self._changes, request, self.current())
+
+    def _changes(self, request: web.Request, current: Mapping[Network, Decision]) -> web.Response:
+        if current != self._noted:
             try:
                 self._sent.note(current.values())
             except OSError as error:
@@ -111,6 +122,9 @@ class Decisions:
             self._noted = current
         agent = request.headers.get("User-Agent", "").lower().partition("/")[0]
         bouncer, is_startup = (request.headers["X-Api-Key"], request.remote, agent), _flag(request, "startup")
+        asked = request.query_string
+        if not is_startup and self._up_to_date.get(bouncer) == (asked, current):
+            return web.json_response({"new": [], "deleted": []})
         now = self._as_held(current.values(), request, agent)
         held = self._held.pop(bouncer, None)
         before = self._as_held(self._maybe_held(is_startup), request, agent) if held is None else held
@@ -125,11 +139,11 @@ class Decisions:
                 gone.append(old)
                 del new[old.value], now[old.value]
         self._held[bouncer] = now
+        self._up_to_date[bouncer] = None if new or gone else (asked, current)
         if len(self._held) > _MOST_BOUNCERS:
-            del self._held[next(iter(self._held))]
-        return web.json_response(
-            {"new": list(map(_fields, new.values())), "deleted": list(map(_fields, gone))}
-        )
+            del self._held[oldest := next(iter(self._held))], self._up_to_date[oldest]
+        changes = {"new": list(map(_fields, new.values())), "deleted": list(map(_fields, gone))}
+        return web.Response(body=msgspec.json.encode(changes), content_type="application/json")
 
     def _maybe_held(self, is_startup: bool) -> list[Decision]:
         """By a bouncer that this process has not met. Traefik's also says `startup` after a failed pull."""
@@ -141,19 +155,24 @@ class Decisions:
     ) -> dict[str, Decision]:
         """The decisions that a bouncer asks for, in the form that it can use."""
         if agent in (_FIREWALL, _TRAEFIK):
-            weakest_first = sorted(decisions, key=lambda each: (each.type == "ban", each.until))
-            decisions = (part for each in weakest_first for part in self._by_address(each))
+            decisions = self._by_address(list(decisions))
         return {each.value: each for each in _chosen(decisions, request)}
 
-    def _by_address(self, decision: Decision) -> list[Decision]:
-        if "/" not in decision.value:
-            return [decision]
-        if (network := ipaddress.ip_network(decision.value)).num_addresses <= _WIDEST_LISTED:
-            return [decision._replace(value=str(address)) for address in network]
-        if decision.value not in self._too_wide:
-            self._too_wide.add(decision.value)
-            self._warn(f"{network} is too wide to list, so nftables and Traefik's stream mode will miss it.")
-        return [decision]
+    def _by_address(self, decisions: list[Decision]) -> Iterator[Decision]:
+        """The weakest come first, so that a stronger decision replaces them. The last ranges get the room."""
+        listed, room = set[str](), _MOST_OF_WIDER
+        for value in (each.value for each in reversed(decisions) if "/" in each.value):
+            size = ipaddress.ip_network(value).num_addresses
+            if size <= max(room, _ALWAYS_LISTED):
+                listed.add(value)
+                room -= size * (size > _ALWAYS_LISTED)
+            elif value not in self._too_wide:
+                self._too_wide.add(value)
+                self._warn(
+                    f"{value} is too wide to list, so nftables and Traefik's stream mode will miss it."
+                )
+        for each in sorted(decisions, key=lambda each: (each.type == "ban", each.until)):
+            yield from _addresses_of(each) if each.value in listed else [each]
 
     async def _query(self, request: web.Request) -> web.Response:
         decisions = self.current()
@@ -183,6 +202,10 @@ def _decision(network: Network, rule: Rule) -> Decision:
     return Decision(
         str(network[0] if network.num_addresses == 1 else network), _TYPES[rule.action], rule.until
     )
+
+
+def _addresses_of(decision: Decision) -> list[Decision]:
+    return [decision._replace(value=str(address)) for address in ipaddress.ip_network(decision.value)]
 
 
 def _scope(decision: Decision) -> str:
