@@ -156,7 +156,8 @@ def shared_gate():
 
 def patient(name):
     """A file of deploy/edge, but for its 100 ms, which a busy machine would miss, and so serve a request."""
-    return (DEPLOY / name).read_text().replace("100ms", "1s").replace("settimeout(0.1)", "settimeout(1)")
+    text = (DEPLOY / name).read_text().replace("lb_try_duration 1s", "lb_try_duration 5s")
+    return text.replace("100ms", "1s").replace("settimeout(0.1)", "settimeout(1)")
 
 
 @contextlib.contextmanager
@@ -236,8 +237,9 @@ class Haproxy:
         )
 
     @contextlib.contextmanager
-    def serving(self, export):
-        (self.folder / "tailsift.cfg").write_text(export)
+    def serving(self, export=None):
+        if export is not None:
+            (self.folder / "tailsift.cfg").write_text(export)
         command = [program("haproxy"), "-db", "-f", "tailsift.cfg", "-f", "haproxy.cfg"]
         with (
             running(command, self.folder / "haproxy.out", self.port, cwd=self.folder),

@@ -21,6 +21,8 @@ from tests.edge.samples import (
     ASSETS,
     CLIMBING,
     DISGUISED_PAGES,
+    NOT_RESPELT,
+    RESPELT,
     UNDER_API,
     action_of,
     hostile_case,
@@ -30,6 +32,7 @@ from tests.edge.servers import DEPLOY, Nginx, Request, program, running
 from tests.engine.driving import attacked, run
 
 NO_REFERER = ("referer", "in", [""])
+CLOSED = "satisfy any; deny all; proxy_pass http://site;"
 both_modes = pytest.mark.parametrize("mode", ["proxy", "subrequest"])
 
 
@@ -39,20 +42,29 @@ def recipe(title):
 
 @contextlib.contextmanager
 def serving(folder, mode, rules):
-    """Gives a client of nginx, which is in front of Anubis. A second server in nginx is the site."""
-    port, site = free_ports(2)
-    policy = (DEPLOY / "anubis.yaml").read_text()
     text, left_out = anubis.write(rules, Options())
     assert text.isascii()
     assert not left_out
     if mode == "chosen":
         text = '[{name: everyone, path_regex: ".*", action: CHALLENGE}]'
     (folder / "tailsift.yaml").write_text(text)
+    with serving_its_file(folder, mode, rules) as client:
+        yield client
+
+
+@contextlib.contextmanager
+def serving_its_file(folder, mode, rules=()):
+    """Gives a client of nginx, which is in front of Anubis. A second server in nginx is the site."""
+    port, site = free_ports(2)
+    policy = (DEPLOY / "anubis.yaml").read_text()
     (folder / "policy.yaml").write_text(re.sub("/etc/anubis|/var/lib/anubis", str(folder), policy))
     locations = {
         "proxy": "location / { proxy_pass http://anubis; proxy_set_header Host $host;"
         " proxy_set_header X-Real-IP $remote_addr; }",
-        "subrequest": recipe("Anubis in subrequest") + "location / { proxy_pass http://site; }",
+        "subrequest": recipe("Anubis in subrequest").replace(
+            "://site;", f"://site; location /inner {{ {CLOSED} }}"
+        )
+        + f"location /outer {{ {CLOSED} }}",
         "chosen": recipe("nginx chooses"),
     }
     http = f"upstream anubis {{ server {HOST}:{port}; }} upstream site {{ server {HOST}:{site}; }}"
@@ -111,6 +123,9 @@ def test_one_pass_holds_for_a_rule_on_no_referer_and_for_the_rules_that_follow_i
         assert client.ask(page._replace(referer="http://example.com/")).body == b"served"
         cookie = solved(client, page)
         assert client.ask(in_a_browser(page, cookie)).body == b"served"
+        if mode == "subrequest":
+            closed = [in_a_browser(Request(url=url), cookie) for url in ("/inner", "/outer")]
+            assert [client.ask(each).status for each in closed] == [403, 403]
     refitted = [
         rule(("path", "prefix", [path]), id=path[1:], action="challenge") for path in ("/pa", "/other")
     ]
@@ -128,7 +143,7 @@ def test_it_starts_with_no_rules(tmp_path):
 def test_paths_queries_and_methods_are_read_as_the_client_sent_them(tmp_path, mode):
     cases = {  # a rule's conditions, the URLs that it stops, and those that it spares
         ("path", "in", ("/login", "/caf%C3%A9")): (
-            ["/login", "/login?a=b", "/caf%C3%A9?a"],
+            ["/login", "/login?a=b", "/login?/..", "/caf%C3%A9?a"],
             ["/?/login", "/cafe"],
         ),
         ("path", "regex", ("^/+(tag)(/|$)",)): (["/tag", "/tag?a"], ["/tags"]),
@@ -141,6 +156,7 @@ def test_paths_queries_and_methods_are_read_as_the_client_sent_them(tmp_path, mo
             ASSETS,
         ),
         ("path", "prefix", ("/api/",), True): ([*CLIMBING, "/api/%3F/../../page"], UNDER_API),
+        ("path", "prefix", ("/wp/login",)): ([*RESPELT, "/x%3F/../wp/login"], NOT_RESPELT),
     }
     rules, wanted = [rule(("method", "in", ["POST"]), site="posts.example")], {}
     for number, (condition, (stopped, spared)) in enumerate(cases.items()):

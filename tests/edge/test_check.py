@@ -29,6 +29,7 @@ from tests.edge.servers import (
     Client,
     Nginx,
     Request,
+    patient,
     program,
     proof_of,
     running,
@@ -219,7 +220,7 @@ def nginx(folder, check):
 @contextlib.contextmanager
 def caddy(folder, check):
     port, spare = free_ports(2)
-    shipped = (DEPLOY / "Caddyfile").read_text().replace("9465", str(check)).replace("9466", str(spare))
+    shipped = patient("Caddyfile").replace("9465", str(check)).replace("9466", str(spare))
     site = f"http://:{port} {{\nbind {HOST}\nimport tailsift\nrespond served\n}}\n"
     (folder / "Caddyfile").write_text("{\nadmin off\n}\n" + shipped + site)
     environment = {"HOME": str(folder)}
@@ -230,14 +231,14 @@ def caddy(folder, check):
 @contextlib.contextmanager
 def traefik(folder, check, cdn=""):
     port, spare = free_ports(2)
-    shipped = (DEPLOY / "traefik.yml").read_text().replace("9465", str(check)).replace("9466", str(spare))
+    shipped = patient("traefik.yml").replace("9465", str(check)).replace("9466", str(spare))
     site = (
         "    site: {entryPoints: web, rule: PathPrefix(`/`), middlewares: [tailsift], service: ping@internal}"
     )
     (folder / "dynamic.yml").write_text(shipped.replace("  routers:\n", f"  routers:\n{site}\n"))
     (folder / "traefik.yml").write_text(
         "global: {checkNewVersion: false, sendAnonymousUsage: false}\n"
-        "providers: {file: {filename: dynamic.yml}}\n"
+        "providers: {providersThrottleDuration: 1ms, file: {filename: dynamic.yml}}\n"
         "accessLog: {filePath: access.log, addInternals: true}\n"
         + "".join(re.findall(r"^#   (.*\n)", shipped, re.M))
         + f"  web: {{address: '{HOST}:{port}', forwardedHeaders: {{trustedIPs: [{cdn}]}}}}\n"
@@ -270,7 +271,7 @@ def test_a_real_server_enforces_it_and_serves_everyone_while_it_hangs(watch, sus
         try:
             started = time.monotonic()
             assert [client.action(each) for each in (scraper, robot._replace(method="POST"))] == ["allow"] * 2
-            assert time.monotonic() - started < 3
+            assert time.monotonic() - started < 9
         finally:
             watch.send_signal(signal.SIGCONT)
 

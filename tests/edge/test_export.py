@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tailsift.files import replace_file
 from tests.edge.samples import written
 from tests.edge.servers import Nginx, Request, running, until
 
@@ -111,16 +112,22 @@ def test_following_a_file_feeds_nginx(tmp_path, tailsift):
     (other := tmp_path / "other").write_text("")
     command += [other, "--follow", "--pause=0", "--output", server.export]
     command += ["--check", f"{nginx} -t", "--reload", f"{nginx} -s reload"]
+
+    def has_a_brief_rule():
+        brief = written(("method", "in", ["PUT"]), id="brief", seconds=1.5)
+        replace_file(rules, (written(GETS) + brief).encode())
+        return "brief" in server.export.read_text()
+
     with (
         server.serving(tailsift("export", "nginx", rules).stdout) as client,
         running(command, said) as export,
     ):
         until(lambda: ": 0." in said.read_text(), "the first load")
-        rules.write_text(written(GETS) + written(("method", "in", ["PUT"]), id="brief", seconds=1.5))
+        replace_file(rules, written(GETS).encode())
         until(lambda: client.action(Request()) == "block", "the rule")
-        assert "brief" in server.export.read_text()
+        until(has_a_brief_rule, "a rule that soon lapses")
 
-        rules.write_text("nonsense\n")
+        replace_file(rules, b"nonsense\n")
         until(lambda: "line 1" in said.read_text(), "a complaint")
         until(lambda: "brief" not in server.export.read_text(), "a rule to lapse all the same")
         assert client.action(Request()) == "block"

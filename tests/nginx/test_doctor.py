@@ -119,6 +119,11 @@ HITS = "log_format hits '$tailsift_action'; access_log logs/hits.log hits if=$ta
             "",
             "overrides the auth_request at",
         ),
+        (
+            f"}} server {{ LISTEN; rewrite ^/a /b last; include {DEPLOY}/nginx-challenge.conf;",
+            "",
+            "before the",
+        ),
         ("} server { LISTEN; auth_request /.tailsift/check;", "", "an older tailsift's files"),
         (f"}} server {{ LISTEN; location / {{ {ASKS} }}", "", "lacks nginx-challenge.conf"),
         (f"location /x {{ {ASKS} error_page 404 /y; }}", "", "401 in place of the challenge"),
@@ -146,6 +151,8 @@ def test_it_names_an_include_that_is_missing(tmp_path):
 def test_it_explains_a_reload_that_fails_once_the_includes_are_removed(tmp_path):
     machine = by_hand(tmp_path, "", "log_format results '$tailsift_result';")
     machine.write("sites-available/a", "server { LISTEN; }")
+    assert "nginx passes its test" in machine.doctor()[1]
+    machine.edit("nginx.conf", f"include {DEPLOY}/nginx-http.conf;", "")
     fault = machine.doctor()[0][0]
     assert all(
         words in fault for words in ('unknown "tailsift_result"', "so does enforcement", "tailsift pause")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
@@ -73,6 +74,7 @@ class InlineCheck:
             raise TailsiftError(str(error)) from None
         self._timeout, self._paused_until = timeout_seconds, 0.0
         self._idle = deque[HTTPConnection]()
+        weakref.finalize(self, _close_all, self._idle)
         self._threads = ThreadPoolExecutor(64, "tailsift-check")
 
     def action(self, request: _Request) -> Action:
@@ -234,6 +236,11 @@ class WSGIMiddleware(_Middleware):
             )
             return [answer.body]
         return self.app(environ, start_response)
+
+
+def _close_all(connections: Iterable[HTTPConnection]) -> None:
+    for connection in list(connections):
+        connection.close()
 
 
 def _as_told(request: _Request) -> dict[bytes, bytes]:

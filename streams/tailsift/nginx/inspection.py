@@ -29,6 +29,7 @@ def inspect(http: Scope) -> Iterator[Finding]:
             continue
         elif not any(map(_asks, server.children)):
             yield Finding("note", f"{server.title} blocks, but no location of it challenges.")
+        yield from _order(server)
         for scope in (server, *server.descendants()):
             if not scope.is_tailsifts:
                 yield from _error_pages(scope)
@@ -63,6 +64,16 @@ def _logs(server: Scope, formats: set[str]) -> Iterator[Finding]:
                 f"{scope.title} has an access_log of its own, so nothing from it reaches {hidden[0].args[0]},"
                 f" and it seems that nobody is hit. Repeat `{hidden[0].text}` there.",
             )
+
+
+def _order(server: Scope) -> Iterator[Finding]:
+    """After such a rewrite, nginx skips the rest of the server's lines, and its locations answer 500."""
+    for each in server.contents if has_challenge(server) else ():
+        if "/.tailsift/" in each.text:
+            return
+        for line in (each.block or ()) if each.name == "if" else (each,):
+            if line.name == "break" or (line.name == "rewrite" and line.args[-1:] in (("last",), ("break",))):
+                yield Finding("FAULT", f"Put tailsift's includes before the {line.name} at {line.place}.")
 
 
 def _location(scope: Scope, server_challenges: bool) -> Iterator[Finding]:
