@@ -7,7 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="LOG",
-        help="real logs in the combined format, plain or gzipped, or folders of them (default: ../shared/logs)",
+        help="real logs in the combined format, or folders of them (default: ../shared/logs)",
     )
     parser.add_argument(
         "--generated",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class CrawlerList(NamedTuple):
     name: str  # of its option in `tailsift robots refresh`
     title: str
-    robots: str  # a pattern for the names that it vouches for
+    robots: str  # a pattern for the names that it vouches for, in lower case
     urls: tuple[str, ...]
     is_welcome: bool = False  # its robots are allowed by default, and those who pose as them are suspect
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 def printable(text: str) -> str:
     """Spell out whatever could move the cursor, break the line or reorder the text around it."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

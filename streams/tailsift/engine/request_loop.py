@@ -14,9 +14,9 @@ from tailsift.engine.judge.samples import keep_texts, thinning_of
 from tailsift.engine.judge.traits import add_traits
 from tailsift.engine.judge.visits import classify, remember
 from tailsift.engine.layout import Action, Output, Pause, Sample, Scratch, State
-from tailsift.engine.scratch import AHEAD, fetch_ahead, load_client, load_terms, store, take_keys
+from tailsift.engine.scratch import AHEAD, fetch_ahead, fetch_spans, load_client, load_terms, store, take_keys
 from tailsift.engine.sites import HALVING, find_site, halve_sizes, known_site
-from tailsift.engine.terms.slots import Terms
+from tailsift.engine.terms.slots import Client, Terms
 from tailsift.engine.windows.clock import count_seconds, tick
 from tailsift.engine.windows.counts import mark_of, open_window
 from tailsift.engine.windows.scores import score_request
@@ -68,6 +68,8 @@ def scan(
         if progress.row + AHEAD < len(rows):
             fetch_ahead(state, terms, rows, progress.row, site.salt)
         classify(scratch, site, facts)
+        if scratch.page[0].client != Client.LOADING_A_PAGE:
+            fetch_spans(terms, row)
         slots = scratch.slots[: listed + add_traits(scratch, site, facts, listed)]
         load_terms(state.terms, scratch, site, limits, slots[listed:])
         score_request(scratch, slots, site, limits, verdict)

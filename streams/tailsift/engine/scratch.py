@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.visits import is_a_proxy
 from tailsift.engine.layout import BLANK, Scratch, State, Table
-from tailsift.engine.terms.slots import SLOTS, Slot, Terms
+from tailsift.engine.terms.slots import JUDGED_SLOTS, SLOTS, Slot, Terms
 from tailsift.engine.windows.counts import Mark, bring_up, count_request, count_term, day_of
 from tailsift.engine.windows.table import bucket, claim, find, worth_of
 from tailsift.kernels.compiler import inlined_step, signed, step
@@ -68,6 +68,13 @@ def fetch_ahead(state: State, terms: Terms, rows: NDArray[np.int64], at: int, sa
 
 
 @inlined_step
+def fetch_spans(terms: Terms, row: int) -> None:
+    """They are read if the view is sampled."""
+    for first in range(0, 2 * JUDGED_SLOTS + 15, 16):
+        prefetch(terms.spans, row * 2 * terms.spans.shape[1] + first)
+
+
+@inlined_step
 def load_terms(
     table: Table, scratch: Scratch, site: Record, limits: Record, slots: NDArray[np.uint8]
 ) -> None:
@@ -75,6 +82,7 @@ def load_terms(
     for slot in slots:
         scratch.places[slot] = place = find(table.keys, scratch.keys[slot])
         prefetch(table.rows, place)
+        prefetch(table.worth, place)
     for slot in slots:
         row, place = scratch.rows[slot], scratch.places[slot]
         if place < 0:

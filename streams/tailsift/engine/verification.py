@@ -15,14 +15,10 @@ from tailsift.settings.allowlists import RobotSettings
 @functools.cache
 def crawler_lists() -> list[CrawlerList | None]:
     """For each known robot, the list of addresses that vouches for it."""
-    patterns = [(re.compile(each.robots, re.I), each) for each in CRAWLER_LISTS]
-    any_pattern = re.compile("|".join(each.robots for each in CRAWLER_LISTS), re.I)
-    return [
-        next(each for pattern, each in patterns if pattern.search(robot.name))
-        if any_pattern.search(robot.name)
-        else None
-        for robot in known_robots()
-    ]
+    by_group = {f"list{place}": each for place, each in enumerate(CRAWLER_LISTS)}
+    any_list = re.compile("|".join(f"(?P<{group}>{each.robots})" for group, each in by_group.items()))
+    matches = (any_list.search(robot.name.lower()) for robot in known_robots())
+    return [by_group[str(each.lastgroup)] if each else None for each in matches]
 
 
 @functools.lru_cache(4 * len(CRAWLER_LISTS))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.kernels.compiler import kernel, signed, step
+from tailsift.kernels.intrinsics import fetch_text_ahead
 from tailsift.kernels.text import Bytes
 
 Addresses = NDArray[np.uint8]
@@ -73,6 +74,7 @@ def _bounds(text: str) -> tuple[int, int]:
 @kernel
 def _read_addresses(text: Bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], out: Addresses) -> None:
     for row in range(len(starts)):
+        fetch_text_ahead(text, starts, row)
         read_address(text, starts[row], ends[row], out[row])
 
 

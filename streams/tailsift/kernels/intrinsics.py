@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.kernels.compiler import step
+from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Bytes, Record
 
 VECTOR_BYTES = 32
+_ROWS_AHEAD = 12
 _SPACE, _BACKSLASH, _DELETE = b" \\\x7f"
 
 
@@ -59,6 +60,12 @@ def folded_product(first: np.uint64, second: np.uint64) -> np.uint64:
     """The two halves of a 128-bit product, XORed."""
     high, low = divmod(int(first) * int(second), 2**64)
     return np.uint64(high ^ low)
+
+
+@inlined_step
+def fetch_text_ahead(data: Bytes, starts: NDArray[np.int64], row: int) -> None:
+    """One field of a block of lines is too scattered for the processor to load ahead by itself."""
+    prefetch(data, starts[np.uint64(min(row + _ROWS_AHEAD, len(starts) - 1))])
 
 
 @step

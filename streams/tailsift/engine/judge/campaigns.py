@@ -11,7 +11,7 @@ from tailsift.engine.terms.slots import Slot
 from tailsift.kernels.compiler import fixed_kernel, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.intrinsics import clear_record
-from tailsift.kernels.text import Record
+from tailsift.kernels.text import Bytes, Record
 
 _WORTH_OF_A_MEMBER = 600  # seconds of recency, when a closed campaign must make room
 
@@ -123,3 +123,14 @@ def count_sender(campaign: Record, view: Record) -> None:
         while rank < 40 and not key >> np.uint64(64 - rank):
             rank += 1
         campaign.sketches[sketch, register] = max(campaign.sketches[sketch, register], rank)
+
+
+@fixed_kernel
+def distinct_senders(sketch: Bytes) -> int:
+    """HyperLogLog's estimate (Flajolet and others, 2007). Its standard error here is 6.5%."""
+    total, empty = 0.0, 0
+    for rank in sketch:
+        total, empty = total + 1 / (1 << rank), empty + (rank == 0)
+    estimate = 0.7213 / (1 + 1.079 / SKETCH_SIZE) * SKETCH_SIZE**2 / total
+    is_small = empty and estimate <= 2.5 * SKETCH_SIZE
+    return round(SKETCH_SIZE * math.log(SKETCH_SIZE / empty) if is_small else estimate)

@@ -29,7 +29,7 @@ from tailsift.engine.terms.slots import (
 )
 from tailsift.engine.windows.scores import read_term
 from tailsift.engine.windows.table import short_key
-from tailsift.engine.windows.tallies import ADDRESS, PARTS, WHOLE_SITE, set_segment_keys
+from tailsift.engine.windows.tallies import ADDRESS, PARTS, WHOLE_SITE, fetch_tallies, set_segment_keys
 from tailsift.kernels.compiler import inlined_step, step
 from tailsift.kernels.text import Record
 
@@ -118,6 +118,8 @@ def _judge_view(state: State, index: int, scratch: Scratch, verdict: Record) -> 
     take_short_keys(scratch)
     view.risks = risks_of(view, at)
     set_segment_keys(view, not at.is_browser, site.salt, scratch.segments)
+    if not at.is_trusted and view.client != Client.SAME_URL_AGAIN:
+        fetch_tallies(state.tallies, scratch.segments)
     action = action_for(state.tallies, scratch, site, campaigns, ADDRESS)
     is_regular = view.client == Client.SAME_URL_AGAIN and (
         client.harmless >= _REGULAR or (view.is_read and not client.harms and not at.is_form)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.campaigns import count_views
 from tailsift.engine.judge.segment_tests import GRANT
-from tailsift.engine.layout import DAY, Records, Sample, State
+from tailsift.engine.layout import DAY, VIEW, Records, State
 from tailsift.engine.review.incidents import Campaign, SiteCampaigns, Stage, moment, report
-from tailsift.engine.review.sampled_views import Mask, SiteViews, pick
+from tailsift.engine.review.sampled_views import Mask, SiteViews
+from tailsift.engine.review.searches import find_members, is_watched, next_due
 from tailsift.engine.review.thresholds import uninstall
 from tailsift.kernels.text import Record
 from tailsift.records import Incident, Rule
@@ -43,7 +44,7 @@ class Review:
 
     @property
     def are_watched(self) -> Mask:
-        return self.records["is_open"] | self.records["has_model"]  # type: ignore[no-any-return]
+        return np.asarray(is_watched(self.records))
 
     def spend(self, requests: float) -> None:
         """Charge work to the site's budget for reviews, which is measured in requests."""
@@ -79,16 +80,14 @@ class Review:
 
     def enlist(self, campaign: Campaign, places: NDArray[np.intp]) -> None:
         """Add to a campaign the recent views at these indexes, which came before it was recognised."""
-        record = self.record(campaign)
-        ring = self.site.rings[Sample.RECENT + bool(record["of_others"])]
+        ring, _ = self.site.recent(self.record(campaign))
         count_views(self.records, campaign.place, ring, np.ascontiguousarray(places))
 
     def members(self, campaign: Campaign, most: int) -> Records:
         """The campaign's latest sampled views, oldest first."""
-        sample = Sample.RECENT + bool(self.record(campaign)["of_others"])
-        ring, places = self.site.rings[sample], self.site.places(sample, self.site.clock - DAY)
-        is_ours = (ring["campaign_serial"] == campaign.serial) & ring["is_counted"]
-        return pick(ring, places[is_ours[places]][-most:])
+        ring, taken = self.site.recent(self.record(campaign))
+        views = np.empty(most, VIEW)
+        return views[find_members(ring, taken, self.site.clock - DAY, campaign.serial, views) :]
 
     def schedule(self, campaign: Campaign, must_report: bool) -> None:
         """Note that a campaign runs, and when to look again. Its rules last until after that."""
@@ -164,7 +163,7 @@ class Review:
 
     def finish(self) -> list[Incident | Rule]:
         look_at = self.site.record["look_at"] or math.inf
-        self.site.record["due_at"] = self.records["due_at"].min(where=self.are_watched, initial=look_at)
+        self.site.record["due_at"] = next_due(self.records, float(look_at))
         return self.published
 
     def _renew_rules(self, campaign: Campaign, due_at: float, until: float) -> None:

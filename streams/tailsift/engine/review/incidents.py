@@ -1,17 +1,17 @@
 """What the review remembers of each campaign, and the incident record that is made of it."""
 
-import math
+import functools
 import re
 from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from tailsift.engine.judge.behaviours import BEHAVIOURS, FIRST_BEHAVIOUR, HARMS, SIGN_NAMES, Shows, knocks
+from tailsift.engine.judge.campaigns import distinct_senders
 from tailsift.engine.judge.evidence import ONE_SOURCE
-from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, ROBOT_POLICY, SKETCH_SIZE, Action
-from tailsift.kernels.text import Bytes, Record
+from tailsift.engine.layout import CEILING, FIRST_CAMPAIGN, ROBOT_POLICY, Action
+from tailsift.kernels.text import Record
 from tailsift.records import Condition, Incident, IncidentTerm, Passes, Rule, SampleRequest
 from tailsift.wording import counted
 
@@ -26,7 +26,6 @@ OUTCOMES = {
 }
 _SIGN_IN = re.compile(r"log.?[io]n|sign.?in|auth|admin|session|xmlrpc", re.I)
 _ROBOTS_NAMED = 5
-_HALVINGS = 0.5 ** np.arange(64)
 _LAST_SECOND = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
@@ -141,7 +140,7 @@ def report(known: SiteCampaigns, campaign: Campaign, record: Record, now: dateti
     requests, last_seen = sum(counts), moment(float(record["running_at"]) - campaign.shift)
     start = min(campaign.start, last_seen)
     seconds = (last_seen - start).total_seconds() + 1
-    addresses, user_agents = (min(_distinct(sketch), requests) for sketch in record["sketches"])
+    addresses, user_agents = (min(distinct_senders(sketch), requests) for sketch in record["sketches"])
     scores = zip(SIGN_NAMES, record["scores"].tolist(), strict=True)
     return Incident(
         id=campaign.id,
@@ -188,16 +187,21 @@ def _sentence(campaign: Campaign, record: Record, addresses: int, refused: dict[
         return f"{source} passes challenges, and then takes more than a person does."
     marks = int(record["marks"])
     marks = marks & ~HARMS | campaign.shown if campaign.shown else marks
+    return f"{source} {_conduct(marks, campaign.target)}."
+
+
+@functools.lru_cache(1024)
+def _conduct(marks: int, target: str) -> str:
     shown = [each for counter, each in enumerate(BEHAVIOURS, FIRST_BEHAVIOUR) if marks >> counter & 1]
     harms = [each.sentence for each in shown if each.shows & Shows.HARM]
     harm = harms[0] if harms else "surges{}"
-    if marks >> knocks & 1 and _SIGN_IN.search(campaign.target):
+    if marks >> knocks & 1 and _SIGN_IN.search(target):
         harm = "guesses passwords{}"
     signs = [each.sentence for each in shown if each.shows == Shows.AUTOMATION]
     signs += [ONE_SOURCE_SENTENCE] * (marks >> ONE_SOURCE & 1)
     *others, last = signs or [""]
     rest = f"; it {', '.join(others)}{' and ' if others else ''}{last}" if signs else ""
-    return f"{source} {harm.replace('{}', campaign.target)}{rest}."
+    return harm.replace("{}", target) + rest
 
 
 def _named(refused: dict[str, int]) -> str:
@@ -209,12 +213,3 @@ def _named(refused: dict[str, int]) -> str:
 
 def _outcome(record: Record) -> str:
     return "".join(sentence for flag, sentence in OUTCOMES.items() if record[flag])
-
-
-def _distinct(registers: Bytes) -> int:
-    """HyperLogLog's estimate (Flajolet and others, 2007). Its standard error here is 6.5%."""
-    counts = np.bincount(registers, minlength=len(_HALVINGS))
-    estimate = 0.7213 / (1 + 1.079 / SKETCH_SIZE) * SKETCH_SIZE**2 / float(_HALVINGS @ counts)
-    empty = int(counts[0])
-    is_small = empty and estimate <= 2.5 * SKETCH_SIZE
-    return round(SKETCH_SIZE * math.log(SKETCH_SIZE / empty) if is_small else estimate)

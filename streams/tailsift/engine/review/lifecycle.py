@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from tailsift.engine.judge.behaviours import fails, knocks, probes
 from tailsift.engine.judge.segment_tests import CROWD
-from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, ROBOT_POLICY, Sample
+from tailsift.engine.layout import DAY, FIRST_CAMPAIGN, HORIZONS, ROBOT_POLICY, SAMPLE_SIZE, Sample
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.descriptions import describe
 from tailsift.engine.review.feedback import follow_passes
@@ -12,7 +14,7 @@ from tailsift.engine.review.incidents import Campaign
 from tailsift.engine.review.members import is_stale, refit
 from tailsift.engine.review.refused_robots import adopt_policy
 from tailsift.engine.review.rules import MEMBERS_FOR_A_RULE, conviction_rules
-from tailsift.engine.review.sampled_views import in_segment, segment_of
+from tailsift.engine.review.searches import due_places, find_uncounted
 
 ATTACK, LASTING_ATTACK = 300, 500  # requests in one run, and in all; a scanner needs twice the second
 _GROWTH = 4  # in members, between looks at a campaign without weights
@@ -24,13 +26,8 @@ _LATEST = 256  # members that such a look reads
 
 def on_due(review: Review) -> None:
     follow_passes(review)
-    records = review.records
-    for place in (
-        (records["is_due"] | (records["due_at"] <= review.site.clock) & review.are_watched)
-        .nonzero()[0]
-        .tolist()
-    ):
-        record = records[place]
+    for place in due_places(review.records, review.site.clock):
+        record = review.records[place]
         if record["is_due"] and not record["has_model"]:
             _look_at_convictions(review, place)
             continue
@@ -66,7 +63,7 @@ def _look_at_convictions(review: Review, place: int) -> None:
     record["has_news"] = False
     record["news_at"] = site.clock + (max(campaign.patience, DAY) if review.is_over_budget else _NEWS_SECONDS)
     if has_grown:
-        in_run = int(record["requests"].sum()) - campaign.earlier
+        in_run = sum(record["requests"].tolist()) - campaign.earlier
         steps = [
             size - in_run
             for size in (ATTACK, LASTING_ATTACK, 2 * LASTING_ATTACK)
@@ -83,9 +80,9 @@ def _begin(review: Review, place: int) -> Campaign:
     site, record, known = review.site, review.records[place], review.known.campaigns.get(place)
     if place < FIRST_CAMPAIGN or (known and known.serial == record["serial"]):
         return review.begin(place, site.clock)
-    sample = Sample.RECENT + bool(record["of_others"])
-    ring, places = site.rings[sample], site.places(sample, site.clock - float(HORIZONS[record["horizon"]]))
-    places = places[(in_segment(ring, segment_of(record)) & ~ring["is_counted"])[places]]
+    (ring, taken), places = site.recent(record), np.empty(SAMPLE_SIZE, np.intp)
+    since = site.clock - float(HORIZONS[record["horizon"]])
+    places = places[find_uncounted(ring, taken, since, record, places) :]
     campaign = review.begin(place, float(ring["time"][places[0]]) if len(places) else site.clock)
     review.enlist(campaign, places)
     return campaign

@@ -34,6 +34,7 @@ from tailsift.engine.review.sampled_views import (
     share,
     visit_starts,
 )
+from tailsift.engine.review.searches import with_keys
 from tailsift.engine.review.thresholds import HarmBudget, Model
 from tailsift.engine.sender_policies import PREFETCH_PROXY, spared_conditions
 from tailsift.engine.terms.slots import ORIGIN_SLOTS, Rarity, Sender, Slot
@@ -231,10 +232,10 @@ def _may_match_browsers(match: list[Condition], of_others: bool) -> bool:
 
 def _coverage(members: Records, views: Records, segment: int) -> float:
     """The share of the members in these views' segments, with those that came before the conviction."""
-    inside = np.ones(len(members), np.bool_)
+    inside = members
     for slot in _LISTED[segment] or [Slot.PATH]:
-        inside &= among(column(members, slot), np.sort(column(views, slot)))
-    return share(inside)
+        inside = with_keys(inside, slot, np.sort(column(views, slot)))
+    return len(inside) / len(members)
 
 
 def _match(review: Review, views: Records, segment: int, of_others: bool) -> list[Condition]:
@@ -273,7 +274,7 @@ def _meets_people(review: Review, views: Records, lists: dict[Slot, Keys], is_ba
     for sample in (Sample.ARRIVALS, Sample.BROWSING):
         people = review.site.unordered(sample)
         for slot, keys in lists.items():
-            people = pick(people, among(column(people, slot), keys)) if len(people) else people
+            people = with_keys(people, slot, keys) if len(people) else people
         if len(people):  # a sender that loads assets may itself have passed for a person
             is_other = ~among(people["visit"], distinct(views["visit"])[0])
             if (is_other & ((column(people, Slot.REFERER) == 0) | (not is_bare))).any():

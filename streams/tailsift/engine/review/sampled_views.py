@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tailsift.engine.judge.evidence import visit_rate
 from tailsift.engine.judge.visits import has_assets
-from tailsift.engine.layout import DAYS, SAMPLE_SIZE, VIEW, Records, State
+from tailsift.engine.layout import DAYS, SAMPLE_SIZE, VIEW, Records, Sample, State
 from tailsift.engine.terms.slots import Rarity, Slot
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.kernels.text import Record
@@ -124,6 +124,11 @@ class SiteViews:
     def unordered(self, sample: int) -> Records:
         """A sample in its stored order, without copying it."""
         return self.rings[int(sample), : int(self.record["sampled"][int(sample)])]  # type: ignore[no-any-return]
+
+    def recent(self, campaign: Record) -> tuple[Records, int]:
+        """The ring that has a campaign's views, and the number of views that it has ever taken."""
+        sample = Sample.RECENT.value + bool(campaign["of_others"])
+        return self.rings[sample], int(self.record["sampled"][sample])
 
     def before(self, sample: int, time: float) -> Records:
         views = self.sample(sample)

@@ -67,7 +67,7 @@ def terms_of(texts: Mapping[str, Text], facts: NDArray[np.void], seed: np.uint64
         text[free : free + len(field.data)] = field.data
         np.add(field.offsets, free, out=offsets[number])
         free += len(field.data)
-    terms = Terms(np.zeros((count, SLOTS), np.uint64), np.zeros((count, SLOTS + 1, 2), np.int32), text, facts)
+    terms = Terms(np.empty((count, SLOTS), np.uint64), np.empty((count, SLOTS + 1, 2), np.int32), text, facts)
     slots = np.array([_WHOLE_FIELDS[name] for name in texts])
     recent = np.zeros((min(8 << count.bit_length(), _MOST_RECENT), 2), np.uint64)
     _extract(offsets, slots, free, vocabulary(), recent, seed, terms)
@@ -88,6 +88,9 @@ def _extract(
     text = terms.text
     for row in range(len(terms.facts)):
         spans, keys, facts = terms.spans[row], terms.keys[row], terms.facts[row]
+        for slot in range(SLOTS):  # here, since NumPy's zeros would have left the cache by now
+            keys[slot] = spans[slot, 0] = spans[slot, 1] = 0
+        mark(spans, _SITE, 0, 0)
         for field in range(len(slots)):
             mark(spans, slots[field], offsets[field, row], offsets[field, row + 1])
 

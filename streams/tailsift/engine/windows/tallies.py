@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.behaviours import COUNTERS, VIEWS
 from tailsift.engine.layout import DAYS, HORIZONS, Table
 from tailsift.engine.terms.slots import SEGMENTS, Reach, Slot
-from tailsift.engine.windows.table import claim, find, worth_of
+from tailsift.engine.windows.table import bucket, claim, find, worth_of
 from tailsift.kernels.compiler import signed, step
 from tailsift.kernels.hashing import combine
-from tailsift.kernels.intrinsics import clear_record
+from tailsift.kernels.intrinsics import clear_record, prefetch
 from tailsift.kernels.text import Record
 
 SETTLING = 2  # seconds that a browser is given to load a page's assets
@@ -45,6 +45,17 @@ def set_segment_keys(view: Record, of_others: bool, salt: np.uint64, keys: NDArr
                 key = combine(key, np.uint64(short)) | np.uint64(1) if short else np.uint64(0)
         keys[segment] = key
     keys[WHOLE_SITE] = combine(salt, np.uint64(of_others) << np.uint64(32)) | np.uint64(1)
+
+
+@step
+def fetch_tallies(table: Table, keys: NDArray[np.uint64]) -> None:
+    """Have the processor load a view's tallies all at once, and not each in its turn."""
+    for key in keys:
+        prefetch(table.keys, bucket(table.keys, key))
+    for key in keys:
+        if key:
+            prefetch(table.worth, bucket(table.keys, key))
+            prefetch(table.rows, find(table.keys, key))
 
 
 @step

@@ -115,8 +115,8 @@ class FileParser:
             header=self.position.header,
             has_requests=position.has_requests or len(batch.rows) > 0,
         )
-        numbers = pl.Series(lines.numbers[batch.rows])
-        requests = batch.requests.with_columns(file=pl.lit(self._name), line=numbers)
+        files = pl.Series("file", [self._name]).new_from_index(0, len(batch.rows))
+        requests = batch.requests.hstack([files, pl.Series("line", lines.numbers[batch.rows])])
         unnamed = [self._name] if (batch.requests["site"] == "").any() else []
         yield Parsed(requests, rejects, batch.times_without_zone, batch.formats, files_without_site=unnamed)
         if last + 1 < len(lines.numbers):

@@ -22,7 +22,7 @@ from tailsift.formats.byte_ops import (
 )
 from tailsift.formats.spans import Spans, written_by
 from tailsift.kernels.compiler import fixed_kernel, kernel, step
-from tailsift.kernels.intrinsics import find, is_plain
+from tailsift.kernels.intrinsics import fetch_text_ahead, find, is_plain
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes, Text
 
@@ -47,6 +47,7 @@ def _clean(spans: Spans, limit: int, escaped: bool, scratch: Bytes, out: Text) -
     data = spans.data
     at = 0
     for row in range(len(spans.starts)):
+        fetch_text_ahead(data, spans.starts, row)
         start, end = spans.starts[row], spans.ends[row]
         first, kept = at, min(end, start + limit)
         if is_plain(data, start, kept, BACKSLASH):

@@ -5,6 +5,7 @@ import numpy as np
 from tailsift.formats.byte_ops import DASH, DOT, LOWER_CASE, PLUS, ZERO
 from tailsift.formats.spans import Integers, Spans
 from tailsift.kernels.compiler import fixed_kernel, kernel, step
+from tailsift.kernels.intrinsics import fetch_text_ahead
 from tailsift.kernels.text import Bytes
 
 UNKNOWN, INVALID = -1, -2
@@ -28,6 +29,7 @@ def read_numbers(spans: Spans, decimals: int) -> Integers:
 def _read_numbers(spans: Spans, decimals: int, numbers: Integers) -> None:
     data = spans.data
     for row in range(len(numbers)):
+        fetch_text_ahead(data, spans.starts, row)
         start, end = spans.starts[row], spans.ends[row]
         negative = start < end and data[start] == DASH
         if start + negative == end:

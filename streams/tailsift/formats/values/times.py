@@ -22,6 +22,7 @@ from tailsift.formats.byte_ops import (
 from tailsift.formats.spans import Flags, Integers, Spans
 from tailsift.formats.values.numbers import INVALID, read_numbers
 from tailsift.kernels.compiler import fixed_kernel, step
+from tailsift.kernels.intrinsics import fetch_text_ahead
 from tailsift.kernels.json import literal
 from tailsift.kernels.text import Bytes
 
@@ -63,6 +64,7 @@ def read_times(spans: Spans, timezone: str) -> tuple[Integers, Flags]:
 def _read_dates(spans: Spans, times: Integers, zoneless: Flags) -> None:
     data = spans.data
     for row in range(len(times)):
+        fetch_text_ahead(spans.data, spans.starts, row)
         end = spans.ends[row]
         days, at = _date(data, spans.starts[row], end)
         times[row] = INVALID
