@@ -12,7 +12,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-_WAITING = 2  # items that may be ready before they are wanted
+_WAITING = 1  # items that may be ready before they are wanted
 _LAST_ITEM_SECONDS = 1.0  # A reader that takes longer to stop is waiting for a pipe, and is left behind.
 
 

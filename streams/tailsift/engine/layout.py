@@ -298,6 +298,7 @@ LIMITS = _record(
     may_stop="?",
     has_ceilings="?",
     ceilings=("i8", len(Slot)),
+    fadings=("f8", (256, 2)),  # by the windows that have passed, so that few need working out
 )
 
 # `signs` has the behaviours' tail scores, for a request that is stopped for its segment's conviction.

@@ -21,6 +21,7 @@ from tailsift.engine.review.refused_robots import RefusalCounter, adopt_policy, 
 from tailsift.engine.review.surges import on_alarm
 from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
+from tailsift.engine.windows.counts import fading_over
 from tailsift.engine.windows.tallies import WHOLE_SITE
 from tailsift.records import Correction, Incident, Rule
 from tailsift.settings import Settings
@@ -187,5 +188,6 @@ def _limits(settings: Settings) -> np.void:
         settings.judge.harm > 0,
         any(ceilings),
         ceilings,
+        [fading_over(passed, windows.past) for passed in range(layout.LIMITS["fadings"].shape[0])],
     )
     return np.array([values], layout.LIMITS)[0]  # type: ignore[no-any-return]

@@ -38,4 +38,6 @@ class Text(NamedTuple):
     def series(self) -> pl.Series:
         """The strings again. The bytes must be valid UTF-8."""
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
-        return pl.Series(pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers))
+        array = pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
+        # Given the array itself, Polars would import `pyarrow.compute`, which takes a tenth of a short run.
+        return pl.DataFrame(pa.record_batch([array], [""])).to_series().alias("")

@@ -51,7 +51,8 @@ def deviance(count: float, mean: float, excess: float) -> float:
     """
     v = excess / (count + mean)
     if abs(v) > 0.03:
-        return count * (math.log(count) - math.log(mean)) - excess
+        ratio = count / mean
+        return count * (math.log(ratio) if ratio < math.inf else math.log(count) - math.log(mean)) - excess
     w = v * v
     return v * (excess + 2 * count * w * (1 / 3 + w * (1 / 5 + w * (1 / 7 + w * (1 / 9 + w / 11)))))
 

@@ -91,6 +91,8 @@ def index_in_sample(site: Record, sample: int, place: int) -> int:
 @step
 def thinning_of(site: Record, sample: int) -> float:
     """The sample takes one view in so many."""
+    if site.sample_load[sample] <= SAMPLE_SIZE / 2:
+        return 1.0
     load = site.sample_load[sample] * math.exp((site.sampled_at[sample] - site.clock) / _SPANS[sample])
     return max(1.0, load / (SAMPLE_SIZE / 2))
 

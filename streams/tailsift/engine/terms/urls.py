@@ -58,7 +58,7 @@ _OWN_FOLDER, _PASS_PATH = (np.array(list(path), np.uint8) for path in (b"/.tails
 
 @step
 def find(text: Bytes, start: int, end: int, byte: int) -> int:
-    while start < end and text[start] != byte:
+    while start < end and text[np.uint64(start)] != byte:
         start += 1
     return start
 
@@ -127,7 +127,7 @@ def is_among(word: int, words: NDArray[np.int64]) -> bool:
 def _write_shape(text: Bytes, start: int, end: int, free: int) -> int:
     variability = 2 if end - start > _LONGEST_NAME else 0
     for at in range(start, min(end, start + _LONGEST_NAME)):
-        variability += _VARIABILITY[text[at]]
+        variability += _VARIABILITY[text[np.uint64(at)]]
     if variability < 2:
         return _copy(text, start, end, free)
     text[free] = _STAR
@@ -190,8 +190,8 @@ def kind_of_path(text: Bytes, start: int, end: int) -> int:
             at += 1
             continue
         first, word, before = at, 0, signed(text[at - 1]) if at > start else 0
-        while at < end and _LETTERS[text[at]]:
-            word = word << 8 | _LETTERS[text[at]] if at < first + 8 else word
+        while at < end and _LETTERS[text[np.uint64(at)]]:
+            word = word << 8 | _LETTERS[text[np.uint64(at)]] if at < first + 8 else word
             at += 1
         if before == _DOT and first - 2 >= start and text[first - 2] == _SLASH:
             kind = max(kind, PathKind.CONVENTION.value if word == _WELL else PathKind.PRIVATE.value)

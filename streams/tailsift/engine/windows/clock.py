@@ -5,6 +5,8 @@ The clock never runs backwards. When it proves to be ahead, later lines are shif
 
 import math
 
+import numpy as np
+
 from tailsift.engine.layout import DAY, HORIZONS, WINDOW
 from tailsift.kernels.compiler import step
 from tailsift.kernels.text import Record
@@ -16,6 +18,12 @@ LINES_TO_LEAP = 4
 LINES_TO_REWIND = 256
 LONGEST_DELAY = 300
 IN_FULL = 2  # the row of `site.seconds` that no sample has thinned
+# On a quiet site nearly every request begins a new second, so these are worked out once.
+_LISTED_SECONDS, _HORIZONS = 128, HORIZONS.tolist()
+_FADINGS = np.array([[math.exp(-each / span) for span in _HORIZONS] for each in range(_LISTED_SECONDS)])
+_FADED_SUMS = np.array(
+    [[span * -math.expm1(-each / span) for span in _HORIZONS] for each in range(_LISTED_SECONDS)]
+)
 
 
 @step
@@ -57,14 +65,28 @@ def count_seconds(site: Record, thinning: tuple[float, float]) -> None:
     watched = min(passed, 1 + 2 * TRUSTED_GAPS * site.gap) if site.requests else 0.0
     site.gap += (watched - site.gap) / min(site.requests + 1, 4 * TRUSTED_GAPS)
     site.second += passed
-    site.mid_visits *= math.exp(-passed / HORIZONS[WINDOW])
+    site.mid_visits *= _fading(passed, WINDOW)
     for horizon in range(len(HORIZONS)):
-        fading = math.exp(-passed / HORIZONS[horizon])
-        added = HORIZONS[horizon] * -math.expm1(-watched / HORIZONS[horizon])
+        fading = _fading(passed, horizon)
+        added = _faded_sum(watched, horizon)
         site.arrivals[horizon] *= fading
         for row in range(IN_FULL + 1):
             site.seconds[row, horizon] *= fading
             site.seconds[row, horizon] += added / thinning[row] if row < IN_FULL else added
+
+
+@step
+def _fading(seconds: int, horizon: int) -> float:
+    is_listed = 0 <= seconds < _LISTED_SECONDS
+    return _FADINGS[seconds, horizon] if is_listed else math.exp(-seconds / HORIZONS[horizon])
+
+
+@step
+def _faded_sum(seconds: float, horizon: int) -> float:
+    """What so many seconds add up to, if each has faded since."""
+    if 0 <= seconds < _LISTED_SECONDS and seconds == int(seconds):
+        return _FADED_SUMS[int(seconds), horizon]  # type: ignore[no-any-return]
+    return HORIZONS[horizon] * -math.expm1(-seconds / HORIZONS[horizon])  # type: ignore[no-any-return]
 
 
 @step

@@ -123,5 +123,13 @@ def _shifted(bits: np.uint64, by: int, past: int) -> np.uint64:
 
 @step
 def _fading(windows: int, limits: Record) -> tuple[float, float]:
-    horizons = windows / limits.past
+    if 0 <= windows < len(limits.fadings):
+        return limits.fadings[windows, 0], limits.fadings[windows, 1]
+    return fading_over(windows, limits.past)
+
+
+@step
+def fading_over(windows: int, past: int) -> tuple[float, float]:
+    """What is left of the baseline, and of what people did, after so many windows."""
+    horizons = windows / past
     return math.exp(-horizons), math.exp(-horizons / PEOPLE_MEMORY)

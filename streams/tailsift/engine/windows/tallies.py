@@ -28,6 +28,7 @@ _NUMBERS = np.array(
 )
 _SPANS = np.append(HORIZONS, SETTLING)
 _FADING = np.exp(-np.arange(1024)[:, None] / _SPANS).astype(np.float32)
+_VANISHED = 104  # e to the minus this is 0 in 32 bits
 assert SEGMENTS[ADDRESS] == (Reach.ONE, Slot.IP)
 
 
@@ -117,4 +118,6 @@ def add(tally: Record, marks: int, vote: float, age: int) -> None:
 def _fading(seconds: int, span: int) -> np.float32:
     if seconds < len(_FADING):
         return _FADING[np.uint64(max(seconds, 0)), span]  # type: ignore[no-any-return]
+    if seconds > _VANISHED * _SPANS[span]:
+        return np.float32(0)
     return np.float32(math.exp(-seconds / signed(_SPANS[span])))

@@ -14,7 +14,7 @@ from tailsift.kernels.text import Bytes
 
 # No server logs a longer line: the most generous accept 1 MiB of headers, and escapes multiply that by 6.
 LONGEST_LINE = 8 * 2**20
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2 * 2**20
 _MOST_LINES = 2**15  # in a batch
 
 COMMENT, _FIELDS = b"#F"

@@ -289,7 +289,7 @@ class _LogReader:
             raise UnknownFormatError(_refusal(waiting[-1] if parser.position.header else waiting[0]))
 
     def _block_bytes(self) -> int:
-        return max(_SMALLEST_BLOCK, min(BLOCK_BYTES, 4 * BLOCK_BYTES // self._open))
+        return max(_SMALLEST_BLOCK, min(BLOCK_BYTES, 8 * BLOCK_BYTES // self._open))
 
     def _blocks(self, stream: LogStream, block_bytes: Callable[[], int]) -> Iterator[bytes]:
         position = None
