@@ -13,9 +13,10 @@ from tailsift.engine.judge.traits import trait_texts
 from tailsift.errors import TailsiftError
 from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import IncidentStore, read_dataset
-from tailsift.search.traffic.incident_figures import rule_impact, term_plot
+from tailsift.search.traffic.incident_figures import rule_impact
 from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search, Similar, TermCounts
 from tailsift.search.traffic.sentences import signs_in_words, term_in_words
+from tailsift.search.traffic.term_plots import term_plots
 from tailsift.settings import Settings
 from tests.formats.samples import line, parse, settings_with
 from tests.incidents import SCANNER, record, scanned
@@ -198,7 +199,7 @@ def test_a_phrase_can_be_searched_for():
 
 
 def test_the_plot_has_the_engines_tf_and_df():
-    plot = term_plot(dataset().segments[0], attack(), Settings().windows)
+    (plot,) = term_plots(dataset().segments[0], [attack()], Settings().windows)
     is_inside = dataset().segments[0].times // 300_000 == plot.start.timestamp() // 300
     last = {each["term"]: each for row in np.flatnonzero(is_inside) for each in verdicts()[row]["terms"]}
     named = [(df, tf, text) for df, tf, _, _, text in plot.points if text in last]

@@ -33,7 +33,7 @@ from tailsift.web.overview import (
     by_importance,
     copies_of,
     row_of,
-    view_incident,
+    view_incidents,
 )
 from tailsift.web.pulse import OpenIncidents, Pulse
 
@@ -162,7 +162,7 @@ class Console:
                 for each in dataset.incidents.values()
                 if each.state != "close" or (start and each.last_seen >= start)
             )
-            views = [view_incident(index, each, self._settings) for each in incidents[:_INCIDENTS_SHOWN]]
+            views = view_incidents(index, incidents[:_INCIDENTS_SHOWN], self._settings)
             for view in views:
                 view.copies, view.lapses = copies_of(view.incident, self._settings)
                 view.senders = senders_of(index, view.incident)

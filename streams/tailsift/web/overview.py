@@ -19,15 +19,14 @@ from tailsift.search.traffic.incident_figures import (
     FlaggedPeople,
     RuleImpact,
     Senders,
-    TermPlot,
     flagged_people,
     id_of_sample,
     rule_impact,
-    term_plot,
 )
 from tailsift.search.traffic.questions import Coverage, Timeline
 from tailsift.search.traffic.request_index import RequestIndex, query_for_term
 from tailsift.search.traffic.sentences import TRAITS, signs_in_words
+from tailsift.search.traffic.term_plots import TermPlot, term_plots
 from tailsift.settings import Settings
 from tailsift.settings.proxies import ProxySettings
 from tailsift.usage import Usage
@@ -117,13 +116,18 @@ def row_of(incident: Incident) -> IncidentRow:
     return IncidentRow(**shared, is_open=incident.state != "close", address=address)
 
 
-def view_incident(index: RequestIndex, incident: Incident, settings: Settings) -> IncidentView:
+def view_incidents(index: RequestIndex, incidents: list[Incident], settings: Settings) -> list[IncidentView]:
+    plots = term_plots(index, incidents, settings.windows)
+    return [_view(index, incident, plot, settings) for incident, plot in zip(incidents, plots, strict=True)]
+
+
+def _view(index: RequestIndex, incident: Incident, plot: TermPlot | None, settings: Settings) -> IncidentView:
     actions = index.actions[index.column("incident").rows_equal_to(incident.id)]
     return IncidentView(
         incident,
         reaches=[rule_impact(index, incident, rule, settings.windows) for rule in incident.rules],
         conditions=[conditions_in_words(rule.match) for rule in incident.rules],
-        plot=term_plot(index, incident, settings.windows),
+        plot=plot,
         signs=signs_in_words(incident.signs),
         terms=[(query_for_term(each.term), TRAITS.get(each.term, "")) for each in incident.terms],
         sample_ids=[id_of_sample(index, each) if index.sets else None for each in incident.samples],
@@ -179,7 +183,7 @@ class OverviewBuilder:
         """All of `incidents` are counted, and `views` are those that are shown."""
         kinds = Counter(incident.kind for incident in incidents)
         counts = kinds["attack"], kinds["scan"], kinds["crowd"]
-        plot = None if views else term_plot(index, None, self._settings.windows)
+        plot = None if views else term_plots(index, [None], self._settings.windows)[0]
         causes = self._causes.copy().most_common(_CAUSES_SHOWN)
         examples = [self._first_of[cause] for cause, _ in causes]
         rejected = Rejected(self._rejected, causes, examples, list(self._latest.copy()))

@@ -25,7 +25,13 @@ from tailsift.search.traffic.request_table import (
 from tailsift.search.traffic.summaries import axis_for, to_datetime
 from tailsift.settings import Settings
 from tailsift.usage import UsageCounter
-from tailsift.web.overview import CAMPAIGNS_SHOWN, IncidentView, OverviewBuilder, by_importance, view_incident
+from tailsift.web.overview import (
+    CAMPAIGNS_SHOWN,
+    IncidentView,
+    OverviewBuilder,
+    by_importance,
+    view_incidents,
+)
 from tailsift.web.page import render_page
 
 _MEMORY = 256 << 20  # for the latest requests, from which incidents' figures are computed
@@ -116,12 +122,10 @@ class Report:
     def _update_views(self, index: RequestIndex) -> None:
         """Compute the view of each newly closed incident, including one that resumed and closed again."""
         known = {name: view.incident for name, view in self._views.items()} | self._closed
-        self._views = {
-            each.id: view_incident(index, each, self._settings)
-            if each.id in self._closed
-            else self._views[each.id]
-            for each in by_importance(known.values())[:_INCIDENTS_SHOWN]
-        }
+        shown = by_importance(known.values())[:_INCIDENTS_SHOWN]
+        new = view_incidents(index, [each for each in shown if each.id in self._closed], self._settings)
+        views = self._views | {view.incident.id: view for view in new}
+        self._views = {each.id: views[each.id] for each in shown}
         self._closed = {}
 
     def _tally(self, times: pl.Series, codes: pl.Series) -> None:

@@ -1,4 +1,4 @@
-"""Figures for the page: whom a rule would hit, whether people were flagged, and terms by TF and DF."""
+"""Figures for the page: whom a rule would hit, who sent an incident, and whether people were flagged."""
 
 from datetime import datetime
 
@@ -6,16 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from tailsift.records import Incident, Rule, SampleRequest
-from tailsift.search.encoded_columns import Integers, Mask, Selection
-from tailsift.search.query import quoted
+from tailsift.search.encoded_columns import Mask, Selection
 from tailsift.search.traffic.questions import Count, TopValues
-from tailsift.search.traffic.request_index import RequestIndex, query_for_term
+from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.summaries import count_of, to_datetime, to_milliseconds
 from tailsift.settings.engine import WindowSettings
-from tailsift.stats.documents import Matrix
 
-_ROWS_PER_DOUBLING = 3
-_LONGEST_TEXT = 160
 _PAGE_PART = r"(?i)\.(css|m?js|woff2?)$"
 
 
@@ -57,24 +53,14 @@ class RuleImpact(Struct):
     others: Count
 
 
-class TermPlot(Struct):
-    """A point stands for terms with the same DF, a similar TF and the same majority verdict."""
-
-    start: datetime
-    seconds: int
-    past: int  # the windows before it that are in the index
-    points: list[tuple[int, int, int, float, str]]  # df, tf, terms; the top term's share stopped and text
-    queries: list[str] = []  # each finds the requests that a point's tf counts, in a running tailsift
-
-
 def rule_impact(
     index: RequestIndex, incident: Incident, rule: Rule, windows: WindowSettings
 ) -> RuleImpact | None:
     """Try a rule on the requests from the start of the incident's baseline to its last request."""
     start = to_milliseconds(incident.start) - 1000 * windows.seconds * windows.past
     end = to_milliseconds(incident.last_seen)
-    index = index.around(index.between(start - 1, end + 1).mask)
-    period = index.between(start - 1, end + 1).mask & index.rows_of_site(rule.site)
+    index, period = index.around((index.times >= start) & (index.times <= end))
+    period &= index.rows_of_site(rule.site)
     if not (ours := period & index.column("incident").rows_equal_to(incident.id)).any():
         return None
     matched, allowed = index.rows_of_rule(rule, period), period & (index.actions == 0)
@@ -84,11 +70,14 @@ def rule_impact(
     shares = {
         name: Share(count_of(index, matched & rows), count_of(index, rows)) for name, rows in kinds.items()
     }
-    hit, times = Selection(matched & others), index.times[period]
+    hit = Selection(matched & others)
     fields = ("ip", "user_agent", "path") if hit.size else ()
     top = [TopValues(name, *index.column(name).commonest(hit, 4)) for name in fields]
-    counts = [int(mask.sum()) for mask in (matched & ours, ours, matched & allowed, allowed)]
-    first, last = to_datetime(times.min()), to_datetime(times.max())
+    counts = [int(np.count_nonzero(mask)) for mask in (matched & ours, ours, matched & allowed, allowed)]
+    first, last = (
+        to_datetime(index.times.min(where=period, initial=end)),
+        to_datetime(index.times.max(where=period, initial=start)),
+    )
     return RuleImpact(
         first, last, counts[0], counts[1], counts[2], counts[3], top, shares, count_of(index, hit.mask)
     )
@@ -125,51 +114,3 @@ def id_of_sample(index: RequestIndex, sample: SampleRequest) -> str | None:
 def _same_address(index: RequestIndex, rows: Mask) -> Mask:
     ips = index.column("ip")
     return ips.rows_with(ips.count(Selection(rows)) > 0)
-
-
-def term_plot(index: RequestIndex, incident: Incident | None, windows: WindowSettings) -> TermPlot | None:
-    """Plot the incident's busiest window or, with no incident, the busiest recent one."""
-    window_ms, name = 1000 * windows.seconds, incident.site if incident else ""
-    site = index.rows_of_site(name)
-    if incident is None:
-        first = (index.now // window_ms - windows.past + 1) * window_ms
-        chosen = index.between(first - 1, index.now + 1).mask
-    elif not (chosen := index.column("incident").rows_equal_to(incident.id)).any():
-        first, last = map(to_milliseconds, (incident.start, incident.last_seen))
-        chosen = site & index.between(first - 1, last + 1).mask
-    if not chosen.any():
-        return None
-    seen, sizes = np.unique(index.times[chosen] // window_ms, return_counts=True)
-    window = int(seen[sizes.argmax()])
-    start, end = window * window_ms, (window + 1) * window_ms
-    rows = Selection(site & index.between(start - windows.past * window_ms - 1, end).mask).rows
-    # Group 0 is what was stopped in the window, 1 the rest of it, and each further one a past window.
-    ages = window - index.times[rows] // window_ms
-    groups = ages + ((ages > 0) | (index.actions[rows] == 0))
-    counts = index.term_holders.summed(rows, groups, windows.past + 2)
-    terms, stopped, tf, df = _by_term(counts)
-    # A point shows the most frequent term of its cell.
-    order = np.lexsort((terms, -tf))
-    cells = np.stack([df, np.round(np.log2(tf) * _ROWS_PER_DOUBLING), 2 * stopped >= tf])[:, order]
-    _, firsts, sizes = np.unique(cells.T @ [512, 2, 1], return_index=True, return_counts=True)
-    shown, sizes = order[np.sort(firsts)], sizes[firsts.argsort()]
-    texts = index.term_holders.terms.gather(terms[shown]).to_list()
-    shares = np.floor(stopped[shown] / tf[shown] * 100) / 100
-    figures = (each.tolist() for each in (df[shown], tf[shown], sizes, shares))
-    points = list(zip(*figures, (text[:_LONGEST_TEXT] for text in texts), strict=True))
-    plot = TermPlot(to_datetime(start), windows.seconds, int(ages.max()), points)
-    if index.sets:
-        within = f"time:{plot.start:%FT%T}..{to_datetime(end):%FT%T}"
-        within += "" if name in ("", "*") else f" site={quoted(name)}"
-        plot.queries = [f"{query_for_term(text)} {within}" for text in texts]
-    return plot
-
-
-def _by_term(counts: Matrix) -> tuple[Integers, Integers, Integers, Integers]:
-    """The terms of the window, and for each the stopped requests, all the requests, and the past windows."""
-    allowed, past = counts.indptr[1:3]
-    terms, places = np.unique(counts.indices[:past], return_inverse=True)
-    stopped, tf = (
-        np.bincount(places[:end], counts.data[:end], len(terms)).astype(np.int64) for end in (allowed, past)
-    )
-    return terms, stopped, tf, np.bincount(counts.indices[past:], minlength=counts.shape[1])[terms]

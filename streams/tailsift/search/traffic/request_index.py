@@ -1,7 +1,7 @@
 """The index of requests: the fields that a query can name, and how each is matched."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -96,10 +96,10 @@ class RequestIndex(Index):
             return self.everything
         return Selection((self.times > start) & (self.times < end))
 
-    def around(self, rows: Mask) -> "RequestIndex":
-        """The run of rows from the first of these to the last. Work on it takes time only for those."""
-        first, end = int(rows.argmax()), self.size - int(rows[::-1].argmax())
-        return _Run(self, slice(first, end if rows[first:end].any() else first))
+    def around(self, rows: Mask) -> tuple["RequestIndex", Mask]:
+        """The run from the first of these rows to the last, which is quicker to search, and their mask."""
+        run = slice(int(rows.argmax()), self.size - int(rows[::-1].argmax())) if rows.any() else slice(0)
+        return _Run(self, run), rows[run]
 
     @property
     def serials(self) -> Integers:
@@ -141,11 +141,6 @@ class RequestIndex(Index):
         """The requests as vectors of the engine's terms, such as section:shop, rather than of words."""
         return Vectors(list(map(self.term_block, self.term_fields)))
 
-    @cached_property
-    def term_holders(self) -> Vectors:
-        """The same, but a term counts once in a request that has it twice."""
-        return Vectors([block._replace(counts=block.counts.sign()) for block in self.terms.blocks])
-
     def parse(self, query: str) -> Node:
         try:
             return super().parse(query)
@@ -175,17 +170,24 @@ class RequestIndex(Index):
 
     def rows_of_rule(self, rule: Rule, among: Mask | None = None) -> Mask:
         """The rows that a rule's conditions match, even outside the time when it was in force."""
-        rows = self.rows_of_site(rule.site) & (True if among is None else among)
-        # Only the values of rows that still match are tested, so the columns with the fewest go first.
-        for clause in sorted(
-            map(clause_of, rule.match), key=lambda each: len(self.column(each.field).values)
-        ):
+        rows = Selection(self.rows_of_site(rule.site) & (True if among is None else among)).rows
+        # Only the values of rows that still match are tested, so the lists, which leave the fewest, go first.
+        clauses = sorted(
+            map(clause_of, rule.match), key=lambda each: (each.negated, each.op not in ("cidr", "in"))
+        )
+        for clause in clauses:
             column = self.column(clause.field)
-            left = np.flatnonzero(column.count(Selection(rows)))
-            holds = np.zeros(len(column.values), np.bool_)
-            holds[left] = column_test(clause, column.values.gather(left))
-            rows = rows & column.rows_with(holds ^ clause.negated)
-        return rows
+            codes = column.codes.take(rows)
+            if clause.op == "cidr":
+                holds = self._addresses_in(clause.values)
+            elif clause.op == "in":
+                holds = column.values.is_in(clause.values).to_numpy()
+            else:
+                holds = np.zeros(len(column.values), np.bool_)
+                holds[codes] = True
+                holds[holds] = column_test(clause, column.values.filter(holds))
+            rows = rows[(holds ^ clause.negated).take(codes)]
+        return Selection.of(rows, self.size).mask
 
     def match_by_value(self, clause: Clause) -> tuple[Mask | None, bool]:
         field, text = clause.field, clause.text
@@ -275,8 +277,10 @@ class RequestIndex(Index):
         return column.rows_with(is_wanted)
 
     def _rows_in(self, network: str) -> Mask:
-        is_inside = Ranges([network]).hold(self._addresses) & is_address(self._addresses)
-        return self.column("ip").rows_with(is_inside)
+        return self.column("ip").rows_with(self._addresses_in([network]))
+
+    def _addresses_in(self, networks: Iterable[str]) -> Mask:
+        return Ranges(networks).hold(self._addresses) & is_address(self._addresses)
 
     @cached_property
     def _addresses(self) -> Addresses:
@@ -288,12 +292,16 @@ class _Run(RequestIndex):
     def __init__(self, whole: RequestIndex, rows: slice) -> None:
         super().__init__({name: array[rows] for name, array in whole.table.items()}, whole.rules)
         self._whole, self._slice, self.sets = whole, rows, whole.sets
+        self.actions = whole.actions[rows]
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
             whole = self._whole.column(name)
             self._columns[name] = Column(whole.values, whole.codes[self._slice])
         return self._columns[name]
+
+    def _addresses_in(self, networks: Iterable[str]) -> Mask:
+        return self._whole._addresses_in(networks)
 
 
 def query_for_term(term: str) -> str:

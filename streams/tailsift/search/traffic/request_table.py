@@ -37,7 +37,8 @@ def pack(requests: pl.DataFrame, outcomes: Sequence[Outcome] = (), without: Coll
         if name not in without:
             column = requests[name] if name in requests else pl.Series(dtype=kind).clear(len(requests))
             array = to_arrow(column.rechunk())
-            table[name] = array if name in _PLAIN else array.dictionary_encode()
+            # Without a copy, one column would keep all of the parser's buffers in memory.
+            table[name] = pa.concat_arrays([array]) if name in _PLAIN else array.dictionary_encode()
     table |= _verdict_columns(requests, outcomes)
     if "block" not in without:
         table |= _whole_verdicts(b"".join(each.lines for each in outcomes), len(requests))
