@@ -1,6 +1,6 @@
 """The peak memory and CPU time of search, similar, explain, clusters and phrases on a very large log.
 
-    python bench/search_memory.py LOG [--lines 20000000] [--new-every 10]
+    python bench/search_memory.py LOG [--lines 20000000] [--new-every 10] [--sites 1]
 
 LOG is in the combined format. It is repeated through a pipe, each time with later dates and other addresses,
 and every tenth line gets a URL, an address and a user agent that no other line has. The lines are read and
@@ -45,7 +45,7 @@ NEW = (
 )
 
 
-def write_lines(log: Path, lines: int, new_every: int) -> None:
+def write_lines(log: Path, lines: int, new_every: int, sites: int) -> None:
     parts = (
         pl.Series(log.read_text(errors="replace").splitlines()[:lines])
         .str.extract_groups(PARTS)
@@ -63,7 +63,8 @@ def write_lines(log: Path, lines: int, new_every: int) -> None:
         octets = 11 + ip % 80, *(ip // 256**place % 256 for place in (1, 2, 3))
         old = pl.format("{}.{}.{}.{} - - [{} {}", *octets, stamp, "rest")
         new = pl.format(NEW, number // 9999 + 1, number % 9999 + 1, stamp, number, number, number)
-        text = some.select(pl.when(number % new_every == 0).then(new).otherwise(old))
+        line = pl.when(number % new_every == 0).then(new).otherwise(old)
+        text = some.select(pl.format("site{}.example:443 {}", ip % sites, line) if sites > 1 else line)
         text.write_csv(sys.stdout.buffer, include_header=False, quote_style="never")
         written += len(some)
 
@@ -85,11 +86,12 @@ def main() -> None:
     parser.add_argument("log", type=Path)
     parser.add_argument("--lines", type=int, default=20_000_000)
     parser.add_argument("--new-every", type=int, default=10, metavar="N")
+    parser.add_argument("--sites", type=int, default=1, help="spread the addresses over this many")
     parser.add_argument("--slowest", action="store_true", help="also use the scores that weigh every term")
     parser.add_argument("--write", action="store_true", help="only write the lines, to standard output")
     given = parser.parse_args()
     if given.write:
-        return write_lines(given.log, given.lines, given.new_every)
+        return write_lines(given.log, given.lines, given.new_every, given.sites)
 
     settings, results = Settings(), []
     with subprocess.Popen([sys.executable, *sys.argv, "--write"], stdout=subprocess.PIPE) as writer:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from datetime import timedelta
 
 import msgspec
 import numpy as np
@@ -18,6 +19,7 @@ from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search
 from tailsift.search.traffic.sentences import signs_in_words, term_in_words
 from tailsift.search.traffic.term_plots import term_plots
 from tailsift.settings import Settings
+from tailsift.settings.engine import WindowSettings
 from tests.formats.samples import line, parse, settings_with
 from tests.incidents import SCANNER, record, scanned
 from tests.search.traffic import dataset, day, late_scraper_row, verdicts
@@ -206,6 +208,23 @@ def test_the_plot_has_the_engines_tf_and_df():
     assert len(named) > 0.9 * len(plot.points)  # the rest were cut short
     assert named == [(last[text]["df"], last[text]["tf"], text) for *_, text in named]
     assert sum(point[2] for point in plot.points) == len(last.keys() - TRAITS)
+
+
+@pytest.mark.parametrize("minutes", [[50], [3, 20, 22, 22, 46], range(0, 60, 4)])
+def test_plots_that_are_made_together_agree_with_counting(minutes):
+    index, windows = dataset().segments[0], WindowSettings(seconds=60, past=3)
+    times = [attack().start.replace(minute=minute, second=30) for minute in minutes]
+    incidents = [
+        msgspec.structs.replace(attack(), id="none", start=at, last_seen=at + timedelta(seconds=20))
+        for at in times
+    ]
+    for minute, plot in zip(minutes, term_plots(index, incidents, windows), strict=True):
+        assert (plot.start.minute, plot.past) == (minute, min(minute, 3))
+        for df, tf, _, stopped, text in plot.points[:: len(plot.points) // 5]:
+            holders = index.rows_with_terms(*text.split(":", 1))
+            ages = minute - index.times // 60_000 % 60
+            assert (df, tf) == (len({1, 2, 3} & set(ages[holders])), np.count_nonzero(ages[holders] == 0))
+            assert stopped == pytest.approx(np.mean(index.actions[holders & (ages == 0)] > 0), abs=0.0101)
 
 
 def test_whom_a_rule_would_hit_is_what_a_search_finds():

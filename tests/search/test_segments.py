@@ -112,6 +112,14 @@ def test_no_answer_depends_on_where_segments_are_cut(seed, monkeypatch, few_buck
         assert found == wanted, question
 
 
+def test_segments_are_smaller_beside_an_engine_of_many_sites():
+    def segments(site):
+        requests = day().requests[:6000].with_columns(site=site)
+        return len(read_dataset(requests.iter_slices(500), Settings(), segment_bytes=6 << 20).segments)
+
+    assert segments(pl.lit("one")) == 1 < segments(pl.col("ip")) / 3
+
+
 @functools.cache
 def day_in_segments():
     return read_dataset(day().requests.iter_slices(1500), Settings(), segment_bytes=3 << 20)

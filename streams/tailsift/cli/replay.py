@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tailsift.allocators import share_one_heap
 from tailsift.cli.options import (
     log_files,
     output_option,
@@ -41,6 +42,8 @@ def replay(
     """
     if terms and outputs["verdicts"] is None:
         raise click.UsageError("--terms adds to the verdicts, so it needs --verdicts FILE")
+    if outputs["report"]:
+        share_one_heap()
 
     from tailsift.cli.replay_runner import replay_logs
 

@@ -12,7 +12,7 @@ from tailsift.search.encoded_columns import Codes, Column, Mask, Scores, Selecti
 from tailsift.search.postings import Postings, as_texts, split_words
 from tailsift.search.query import Clause, Node, Operation, clauses_in, parse_query
 from tailsift.search.typos import Correction, NearestWords, may_be_typo, operator_like
-from tailsift.search.vectors import Vectors
+from tailsift.search.vectors import Block, Vectors
 
 Rank = Literal["tfidf", "cosine", "jaccard", "tail"]
 Typos = Mapping[tuple[Clause, str], str]  # from a word in a clause to its correction
@@ -68,7 +68,10 @@ class Index:
     @functools.cached_property
     def vectors(self) -> Vectors:
         """A term is a word in a field."""
-        return Vectors([self.postings(name).block for name in self.texts])
+        return Vectors(list(map(self.word_block, self.texts)))
+
+    def word_block(self, name: str) -> Block:
+        return self.postings(name).block
 
     def words_of(self, text: str) -> list[str]:
         return list(split_words(self.prepare(as_texts([text])))[0])

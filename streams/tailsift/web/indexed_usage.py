@@ -5,18 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from tailsift.columns import REQUEST_COLUMNS
 from tailsift.engine.layout import VERDICT
 from tailsift.engine.terms.extract import extract_terms
 from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.slots import FACTS, Sender
 from tailsift.records import Incident
 from tailsift.search.encoded_columns import Column
+from tailsift.search.traffic.engine_terms import VALUES_AT_ONCE, requests_with
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.settings import Settings
 from tailsift.usage import UsageCounter
 
-_ROWS_AT_ONCE, _VALUES_AT_ONCE = 65_536, 4096
+_ROWS_AT_ONCE = 65_536
 
 
 def usage_in(index: RequestIndex, incidents: Iterable[Incident], settings: Settings) -> UsageCounter:
@@ -47,10 +47,6 @@ def usage_in(index: RequestIndex, incidents: Iterable[Incident], settings: Setti
 
 def _packed(addresses: Column) -> np.ndarray:
     """Each distinct address, as `FACTS` has it."""
-    found = []
-    for start in range(0, len(addresses.values), _VALUES_AT_ONCE):
-        values = addresses.values.slice(start, _VALUES_AT_ONCE).alias("ip")
-        blank = REQUEST_COLUMNS.to_frame().clear(len(values))
-        requests = blank.with_columns(values, time=pl.lit(0).cast(REQUEST_COLUMNS["time"]), from_proxy=False)
-        found.append(extract_terms(requests, np.uint64(0)).facts["address"].copy())
-    return np.concatenate(found)
+    starts = range(0, len(addresses.values), VALUES_AT_ONCE)
+    batches = (requests_with("ip", addresses.values.slice(start, VALUES_AT_ONCE)) for start in starts)
+    return np.concatenate([extract_terms(each, np.uint64(0)).facts["address"].copy() for each in batches])

@@ -11,6 +11,7 @@ from tailsift.engine import Outcome
 from tailsift.formats import Parsed
 from tailsift.records import Incident
 from tailsift.search.postings import as_texts
+from tailsift.search.traffic.memory_share import MemoryShare
 from tailsift.search.traffic.questions import Coverage, Timeline
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.request_table import (
@@ -57,6 +58,7 @@ class Report:
     def __init__(self, settings: Settings, files: Sequence[str]) -> None:
         self._settings, self._files = settings, files
         self._parts, self._size, self._builder = list[Table](), 0, OverviewBuilder(settings)
+        self._share, self._limit = MemoryShare(settings), float(_MEMORY)
         self._views: dict[str, IncidentView] = {}
         self._closed: dict[str, Incident] = {}
         self._cut_short: set[str] = set()
@@ -69,16 +71,17 @@ class Report:
             self._tally(parsed.requests["time"], pl.Series(outcome.actions))
             self._parts.append(pack(parsed.requests, [outcome], _UNUSED))
             self._size += _PART_BYTES + indexed_size(self._parts[-1], _ROW_BYTES)
+            self._limit = _MEMORY * self._share.after(self._parts[-1])
         self._add_incidents(outcome.incidents)
-        if self._size > _MEMORY:
+        if self._size > self._limit:
             self._make_room()
 
     def _make_room(self) -> None:
         """One index serves many closed incidents, so they wait until their requests are about to go."""
         index = self._index()
-        if self._size > 0.7 * _MEMORY:
+        if self._size > 0.7 * self._limit:
             self._update_views(index)
-            first = index.size - int(index.size * 0.5 * _MEMORY / self._size)
+            first = index.size - int(index.size * 0.5 * self._limit / self._size)
             del index
             self._parts = [merge([sliced(self._parts.pop(), first)])]
             self._size = indexed_size(self._parts[0], _ROW_BYTES)

@@ -17,6 +17,7 @@ from tailsift.formats import parse_records
 from tailsift.overlap import ahead, behind
 from tailsift.records import Incident, Rule
 from tailsift.search.encoded_columns import Integers, Mask
+from tailsift.search.traffic.memory_share import MemoryShare
 from tailsift.search.traffic.questions import Coverage, Request
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.request_table import (
@@ -164,11 +165,13 @@ def read_dataset(
     """
     incidents, without = IncidentStore(), () if with_reasons else WHOLE_VERDICTS
     spilled, parts, size = SpilledSegments(segment_bytes / _BUDGETS_IN_A_SEGMENT), list[Table](), 0
+    share = MemoryShare(settings)
 
     def keep(requests: pl.DataFrame, outcomes: list[Outcome]) -> None:
         nonlocal parts, size
         part = pack(requests, outcomes, without)
-        if parts and size + indexed_size(part) > segment_bytes:
+        room = segment_bytes * (share.after(part) if scored else 1)
+        if parts and size + indexed_size(part) > room:
             spilled.append(merge(parts))
             parts, size = [], 0
         parts.append(part)

@@ -5,7 +5,7 @@ question visits them one at a time and merges what it finds. No answer depends o
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -89,12 +89,18 @@ class _StoredTable(Table):
 class _StoredIndex(RequestIndex):
     table: _StoredTable
 
+    def word_block(self, name: str) -> Block:
+        return self._stored("words", name, super().word_block)
+
     def _make_term_block(self, field: str) -> Block:
-        """Terms are slow to extract and are used in several passes, so they are stored too."""
-        name = f"terms of {field}"
+        return self._stored("terms", field, super()._make_term_block)
+
+    def _stored(self, kind: str, field: str, make: Callable[[str], Block]) -> Block:
+        """Words and terms are slow to extract and are used in several passes, so they are stored too."""
+        name = f"{kind} of {field}"
         if name in self.table.numbers:
             counts, terms = self.table.spool[self.table.numbers[name]]
             return Block(self.column(field), counts, pl.Series(terms))
-        block = super()._make_term_block(field)
+        block = make(field)
         self.table.numbers[name] = self.table.spool.append((block.counts, to_arrow(block.terms)))
         return block

@@ -5,7 +5,7 @@ Incidents often share past windows, so each window's terms are counted once for 
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 from msgspec import Struct
@@ -31,7 +31,7 @@ class TermPlot(Struct):
     seconds: int
     past: int  # the windows before it that are in the index
     points: list[tuple[int, int, int, float, str]]  # df, tf, terms; the top term's share stopped and text
-    queries: list[str]  # each finds the requests that a point's tf counts, in a running tailsift
+    queries: list[str] = []  # each finds the requests that a point's tf counts, in a running tailsift
 
 
 def term_plots(
@@ -61,8 +61,8 @@ def term_plots(
         counts = vectors.summed(rows.astype(np.uint32), groups, 2 * len(wanted))
         for window in set(chosen.values()):
             rank = int(wanted.searchsorted(window))
-            plot = _plot(vectors, counts[2 * (rank - windows.past) : 2 * rank + 2], window, windows, site)
-            plot.queries = plot.queries if index.sets else []
+            plot, texts = _plot(vectors, counts[2 * (rank - windows.past) : 2 * rank + 2], window, windows)
+            plot.queries = _queries(plot, texts, site) if index.sets else []
             plots |= {place: plot for place, its_window in chosen.items() if its_window == window}
     return [plots.get(place) for place in range(len(incidents))]
 
@@ -83,8 +83,10 @@ def _holders(index: RequestIndex) -> Vectors:
     return Vectors([block._replace(counts=block.counts.sign()) for block in index.terms.blocks])
 
 
-def _plot(vectors: Vectors, counts: Matrix, window: int, windows: WindowSettings, site: str) -> TermPlot:
-    """`counts` has the groups of the past windows, and then those of this one."""
+def _plot(
+    vectors: Vectors, counts: Matrix, window: int, windows: WindowSettings
+) -> tuple[TermPlot, list[str]]:
+    """With its points' whole terms. `counts` has the groups of the past windows, and then this one's."""
     present, allowed = counts.indptr[-3:-1]
     terms, places = np.unique(counts.indices[present:], return_inverse=True)
     tf, stopped = (
@@ -105,9 +107,10 @@ def _plot(vectors: Vectors, counts: Matrix, window: int, windows: WindowSettings
     shares = np.floor(stopped[shown] / tf[shown] * 100) / 100
     figures = (each.tolist() for each in (df[shown], tf[shown], sizes, shares))
     points = list(zip(*figures, (text[:_LONGEST_TEXT] for text in texts), strict=True))
+    return TermPlot(to_datetime(1000 * windows.seconds * window), windows.seconds, int(oldest), points), texts
 
-    start, end = (to_datetime(1000 * windows.seconds * each) for each in (window, window + 1))
-    within = f"time:{start:%FT%T}..{end:%FT%T}" + ("" if site in ("", "*") else f" site={quoted(site)}")
-    return TermPlot(
-        start, windows.seconds, int(oldest), points, [f"{query_for_term(each)} {within}" for each in texts]
-    )
+
+def _queries(plot: TermPlot, terms: list[str], site: str) -> list[str]:
+    within = f"time:{plot.start:%FT%T}..{plot.start + timedelta(seconds=plot.seconds):%FT%T}"
+    within += "" if site in ("", "*") else f" site={quoted(site)}"
+    return [f"{query_for_term(term)} {within}" for term in terms]
