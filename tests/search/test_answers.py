@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from tailsift import stats
@@ -16,6 +17,7 @@ from tailsift.search.traffic.answers import answer
 from tailsift.search.traffic.dataset import IncidentStore, read_dataset
 from tailsift.search.traffic.incident_figures import rule_impact
 from tailsift.search.traffic.questions import Clusters, Explain, Phrases, Search, Similar, TermCounts
+from tailsift.search.traffic.saved_sets import SavedSets
 from tailsift.search.traffic.sentences import signs_in_words, term_in_words
 from tailsift.search.traffic.term_plots import term_plots
 from tailsift.settings import Settings
@@ -193,6 +195,16 @@ def test_the_scraper_is_a_cluster_and_a_community():
         assert group.community > 100
     scores = [group.community for group in found.of_clients]
     assert scores == sorted(scores, reverse=True)
+
+
+def test_the_linked_counts_of_a_similar_request_are_those_of_its_sentence(monkeypatch):
+    index = dataset().segments[0]
+    monkeypatch.setattr(index, "sets", SavedSets(), raising=False)
+    monkeypatch.setitem(index.table, "serial", pa.array(range(index.size)))
+    found = answer(dataset(), Similar(str(late_scraper_row() + 1)))
+    assert len(found.counts) == 3
+    for name, count in found.counts.items():
+        assert answer(dataset(), Search(count.query)).matches.total == getattr(found.surprise, name)
 
 
 def test_a_phrase_can_be_searched_for():

@@ -11,6 +11,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
+from tailsift.search.traffic.engine_terms import TRAIT_TERMS
+from tailsift.search.traffic.request_index import NO_VALUE
 from tests.web.hostile import MARKUP
 
 
@@ -131,6 +133,9 @@ class LivePage:
         visit(page, detector, "search", query="firefox")
         choose(page.locator(".chart"), r"([\d,]+) (?:allowed|challenged|blocked)")
         visit(page, detector, "explain", subject=stopped[-1]["id"])
+        reasons = page.locator("section", has_text="Its reasons").locator("tbody td:nth-child(3)")
+        whole = {each["term"] for each in stopped[-1]["reasons"]} - (TRAIT_TERMS - set(NO_VALUE))
+        assert 0 < reasons.locator("> a.count").count() == len(whole)
         cell = page.locator("tr", has_text="method:GET").last.locator("td").nth(2)
         expect(cell).to_have_text(re.compile(r"^[\d,]+ \+ 1$"))
         follow(cell.locator("a"))
@@ -158,6 +163,7 @@ class LivePage:
             ("chrome -android", f"{total('chrome') - total('chrome android'):,} of {detector.sent:,}"),
             ("status>=400", f"{total('status:4xx OR status:5xx'):,} of {detector.sent:,}"),
             ("referer:none", f"{detector.sent - total('referer:*'):,} of {detector.sent:,}"),
+            ("time:2025-11-04 09:45:04", f"{total('time:2025-11-04T09:45:04..2025-11-04T09:45:05')} of"),
             ("user-agent:chrome", "At character 1"),
             ("chrome ADN firefox", "did you mean AND?"),
             ("chrome method:PURGE", "No request matches method:PURGE"),

@@ -93,6 +93,16 @@ def test_a_bad_question_gets_its_cause(console, path, status, said):
     assert (found, said in body["error"]) == (status, True), body
 
 
+def test_an_attack_whose_partition_has_gone_is_no_longer_going_on(console, monkeypatch):
+    def open_attacks():
+        rows = get(console, "/api/overview")[1]["incidents"]
+        return len(get(console, "/api/pulse")[1]["attacks"]), [each["is_open"] for each in rows]
+
+    assert open_attacks() == (1, [True])
+    monkeypatch.setattr(console.engine, "_shards", {})
+    assert open_attacks() == (0, [False])
+
+
 def test_it_answers_no_other_sites_page(console):
     assert get(console, "/api/search?query=a", Sec_Fetch_Site="cross-site")[0] == 403
 

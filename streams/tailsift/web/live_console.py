@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from tailsift.engine import Engine, Outcome
@@ -148,18 +149,18 @@ class Console:
     def pulse(self) -> Pulse:
         """It does not wait for the questions that are being answered."""
         fault = self._open.refresh() or self._host.fault()
-        attacks = [each for each in self._incidents().values() if each.kind == "attack"]
+        attacks = [each for each in self._incidents(is_current=not fault).values() if each.kind == "attack"]
         rows = [row_of(each) for each in by_importance(attacks) if each.state != "close"]
         return Pulse(rows, fault, self._open.is_paused, int(time.monotonic() - self._added_at))
 
     def overview(self) -> Overview:
-        self._open.refresh()
         with self._answering:
+            known = self._incidents(is_current=not (self._open.refresh() or self._host.fault()))
             dataset = self._dataset()
             index, start = dataset.segments[0], dataset.coverage.start
             incidents = by_importance(
                 each
-                for each in dataset.incidents.values()
+                for each in known.values()
                 if each.state != "close" or (start and each.last_seen >= start)
             )
             views = view_incidents(index, incidents[:_INCIDENTS_SHOWN], self._settings)
@@ -206,9 +207,16 @@ class Console:
         engine = next(iter(self._host.engines()), None)
         return Dataset(self._settings, segments, coverage, incidents, self._score, "now", engine)
 
-    def _incidents(self) -> dict[str, Incident]:
-        """The latest that is known of each, from its records or from its engine."""
-        incidents = self._builder.incidents.by_id.copy()
+    def _incidents(self, is_current: bool = False) -> dict[str, Incident]:
+        """The latest that is known of each, from its records or from its engine.
+
+        An incident's partition may go to another worker, and its close with it. So if the engines have just
+        answered, only they say what is open.
+        """
+        incidents, still_open = self._builder.incidents.by_id.copy(), {each.id for each in self._open.latest}
+        for name, each in incidents.items() if is_current else ():
+            if each.state != "close" and name not in still_open:
+                incidents[name] = msgspec.structs.replace(each, state="close")
         for current in self._open.latest:
             recorded = incidents.get(current.id)
             if recorded is None or current.requests > recorded.requests:

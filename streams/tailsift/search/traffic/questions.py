@@ -72,6 +72,11 @@ class QueryAnswer(Answer):
     corrections: list[Correction]
 
 
+class Count(Struct):
+    requests: int
+    query: str | None  # finds exactly those, in a running tailsift
+
+
 class Timeline(Struct):
     start: datetime
     step_seconds: int
@@ -152,11 +157,7 @@ class SimilarAnswer(Answer):
     in_words: str
     matches: Summary
     requests: list[Request]
-
-
-class Count(Struct):
-    requests: int
-    query: str | None  # finds exactly those, in a running tailsift
+    counts: dict[str, Count] = {}  # those of `surprise`, by its names, from a running tailsift
 
 
 class TermCounts(TermFigures, frozen=True):

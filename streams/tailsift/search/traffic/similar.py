@@ -11,10 +11,10 @@ from tailsift.search.encoded_columns import Codes, Integers, Selection
 from tailsift.search.frequencies import Frequencies
 from tailsift.search.traffic.dataset import Dataset, Subject
 from tailsift.search.traffic.engine_terms import terms_of
-from tailsift.search.traffic.questions import Similar, SimilarAnswer, Surprise
+from tailsift.search.traffic.questions import Count, Similar, SimilarAnswer, Surprise
 from tailsift.search.traffic.request_index import RequestIndex
 from tailsift.search.traffic.sentences import surprise_in_words
-from tailsift.search.traffic.summaries import Ranking, Summarizer, to_milliseconds
+from tailsift.search.traffic.summaries import Ranking, Summarizer, count_of, to_milliseconds
 from tailsift.search.vectors import TERM_SCHEMA, Measure, Vectors
 from tailsift.settings.engine import WindowSettings
 from tailsift.stats.documents import Matrix
@@ -28,7 +28,7 @@ def find_similar(dataset: Dataset, question: Similar) -> SimilarAnswer:
     least = question.least or THRESHOLDS[question.measure]
     summarizer, ranking, counts = Summarizer(segments), Ranking(question.limit), np.zeros(5, np.int64)
     numbers = segments.between(time - horizon, time + horizon)
-    finder = None
+    finder, linked = None, dict[str, Count]()
     for index, vectors, query in _weighed(dataset, subject, question.measure, numbers):
         near = index.between(time - horizon, time + horizon).rows
         scores = vectors.similarity(query, question.measure, near)
@@ -38,13 +38,22 @@ def find_similar(dataset: Dataset, question: Similar) -> SimilarAnswer:
         similar = Selection.of(near[places], index.size)
         summarizer.add(index, similar)
         finder = index.query_for(similar.rows)
+        linked = _linked(index, subject, similar, windows) if index.sets else {}
         ranking.add(index, similar.rows, scores[places])
         counts += _count_until(index, time, similar.rows, windows)
     surprise = _surprise(subject, *counts.tolist())
     in_words = surprise_in_words(surprise, windows)
     matches, requests = summarizer.summary(finder), ranking.requests(segments)
     return SimilarAnswer(
-        dataset.coverage, subject.request, question.measure, least, surprise, in_words, matches, requests
+        dataset.coverage,
+        subject.request,
+        question.measure,
+        least,
+        surprise,
+        in_words,
+        matches,
+        requests,
+        linked,
     )
 
 
@@ -89,6 +98,20 @@ def _count_until(index: RequestIndex, time: int, similar: Codes, windows: Window
     n = np.diff(index.sorted_times.searchsorted(edges))[1]
     baseline = np.diff(index.sorted_allowed_times.searchsorted(edges))[0]
     return np.array([before, k, n, usual, baseline])
+
+
+def _linked(
+    index: RequestIndex, subject: Subject, similar: Selection, windows: WindowSettings
+) -> dict[str, Count]:
+    time, window = to_milliseconds(subject.request.time), 1000 * windows.seconds
+    before = (index.times <= time) & (np.arange(index.size) != subject.row)
+    in_window = before & (index.times >= time // window * window)
+    rows = {
+        "before": before & similar.mask,
+        "window_requests": in_window,
+        "in_window": in_window & similar.mask,
+    }
+    return {name: count_of(index, each) for name, each in rows.items()}
 
 
 def _surprise(subject: Subject, before: int, k: int, n: int, usual: int, baseline: int) -> Surprise:

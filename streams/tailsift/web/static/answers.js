@@ -6,6 +6,12 @@ const TERM_COLUMNS =
   "TF is the window's requests with the term, DF the past windows that had it, and the streak those in a row. " +
   "tf-idf is high for a term that is frequent now and was rare before, whose place is a spike. Expected is the usual TF. " +
   "A tail of 3 means that chance would give such a TF once in 1,000 times, and an intensity of 3 that it is 2³ times the usual.";
+const MEASURES = {
+  summin: "summin adds up how rare the shared terms are. A score of 3 means that one request in 1,000 would share them by chance.",
+  tail: "tail says how surprising the shared terms are. A score of 2 means once in 100 times by chance.",
+  jaccard: "jaccard is the share of two requests' terms that both have.",
+  cosine: "cosine runs from 0 to 1, for a copy. It weighs rare terms most, and so misses scrapers that rotate values.",
+};
 
 function summaryView(title, { total, timeline, commonest, query }) {
   if (!total) return card(title);
@@ -55,6 +61,11 @@ function termsView(title, terms, unsent) {
   return terms.length > 0 && card(title, table(headings, terms.map(row)), h("p.small.muted.above", TERM_COLUMNS, unsent > 0 && " The + 1 is this request."));
 }
 
+function surpriseLinks({ before, window_requests, in_window }) {
+  const linked = ({ requests, query }, which) => count(requests, query, `${number(requests)} ${which}`);
+  return aside("Open the ", linked(before, "similar ones before it"), ", the ", linked(window_requests, "in its window"), ", or the ", linked(in_window, "that are both"), ".");
+}
+
 function clusterView(cluster) {
   const marks = cluster.marks.map((mark) => [term(mark.term), percent(mark.share), percent(mark.share_elsewhere)]);
   return h(
@@ -77,8 +88,8 @@ const ANSWERS = {
     requests.length > 0 &&
       card(requests[0].relevance == null ? "The newest" : "The best matches", requests.map(request), moreLink("search", question, requests.length, matches.total)),
   ],
-  similar: ({ request: subject, in_words, measure, least, matches, requests }, question) => [
-    card("The request", request(subject), h("p.above", in_words)),
+  similar: ({ request: subject, in_words, counts, measure, least, matches, requests }, question) => [
+    card("The request", request(subject), h("p.above", in_words), surpriseLinks(counts), aside(MEASURES[measure])),
     summaryView([count(matches.total, matches.query, counted(matches.total, "similar request")), `, with a ${measure} score of ${least} or more`], matches),
     requests.length > 0 && card("The nearest", requests.map(request), moreLink("similar", question, requests.length, matches.total)),
   ],

@@ -1,7 +1,7 @@
 // The console: the address after # names a view and its parameters, which go to the API unchanged.
 
 const QUERY = 'user_agent:"Chrome/120" AND NOT status:2xx';
-const GROUPINGS = ["", "robot", "user_agent", "browser", "ip", "network", "path", "section", "template", "referer_host", "status", "site"];
+const GROUPINGS = ["", "robot", "group", "user_agent", "browser", "ip", "network", "path", "section", "template", "referer_host", "status", "site"];
 const FORMS = {
   search: { name: "query", example: QUERY, choices: { rank: ["tfidf", "cosine", "jaccard", "tail", "newest"], by: GROUPINGS, order: ["requests", "bytes", "time"] } },
   similar: { name: "request", example: "A request's id, or a log line", choices: { measure: ["summin", "cosine", "jaccard", "tail"] } },
