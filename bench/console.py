@@ -3,8 +3,9 @@
     python bench/console.py LOG
 
 LOG is scored in batches, which a console gets as a worker's would. It is run twice: as on a busy worker,
-which never packs them, and as on a quiet one, which does. Then every kind of question is asked. The window is
-made long enough for the index to fill. The exit status is 1 if memory passes the bound.
+which never packs them, and as on a quiet one, which does. The quiet one also saves them after every
+batch, as at a checkpoint. Then every kind of question is asked. The window is made long enough for the
+index to fill. The exit status is 1 if memory passes the bound.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -51,10 +53,10 @@ def ask_everything(console: Console) -> None:
     console.overview()
 
 
-def run(log: Path, is_quiet: bool) -> bool:
+def run(log: Path, is_quiet: bool, folder: Path) -> bool:
     settings = load_settings(None, {"windows.past": 63, "windows.seconds": 600}, {})
     engine = Engine(settings)
-    host = Host(lambda: [engine], lambda work: work())
+    host = Host(lambda: [engine], lambda work: work(), folder=lambda: folder)
     console, requests, adding, packing, before = Console(settings, host), 0, 0.0, 0.0, 0.0
     lines = log.open("rb")
     while requests < BATCH * BATCHES and (records := [each[:-1] for each in itertools.islice(lines, BATCH)]):
@@ -67,23 +69,24 @@ def run(log: Path, is_quiet: bool) -> bool:
         adding, started = adding + time.process_time() - started, time.process_time()
         if is_quiet:
             console.compact()
+            console.save()
         packing, requests = packing + time.process_time() - started, requests + len(parsed.requests)
         if not before:  # what the code and the engine take is not the index's
             ask_everything(console)
             before = mib("VmRSS")
     print("Quiet" if is_quiet else "Busy")
-    print(f"  {1e6 * adding / requests:.2f} µs a request to add, and {1e6 * packing / requests:.2f} to pack")
+    print(f"  {1e6 * adding / requests:.2f} µs a request to add, and {1e6 * packing / requests:.2f} to keep")
     print(f"  before the first question: {mib('VmHWM') - before:.0f} MiB")
     started = time.process_time()
     held = console.ask(Search("mozilla")).coverage.requests
     print(f"  it holds {held:,} requests, and the first question took {time.process_time() - started:.1f} s")
     ask_everything(console)
-    return check(
-        "  growth of the process, at its peak",
-        mib("VmHWM") - before,
-        "MiB",
-        at_most=settings.console.memory_mib,
-    )
+    growth = mib("VmHWM") - before
+    console.close()
+    started, size = time.process_time(), sum(each.stat().st_size for each in folder.iterdir())
+    Console(settings, host)
+    print(f"  its folder takes {size >> 20} MiB, and {time.process_time() - started:.1f} s to restore")
+    return check("  growth of the process, at its peak", growth, "MiB", at_most=settings.console.memory_mib)
 
 
 def main() -> None:
@@ -94,7 +97,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["busy", "quiet"])
     given = parser.parse_args()
     if given.only:
-        raise SystemExit(not run(given.log, given.only == "quiet"))
+        with tempfile.TemporaryDirectory() as folder:
+            raise SystemExit(not run(given.log, given.only == "quiet", Path(folder)))
     share_one_heap()  # as a worker does; it works through the environment
     runs = [
         subprocess.run([sys.executable, __file__, given.log, "--only", each]) for each in ("busy", "quiet")

@@ -154,8 +154,8 @@ class Console:
         return Pulse(rows, fault, self._open.is_paused, int(time.monotonic() - self._added_at))
 
     def overview(self) -> Overview:
+        known = self._incidents(is_current=not (self._open.refresh() or self._host.fault()))
         with self._answering:
-            known = self._incidents(is_current=not (self._open.refresh() or self._host.fault()))
             dataset = self._dataset()
             index, start = dataset.segments[0], dataset.coverage.start
             incidents = by_importance(
