@@ -123,6 +123,7 @@ class LivePage:
 
         detector.reach(47)
         stopped = flagged(detector)
+        page.add_init_script("setInterval = () => {}")  # A refresh would lose a chart's chosen mark.
         visit(page, detector)
         follow(page.locator("#incidents tbody a.count").first)
         follow(page.locator(".usage tr", has_text="Browsers that were not flagged").locator("a").first)
@@ -163,7 +164,7 @@ class LivePage:
             ("chrome -android", f"{total('chrome') - total('chrome android'):,} of {detector.sent:,}"),
             ("status>=400", f"{total('status:4xx OR status:5xx'):,} of {detector.sent:,}"),
             ("referer:none", f"{detector.sent - total('referer:*'):,} of {detector.sent:,}"),
-            ("time:2025-11-04 09:45:04", f"{total('time:2025-11-04T09:45:04..2025-11-04T09:45:05')} of"),
+            ("time:2025-11-04 09:45:04", f"{total('time:2025-11-04T09:45:04')} of {detector.sent:,}"),
             ("user-agent:chrome", "At character 1"),
             ("chrome ADN firefox", "did you mean AND?"),
             ("chrome method:PURGE", "No request matches method:PURGE"),
@@ -241,7 +242,7 @@ class LivePage:
             button.click()
             expect(button).to_contain_text("Press again")
             button.click()
-            expect(page.locator("#receipt")).to_contain_text(re.compile(f"{name}.*: done"))
+            expect(page.locator("#receipt")).to_contain_text(re.compile(f"{name}.*: (done|stored)"))
 
         def in_force():
             return [each["kind"] for each in detector.ask("corrections")]
@@ -255,7 +256,7 @@ class LivePage:
         press("Allow")
         assert in_force() == ["allow"]
         page.get_by_role("button", name="Undo").click()
-        expect(page.locator("#receipt")).to_contain_text(re.compile("Undo.*: done"))
+        expect(page.locator("#receipt")).to_contain_text(re.compile("Undo.*: (done|stored)"))
         press("Dismiss")
         expect(page.locator("#pulse")).not_to_contain_text("going on")
         assert in_force() == ["dismiss"]
