@@ -7,8 +7,8 @@ have been made without it.
 import re
 import socket
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,8 @@ _STAND_IN = re.compile(
 )  # for a byte that is no text, or is not logged as it came
 
 
-class Candidate(NamedTuple):
+@dataclass
+class Candidate:
     """A condition that a rule might use, and which of the members and the people it matches."""
 
     members: Mask
@@ -40,6 +41,9 @@ class Candidate(NamedTuple):
     slot: int
     is_own: bool  # it lists only values that no person has used
     conditions: Callable[[], list[Condition]]  # none if their texts are no longer known
+
+    def __post_init__(self) -> None:
+        self.reach = share(self.people)
 
 
 def _networks(values: list[str]) -> list[Condition]:
@@ -110,15 +114,15 @@ def exact_texts(state: State, keys: Keys, slot: Slot | None = None) -> list[str 
 
     Some logs decode a URL's escapes, but a user agent is logged as it was sent, in any alphabet.
     """
-
-    def is_exact(text: str) -> bool:
-        return (
-            not _STAND_IN.search(text) if slot == Slot.USER_AGENT else text.isascii() and text.isprintable()
-        )
-
+    texts = texts_of(state, keys)
+    if slot == Slot.USER_AGENT:
+        return [
+            text if text and len(text.encode()) <= _LONGEST_VALUE and not _STAND_IN.search(text) else None
+            for text in texts
+        ]
     return [
-        text if text and len(text.encode()) <= _LONGEST_VALUE and is_exact(text) else None
-        for text in texts_of(state, keys)
+        text if text and len(text) <= _LONGEST_VALUE and text.isascii() and text.isprintable() else None
+        for text in texts
     ]
 
 
@@ -140,7 +144,7 @@ def candidates_for(state: State, members: Records, people: Records) -> list[Cand
     return [
         candidate
         for candidate in candidates
-        if share(candidate.members) >= max(_LEAST_COVERAGE, 1.1 * share(candidate.people))
+        if share(candidate.members) >= max(_LEAST_COVERAGE, 1.1 * candidate.reach)
     ]
 
 

@@ -10,7 +10,7 @@ from tailsift.engine.judge.traits import update_traits
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import SAMPLE_SIZE, Records, Sample
 from tailsift.engine.review.incidents import Campaign
-from tailsift.engine.review.sampled_views import Mask, SiteViews, among, column, distinct, join, pick, share
+from tailsift.engine.review.sampled_views import Mask, SiteViews, among, distinct, join, pick, share
 from tailsift.engine.terms.slots import Client, Slot
 
 _ONSET_DOUBT = 30  # seconds
@@ -21,7 +21,7 @@ _PERIODS = 8
 _LEAST_PART = 30  # visits
 _DEVIATIONS = 2.5
 _NEAR_LIMIT, _SURPRISE = 0.7, 2  # times `judge.harm`, and times the estimate
-_SHARED = (Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST)
+_SHARED = np.array([Slot.WIDE_NETWORK, Slot.VERSION, Slot.TEMPLATE, Slot.PATH, Slot.REFERER_HOST])
 
 
 class Population(NamedTuple):
@@ -68,30 +68,32 @@ def people_until(
     return Population(views, visit_rate * len(views) / max(int((views["rank"] == 0).sum()), 1))
 
 
-def strata(firsts: Records) -> list[Mask]:
+def strata(firsts: Records) -> Mask:
     """Divide visits, given their first views, into parts in each of which the limit on harm must hold.
 
     A sender can fill the sample with fake visits, which would hide the harm done to real ones. But fakes
     come at some time or have something in common. So each period is a part, and so are all the visits that
-    lack the commonest value of a term, and one of these is nearly free of fakes.
+    lack the commonest value of a term, and one of these is nearly free of fakes. Each part is a row.
     """
     if len(firsts) <= _LEAST_PART:
-        return []
+        return np.zeros((0, len(firsts)), np.bool_)
     times = firsts["time"] - firsts["time"].min()
     periods = (times * (_PERIODS / (times.max() + 1))).astype(np.intp)
     # The first is left out: pages and browsers were still rare when its visits came, so it always looks odd.
-    parts = [periods == period for period in range(1, _PERIODS)]
-    for slot in _SHARED:
-        values = column(firsts, slot)
+    rows = [periods == np.arange(1, _PERIODS)[:, None]]
+    for values in firsts["keys"].T[_SHARED]:
         keys, counts = distinct(values)
-        parts.append(values != keys[counts.argmax()])
-    return [part for part in parts if np.count_nonzero(part) >= _LEAST_PART]
+        rows.append(values != keys[counts.argmax()])
+    parts = np.vstack(rows)
+    return parts[parts.sum(axis=1) >= _LEAST_PART]  # type: ignore[no-any-return]
 
 
-def is_overhit(hit: Mask, part: Mask, limit: float) -> bool:
-    """Whether more of its visits are hit than chance explains, at the sample's rate or half the limit."""
-    usual = max(limit / 2, share(hit)) * int(part.sum())
-    return int((hit & part).sum()) > usual + _DEVIATIONS * math.sqrt(usual)
+def is_overhit(hit: Mask, parts: Mask, limit: float) -> bool:
+    """Whether any part has more hits than chance explains, at the sample's rate or half the limit."""
+    if not hit.any():
+        return False
+    usual = max(limit / 2, share(hit)) * parts.sum(axis=-1)
+    return bool((parts[..., hit].sum(axis=-1) > usual + _DEVIATIONS * np.sqrt(usual)).any())
 
 
 def is_underestimated(firsts: Records, hit: Mask, onset: float, limit: float) -> bool:

@@ -85,7 +85,7 @@ def _choose_rules(
         left, reach = members["path"] != Rarity.ASSET.value, people["path"] != Rarity.ASSET.value
         pages, allowance, starts = left, budget.allowance, visit_starts(people)
         groups, met = strata(pick(people, starts)), np.zeros(len(starts), np.bool_)
-        while len(rules) < MOST_RULES:
+        while len(rules) < MOST_RULES and share(left) >= _LEAST_COVERAGE[bool(rules)]:
             chosen = _best(
                 candidates, left, people["visit"], weights * reach, allowance, _LEAST_COVERAGE[bool(rules)]
             )
@@ -95,7 +95,7 @@ def _choose_rules(
             covered = np.logical_and.reduce([pages, *(candidate.members for candidate in chosen)])
             hit = np.logical_and.reduce([reach, *(candidate.people for candidate in chosen)])
             met |= np.logical_or.reduceat(hit, starts)
-            if any(is_overhit(met, group, budget.limit) for group in groups):
+            if is_overhit(met, groups, budget.limit):
                 break
             collateral = _share_of_visits(people["visit"][hit], weights[hit])
             match = [*itertools.chain(*parts), *_guards(review, chosen)]
@@ -125,9 +125,9 @@ def _best(
     allowance: float,
     least: float,
 ) -> list[Candidate]:
-    candidates = sorted(
-        candidates, key=lambda candidate: share(candidate.people) - share(candidate.members & left)
-    )[:_CANDIDATES_TRIED]
+    candidates = sorted(candidates, key=lambda candidate: candidate.reach - share(candidate.members & left))[
+        :_CANDIDATES_TRIED
+    ]
     if not candidates:
         return []
     bits = 1 << np.arange(len(candidates), dtype=np.uint16)
@@ -162,9 +162,7 @@ def _unseen_harm(candidates: list[Candidate], uses: Mask, visits: int) -> Floats
     own = np.array([candidate.is_own for candidate in candidates])
     chances = np.array(
         [
-            _ADDRESS_RISK
-            if candidate.is_own and candidate.slot == Slot.IP
-            else share(candidate.people) + one / 2
+            _ADDRESS_RISK if candidate.is_own and candidate.slot == Slot.IP else candidate.reach + one / 2
             for candidate in candidates
         ]
     )

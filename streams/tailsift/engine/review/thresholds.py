@@ -101,9 +101,10 @@ def install(
     lowest = visits[rank - 1] + 1 if rank else visits[0] + _MARGIN
     worthwhile = max(lowest, _worthwhile(model, visits, 10 ** (record["challenge_odds"] / 10)))
     firsts = pick(model.people.views, starts)
-    is_misled = is_underestimated(firsts, in_order >= worthwhile, campaign.onset, budget.limit)
-    is_misled &= not record["loads_assets"]  # such a fleet's own clients pass for people who were stopped
-    for part in strata(firsts):
+    hit, parts = in_order >= worthwhile, strata(firsts)
+    # The clients of a fleet that loads assets pass for people who were stopped.
+    is_misled = not record["loads_assets"] and is_underestimated(firsts, hit, campaign.onset, budget.limit)
+    for part in parts if is_misled or is_overhit(hit, parts, budget.limit) else ():
         if is_misled or is_overhit(in_order >= worthwhile, part, budget.limit):  # the rest may be fakes
             heaviest, allowed = -np.sort(-in_order[part]), budget.limit / (4 if is_misled else 2)
             worthwhile = max(worthwhile, heaviest[int(allowed * len(heaviest))] + 1)
