@@ -82,7 +82,7 @@ def _plain(file: Path, folder: Path, is_real: bool) -> Log:
 def _generate(folder: Path) -> Path:
     """In another process, or its memory would be counted as that of each command that is timed."""
     script = (
-        "import sys, pathlib, tailsift.demo as demo; demo.write_demo_log(pathlib.Path(sys.argv[1]), 3, 20)"
+        "import sys, pathlib, tailsift.demo as demo; demo.write_demo_log(pathlib.Path(sys.argv[1]), 3, 30)"
     )
     subprocess.run([sys.executable, "-c", script, whole := folder / "whole.log"], check=True)
     log = head(whole, GENERATED_LINES, folder).rename(folder / "generated.log")

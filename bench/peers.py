@@ -1,6 +1,6 @@
 """tailsift beside every peer, in one run: replay.py, worker.py and tail.py in turn.
 
-    python bench/peers.py LOG
+    python bench/peers.py [LOG...]
 
 Each of those says what its peers do and do not do. The exit status is 1 if any target is missed.
 """
@@ -10,14 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+from logs import add_arguments
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("log")
-    parser.add_argument("--runs", default="3", help="of each contender (default: 3)")
-    given, statuses = parser.parse_args(), []
-    on_log = [given.log, "--runs", given.runs]
-    for name, arguments in {"replay": on_log, "worker": on_log, "tail": []}.items():
+    add_arguments(parser)
+    parser.add_argument("--runs", help="of each contender (default: 3)")
+    parser.parse_args()
+    statuses = []
+    for name, arguments in {"replay": sys.argv[1:], "worker": sys.argv[1:], "tail": []}.items():
         print(f"\n== {name}", flush=True)
         statuses.append(subprocess.call([sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments]))
     raise SystemExit(int(any(statuses)))

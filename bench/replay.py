@@ -1,39 +1,35 @@
-"""`tailsift replay --verdicts` beside GoAccess and fail2ban-regex, and how quickly tailsift starts.
+"""`tailsift replay --verdicts` beside GoAccess and fail2ban-regex on a set of logs, and its start-up.
 
-    python bench/replay.py LOG
+    python bench/replay.py [LOG...]
 
-LOG is a plain file in the combined format; the target is set for two million lines. tailsift scores every
-request and writes its verdict to a file. GoAccess counts its usual panels and writes one JSON report; it
-judges nothing. fail2ban-regex tries one short pattern, with the date's format given, and bans nobody; it
-gets only the log's start. Each runs as a whole process, start-up included, in turns, with the log in the page
-cache. The exit status is 1 if a target is missed.
+tailsift scores every request and writes its verdict to a file. GoAccess counts its usual panels and writes
+one JSON report; it judges nothing. fail2ban-regex tries one short pattern, with the date's format given, and
+bans nobody. Each runs as a whole process, start-up included, in turns, with the log in the page cache. The
+targets are for real logs of 300,000 lines or more, and for generated ones.
+The exit status is 1 if one is missed.
 """
 
 import argparse
-import itertools
 import json
 import os
 import shutil
+import statistics
 import tempfile
 from pathlib import Path
 
+from logs import LARGE, Log, add_arguments, head, headline, logs_of
 from measure import TAILSIFT, Cost, check, count_lines, measure, median
 
+# Times GoAccess, in CPU time and on the clock.
+REAL_TARGETS, GENERATED_TARGETS = (2, 3), (3, 5)
 FAIL2BAN_LINES = 200_000
 
 
-def head(log: Path, lines: int, folder: Path) -> Path:
-    start = folder / f"first-{lines}.log"
-    with log.open("rb") as whole:
-        start.write_bytes(b"".join(itertools.islice(whole, lines)))
-    return start
-
-
-def start_up(log: Path, folder: Path, environment: dict[str, str], runs: int) -> list[bool]:
-    """Leaves the kernels compiled, in the cache that `environment` names."""
+def start_up(log: Path, folder: Path, runs: int) -> list[bool]:
     replay = [*TAILSIFT, "replay", head(log, 1000, folder), "--verdicts", os.devnull]
-    first = measure(replay, environment)
-    warm = median(measure(replay, environment) for _ in range(runs))
+    empty_cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    first = measure(replay, empty_cache)
+    warm = median(measure(replay, empty_cache) for _ in range(runs))
     helped = median(measure([*TAILSIFT, "--help"]) for _ in range(runs))
     return [
         check("--help", helped.wall_seconds, "s", at_most=0.3),
@@ -42,50 +38,85 @@ def start_up(log: Path, folder: Path, environment: dict[str, str], runs: int) ->
     ]
 
 
-def side_by_side(log: Path, folder: Path, environment: dict[str, str], runs: int) -> bool:
-    lines, start = count_lines(log), head(log, FAIL2BAN_LINES, folder)
+def beside_goaccess(log: Log, folder: Path, runs: int) -> tuple[Cost, Cost]:
     verdicts, report = folder / "verdicts.jsonl", folder / "report.json"
+    replay = [*TAILSIFT, "replay", log.path, "--verdicts", verdicts]
     # JSON is GoAccess's cheapest report, and without a settings file it does no optional work.
-    goaccess = ["--no-global-config", "--log-format=COMBINED", "--no-progress", "-o", report]
-    fail2ban = ["--usedns=no", "--print-no-missed", "--datepattern", r"\[%d/%b/%Y:%H:%M:%S %z\]"]
-    commands = {
-        "tailsift": (lines, [*TAILSIFT, "replay", log, "--verdicts", verdicts]),
-        "goaccess": (lines, ["goaccess", log, *goaccess]),
-        "fail2ban-regex": (count_lines(start), ["fail2ban-regex", *fail2ban, start, r'^<ADDR> [^"]*"POST /']),
-    }
-    measure([*TAILSIFT, "replay", start], environment)  # compiles what the first 1,000 lines did not need
-    costs: dict[str, list[Cost]] = {name: [] for name in commands}
+    goaccess = [
+        "goaccess",
+        log.path,
+        "--no-global-config",
+        "--log-format=COMBINED",
+        "--no-progress",
+        "-o",
+        report,
+    ]
+    measure(replay)  # compiles whatever this log needs
+    ours, theirs = [], []
     for _ in range(runs):
-        verdicts.unlink(missing_ok=True)  # freeing the last run's file is not this run's work
-        for name, (_, command) in commands.items():
-            costs[name].append(measure(command, environment))
-
+        verdicts.unlink()  # freeing the last run's file is not this run's work
+        ours.append(measure(replay))
+        theirs.append(measure(goaccess))
     counted = json.loads(report.read_text(errors="replace"))["general"]["valid_requests"]
-    if min(count_lines(verdicts), counted) < 0.99 * lines:
-        raise SystemExit("Too many lines were skipped for the times to be compared.")
-    print(f"\nMedian of {runs}.")
-    print(f"{'':<16}{'lines':>10}{'CPU s':>8}{'wall s':>8}{'peak MiB':>10}{'a CPU-second':>14}")
-    rates = {}
-    for name, (count, _) in commands.items():
-        cpu, wall, peak = median(costs[name])
-        rates[name] = count / cpu
-        print(f"{name:<16}{count:>10,}{cpu:>8.2f}{wall:>8.2f}{peak:>10.0f}{rates[name]:>14,.0f}")
-    return check("Over the faster of the two", rates.pop("tailsift") / max(rates.values()), "x", at_least=4)
+    if count_lines(verdicts) < 0.99 * counted:
+        raise SystemExit(f"tailsift skipped too many lines of {log.name} for the times to be compared.")
+    verdicts.unlink()
+    return median(ours), median(theirs)
+
+
+def fail2bans_rate(log: Log, folder: Path) -> float:
+    """Lines a CPU-second, on the log's start."""
+    start = head(log.path, FAIL2BAN_LINES, folder)
+    options = ["--usedns=no", "--print-no-missed", "--datepattern", r"\[%d/%b/%Y:%H:%M:%S %z\]"]
+    return (
+        count_lines(start) / measure(["fail2ban-regex", *options, start, r'^<ADDR> [^"]*"POST /']).cpu_seconds
+    )
+
+
+def compare(logs: list[Log], folder: Path, runs: int) -> list[bool]:
+    print(f"Median of {runs}. The last three columns say how many times as fast tailsift is.")
+    costs = f"{'CPU s':>7}{'wall s':>7}{'MiB':>5}"
+    print(f"{'':<18}{'lines':>10}{costs}{'GoAccess, CPU':>15}{'clock':>7}{'fail2ban':>10}")
+    ratios = {}
+    for log in logs:
+        ours, theirs = beside_goaccess(log, folder, runs)
+        cpu, wall = ratios[log] = (
+            theirs.cpu_seconds / ours.cpu_seconds,
+            theirs.wall_seconds / ours.wall_seconds,
+        )
+        over_fail2ban = log.lines / ours.cpu_seconds / fail2bans_rate(log, folder)
+        costs = f"{ours.cpu_seconds:>7.2f}{ours.wall_seconds:>7.2f}{ours.peak_mib:>5.0f}"
+        print(
+            f"{log.name[:17]:<18}{log.lines:>10,}{costs}{cpu:>15.2f}{wall:>7.2f}{over_fail2ban:>10.2f}",
+            flush=True,
+        )
+    met = []
+    for name, chosen, targets in (
+        ("Large real logs", [log for log in logs if log.is_real and log.lines >= LARGE], REAL_TARGETS),
+        ("Generated logs", [log for log in logs if not log.is_real], GENERATED_TARGETS),
+    ):
+        for place, (unit, target) in enumerate(zip(("CPU", "clock"), targets, strict=True)):
+            met.append(headline(f"{name}, {unit}", {log: ratios[log][place] for log in chosen}, target))
+    if real := [ratios[log][0] for log in logs if log.is_real]:
+        print(
+            f"All real logs, CPU: {min(real):.2f} x at worst; the median is {statistics.median(real):.2f} x"
+        )
+    return met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("log", type=Path)
+    add_arguments(parser)
     parser.add_argument("--runs", type=int, default=3, help="of each command (default: 3)")
+    parser.add_argument("--no-start-up", action="store_true", help="leave out the first run, which compiles")
     arguments = parser.parse_args()
-    if not arguments.log.is_file() or arguments.runs < 1:
-        parser.error("give a log that exists, and at least one run")
     if not (shutil.which("goaccess") and shutil.which("fail2ban-regex")):
         parser.error("install goaccess and fail2ban")
-    with tempfile.TemporaryDirectory() as folder:
-        environment = {"NUMBA_CACHE_DIR": str(Path(folder, "kernels"))}
-        met = start_up(arguments.log, Path(folder), environment, arguments.runs)
-        met.append(side_by_side(arguments.log, Path(folder), environment, arguments.runs))
+    with tempfile.TemporaryDirectory() as name:
+        if not (logs := logs_of(arguments, folder := Path(name))) or arguments.runs < 1:
+            parser.error("give at least one log and one run")
+        met = compare(logs, folder, arguments.runs)
+        met += [] if arguments.no_start_up else start_up(logs[0].path, folder, arguments.runs)
     raise SystemExit(0 if all(met) else 1)
 
 

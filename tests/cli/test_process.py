@@ -91,3 +91,14 @@ def test_a_first_run_on_a_terminal_shows_a_bar_and_says_that_it_compiles(log, tm
     assert [(each.count(b"Compiling"), b"%|" in each) for each in shown] == [(1, True), (0, True)]
     # Another command or format compiles other code, so the message must not promise to be the last.
     assert b"once" not in shown[0]
+
+
+def test_a_replay_imports_none_of_the_slow_modules_that_it_can_do_without(log):
+    with log.open("ab") as appended:
+        appended.write(line().replace(b" 200 ", b" n/a ") + b"\nno request\n")
+    command = [sys.executable, "-X", "importtime", *TAILSIFT[1:], "replay", log, "--verdicts", os.devnull]
+    subprocess.run(command, capture_output=True, check=True)  # This compiles whatever is missing.
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {each.rpartition("|")[2].strip() for each in said.splitlines()}
+    assert "polars" in imported
+    assert not imported & {"numba", "scipy", "pyarrow.compute", "aiohttp"}

@@ -279,3 +279,10 @@ def test_every_kind_fits_its_schema():
 def test_a_faulty_correction_is_refused(kind, fields, cause):
     with pytest.raises(TailsiftError, match=cause):
         made(kind, **fields)
+
+
+def test_a_correction_reaches_a_batch_that_was_prepared_before_it():
+    engine = Engine(SETTINGS)
+    batch = engine.prepare(frame([request(0, ip=LONE)]))
+    engine.correct([made("block", ip=[LONE])])
+    assert engine.score(batch).counts["block"] == 1

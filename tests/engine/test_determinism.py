@@ -133,3 +133,13 @@ def test_state_that_is_cut_short_is_refused(saved):
     for length in (0, 1, len(saved) // 2, len(saved) - 1):
         with pytest.raises(TailsiftError, match="damaged"):
             Engine.from_bytes(settings(state=SMALL), saved[:length])
+
+
+def test_batches_that_are_prepared_ahead_and_written_afterwards_give_the_same(case):
+    requests, setup, _ = case
+    batches = list(frame(requests).iter_slices(1700))
+    one, other = Engine(settings(**setup)), Engine(settings(**setup))
+    in_turn = list(map(one.process, batches))
+    overlapped = list(map(other.score, list(map(other.prepare, batches))))
+    for name in ("lines", "incidents", "rules"):
+        assert [getattr(each, name) for each in overlapped] == [getattr(each, name) for each in in_turn]

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.decisions import take_short_keys
 from tailsift.engine.judge.traits import trait_key
 from tailsift.engine.judge.visits import FEW_PAGES
-from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch, State
+from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch, State, Table
 from tailsift.engine.terms.slots import JUDGED_SLOTS, Client, Slot
-from tailsift.engine.windows.table import places_of, short_key
-from tailsift.kernels.compiler import signed, step
+from tailsift.engine.windows.table import find_short, short_key
+from tailsift.kernels.compiler import fixed_kernel, signed, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.intrinsics import copy_bytes, copy_record
 from tailsift.kernels.text import Bytes, Record
@@ -136,13 +136,19 @@ def keep_texts(scratch: Scratch, spans: NDArray[np.int32], text: Bytes, shard: R
 
 def texts_of(state: State, short_keys: NDArray[np.uint32]) -> list[str | None]:
     """None where the text is no longer known."""
-    places = places_of(state.terms.keys, short_keys)
-    size, end = len(state.texts) - _MARGIN, int(state.shard["text_end"][0])
-    ring, texts = state.texts.data, list[str | None]()
-    for place, position in zip(places.tolist(), state.terms.rows["text_at"][places].tolist(), strict=True):
-        if place < 0 or position == 0 or end - position >= size - _MARGIN:
-            texts.append(None)
-            continue
-        at = (position - 1) % size + 2
-        texts.append(str(ring[at : at + (ring[at - 2] << 8 | ring[at - 1])], "utf-8", "ignore"))
-    return texts
+    spans, ring = np.empty((len(short_keys), 2), np.int64), state.texts.data
+    _find_texts(state.terms, state.shard, state.texts, np.array(short_keys), spans)
+    return [str(ring[start:end], "utf-8", "ignore") if end else None for start, end in spans.tolist()]
+
+
+@fixed_kernel
+def _find_texts(
+    terms: Table, shard: Records, ring: Bytes, short_keys: NDArray[np.uint32], spans: NDArray[np.int64]
+) -> None:
+    size = len(ring) - _MARGIN
+    for number in range(len(short_keys)):
+        place, spans[number, 0], spans[number, 1] = find_short(terms.keys, short_keys[number]), 0, 0
+        position = terms.rows[place].text_at if place >= 0 else 0
+        if position and shard[0].text_end - position < size - _MARGIN:
+            spans[number, 0] = at = (position - 1) % size + 2
+            spans[number, 1] = at + (signed(ring[at - 2]) << 8 | ring[at - 1])

@@ -2,6 +2,7 @@
 
 import math
 from datetime import datetime
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -37,7 +38,11 @@ class Review:
         return self.state.models[self.index, campaign.model]
 
     def real_time(self, clock: float) -> datetime:
-        return moment(clock - float(self.site.record["shift"]))
+        return self.now if clock == self.site.clock else moment(clock - self.site.shift)
+
+    @cached_property
+    def now(self) -> datetime:
+        return moment(self.site.clock - self.site.shift)
 
     def open_campaigns(self) -> list[Campaign]:
         return [self.known.campaigns[place] for place in self.are_watched.nonzero()[0].tolist()]
@@ -92,7 +97,7 @@ class Review:
     def schedule(self, campaign: Campaign, must_report: bool) -> None:
         """Note that a campaign runs, and when to look again. Its rules last until after that."""
         clock, record = self.site.clock, self.record(campaign)
-        campaign.shift = float(self.site.record["shift"])
+        campaign.shift = self.site.shift
         if campaign.model >= 0:
             wait = max(min(_BUSY_CHECK, 60 + clock - campaign.onset), min(float(record["memory"]), DAY / 2))
         else:

@@ -26,7 +26,6 @@ from tailsift.engine.review.sampled_views import (
     Floats,
     Keys,
     Mask,
-    among,
     column,
     distinct,
     join,
@@ -190,10 +189,11 @@ def conviction_rules(review: Review, campaign: Campaign, members: Records) -> No
     record = review.record(campaign)
     otherwise = NO_CONDITION
     rules = {rule.id: rule for rule in campaign.drafted}
-    segments = set(members["convicted"].tolist()) - {-1}
+    convicted = members["convicted"]
+    segments = set(convicted.tolist()) - {-1}
     for segment in sorted(segments if record["members"] >= MEMBERS_FOR_A_RULE else segments & {ADDRESS}):
-        views, number = pick(members, members["convicted"] == segment), MOST_RULES + segment
-        is_hidden = segment == ADDRESS and views["from_proxy"].any()
+        views, number = pick(members, convicted == segment), MOST_RULES + segment
+        is_hidden = segment == ADDRESS and any(views["from_proxy"].tolist())
         rules.pop(rule_id(campaign, number), None)
         if not is_hidden and (match := _match(review, views, segment, bool(record["of_others"]))):
             is_blocked = (
@@ -238,8 +238,8 @@ def _coverage(members: Records, views: Records, segment: int) -> float:
 
 def _match(review: Review, views: Records, segment: int, of_others: bool) -> list[Condition]:
     """A server does not know whom the judge trusts, so the rule names all that the views have in common."""
-    own = _LISTED[segment] or [Slot.PATH] * bool((views["page"] == Rarity.PROBE.value).all())
-    is_bare = segment != ADDRESS and not column(views, Slot.REFERER).any()
+    own = _LISTED[segment] or [Slot.PATH] * (set(views["page"].tolist()) == {Rarity.PROBE.value})
+    is_bare = segment != ADDRESS and not any(column(views, Slot.REFERER).tolist())
     # A rule on a browser's user agent alone would match people. So would one on a page that has links to it.
     is_by_sender = bool(own) and (own[0] in ORIGIN_SLOTS or own == [Slot.USER_AGENT, Slot.PATH])
     if not (is_by_sender or (own and of_others) or (is_bare and Slot.PATH in own)):
@@ -264,7 +264,7 @@ def _match(review: Review, views: Records, segment: int, of_others: bool) -> lis
         return []
     if segment != ADDRESS and not of_others:
         match += [NO_ASSETS] * (Slot.PATH not in own) + [NO_PREFETCH] * (own[0] != Slot.NETWORK)
-    is_impostor = segment != ADDRESS and bool((views["sender"] == Sender.UNVERIFIED.value).any())
+    is_impostor = segment != ADDRESS and Sender.UNVERIFIED.value in views["sender"].tolist()
     return match + NO_REFERER * is_bare + spared_conditions(review.settings, search_engines=is_impostor)
 
 
@@ -274,7 +274,8 @@ def _meets_people(review: Review, views: Records, lists: dict[Slot, Keys], is_ba
         for slot, keys in lists.items():
             people = with_keys(people, slot, keys) if len(people) else people
         if len(people):  # a sender that loads assets may itself have passed for a person
-            is_other = ~among(people["visit"], distinct(views["visit"])[0])
-            if (is_other & ((column(people, Slot.REFERER) == 0) | (not is_bare))).any():
+            ours = set(views["visit"].tolist())
+            met = zip(people["visit"].tolist(), column(people, Slot.REFERER).tolist(), strict=True)
+            if any(visit not in ours and not (is_bare and referer) for visit, referer in met):
                 return True
     return False

@@ -100,7 +100,7 @@ class SiteViews:
 
     def __init__(self, state: State, index: int) -> None:
         self.state, self.index, self.record = state, index, state.sites[index]
-        self.clock = float(self.record["clock"])
+        self.clock, self.shift = float(self.record["clock"]), float(self.record["shift"])
         self.rings = state.samples[index]
         self._unrolled: dict[int, Records] = {}
 
