@@ -26,7 +26,7 @@ sys.path.append(str(Path(__file__).parent.parent))
 import polars as pl
 from measure import check
 
-from tailsift.cli.summary import replay_and_print
+from tailsift.cli.replay_runner import replay_logs
 from tailsift.formats import read_logs
 from tailsift.settings import Settings, load_settings
 from tests.formats.writers import ALWAYS, WRITERS, enveloped
@@ -77,7 +77,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def replay(path: Path, settings: Settings) -> None:
-    replay_and_print([str(path)], settings, {"verdicts": os.devnull})
+    replay_logs([str(path)], settings, {"verdicts": os.devnull})
 
 
 def parse(path: Path, settings: Settings, expected: int) -> None:

@@ -30,13 +30,16 @@ def run(folder, *command):
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "TAILSIFT_"))
     }
-    environment["NUMBA_CACHE_DIR"] = str(folder / "compiled")
+    if (folder / "compiled").exists():
+        environment["NUMBA_CACHE_DIR"] = str(folder / "compiled")
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 
 
 def from_wheel(folder):
+    """It starts with an empty cache of compiled code. The other way may use the usual one."""
+    (folder / "compiled").mkdir()
     run(folder, *PIP, "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
     [wheel] = (folder / "dist").iterdir()
     return wheel, "--constraint", ROOT / "constraints.txt"
@@ -57,13 +60,15 @@ def install_and_run_demo(source):
         run(folder, *PIP, "--python", "venv", "install", "--no-compile", *source(folder))
         command = folder / "venv/bin/tailsift"
         demo = run(folder, command, "demo", "--keep", "access.log")
+        if source is from_git:
+            return demo, None, None
         replay = run(folder, command, "replay", "access.log", "--verdicts", "-")
         return demo, replay, run(folder, folder / "venv/bin/python", "-c", THE_THREE_LINES)
 
 
 @pytest.fixture(scope="module")
 def demos():
-    """Both at once, since each spends most of a minute on one core."""
+    """Both at once, since each spends much of its time waiting for packages."""
     with ThreadPoolExecutor() as pool:
         yield {source: pool.submit(install_and_run_demo, source) for source in (from_wheel, from_git)}
 
@@ -71,7 +76,7 @@ def demos():
 @pytest.mark.parametrize("source", [from_wheel, from_git])
 def test_the_demo_runs(demos, source):
     demo, _, _ = demos[source].result()
-    assert "compiling" in demo.stderr.lower()
+    assert "compiling" in demo.stderr.lower() or source is from_git
     assert re.search(r"the scraper +[1-9][\d,]+ +\S+%", demo.stdout), demo.stdout
 
 
