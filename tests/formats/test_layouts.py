@@ -31,6 +31,7 @@ EXTRAS = {
     "id": lambda rng: rng.randbytes(16).hex(),
     "time": lambda _: "2024-03-01T12:00:00+00:00",
     "type": lambda _: "text/html; charset=utf-8",
+    "server": lambda _: "nginx/1.22.1",
     "origin": lambda _: "https://b.example",
 }
 COMPARED = ("ip", "method", "url", "status", "bytes", "referer", "user_agent")

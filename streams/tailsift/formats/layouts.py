@@ -126,7 +126,10 @@ def _after_status(found: Matches, lines: Spans) -> Iterator[_Evidence]:
     browser_elsewhere = before.has("Mozilla/") | after.has("Mozilla/")
     right = (is_product & ~product_elsewhere) | (is_browser & ~browser_elsewhere)
     wrong = (product_elsewhere & ~is_product) | (browser_elsewhere & ~is_browser)
-    wrong |= agent.are(_URL, _NUMBER, f"({_ADDRESS}[, ]*)+")
+    # A constant such as nginx/1.22 looks right wherever the real user agent is missing or names no product.
+    is_displaced = is_product & agent.among(browser_elsewhere & ~is_browser)
+    right &= ~is_displaced
+    wrong |= is_displaced | agent.are(_URL, _NUMBER, f"({_ADDRESS}[, ]*)+")
     yield _Evidence("user_agent", right, wrong, agent.present)
 
     wrong = referer.are(_HOST, _NUMBER, f"({_ADDRESS}[, ]*)+")
@@ -145,6 +148,11 @@ class _Values:
 
     def has(self, pattern: str) -> Flags:
         found: Flags = self._texts.str.contains(pattern).to_numpy(writable=True)
+        return found
+
+    def among(self, rows: Flags) -> Flags:
+        """Which values also occur in these rows."""
+        found: Flags = self._texts.is_in(self._texts.filter(rows).implode()).to_numpy()
         return found
 
     def are(self, *patterns: str) -> Flags:
