@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tailsift.allocators import share_one_heap
 from tailsift.cli.options import (
     log_files,
     output_option,
@@ -42,8 +41,6 @@ def replay(
     """
     if terms and outputs["verdicts"] is None:
         raise click.UsageError("--terms adds to the verdicts, so it needs --verdicts FILE")
-    if outputs["report"]:
-        share_one_heap()
 
     from tailsift.cli.replay_runner import replay_logs
 

@@ -35,7 +35,7 @@ from tailsift.web.overview import (
 )
 from tailsift.web.page import render_page
 
-_MEMORY = 256 << 20  # for the latest requests, from which incidents' figures are computed
+_MEMORY = 384 << 20  # for the latest requests, from which incidents' figures are computed
 _ROW_BYTES, _PART_BYTES = 64, 20_000  # beyond the columns
 _UNUSED = (
     "id",
