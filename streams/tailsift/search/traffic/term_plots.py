@@ -100,7 +100,7 @@ def _plot(
     # A point shows the most frequent term of its cell.
     order = np.lexsort((terms, -tf))
     row = np.round(np.log2(tf) * _ROWS_PER_DOUBLING).astype(np.int64)
-    cells = ((df * (row.max() + 1) + row) * 2 + (2 * stopped >= tf))[order]
+    cells = ((df * (row.max(initial=0) + 1) + row) * 2 + (2 * stopped >= tf))[order]
     _, firsts, sizes = np.unique(cells, return_index=True, return_counts=True)
     shown, sizes = order[np.sort(firsts)], sizes[firsts.argsort()]
     texts = vectors.terms.gather(terms[shown]).to_list()
