@@ -24,7 +24,8 @@ def rig(address=None):
             tempfile.TemporaryDirectory() as folder,
             Deployment(broker.address, Path(folder)) as deployment,
         ):
-            del deployment.flags["kafka.partitions"], deployment.flags["console.listen"]
+            for key in ("kafka.partitions", "kafka.session_seconds", "console.listen"):
+                del deployment.flags[key]
             yield broker, deployment
     except NoBrokerError as error:
         raise SystemExit(str(error)) from None

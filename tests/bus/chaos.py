@@ -14,7 +14,6 @@ from tests.bus.deployment import until
 from tests.bus.pacing import PacedProducer, fingerprints, numbered, prepare, read_all
 
 FAULTS = ["kill -9", "SIGTERM", "join", "leave", "pause", "broker restart"]
-_SECONDS_PER_FAULT = 5
 _SESSION_SECONDS = 3
 
 
@@ -27,16 +26,16 @@ class Tally(NamedTuple):
     flaws: dict[str, int]
 
 
-def run_chaos(deployment, broker, log, *, sites, faults, seed, is_keyed=True, say=lambda _: None):
-    """Each site has a quarter of the log's clients."""
+def run_chaos(deployment, broker, log, *, sites, faults, seed, seconds=5, is_keyed=True, say=lambda _: None):
+    """Each site has a quarter of the log's clients. A fault comes every so many `seconds`."""
     deployment.flags |= {"kafka.partitions": 8, "kafka.checkpoint_seconds": 0.4}
     deployment.flags |= {"kafka.session_seconds": _SESSION_SECONDS}
     ticks, verdicts, records = _calm_run(log, sites, deployment.settings, is_keyed, faults)
     workers = _Workers(deployment, broker, random.Random(seed))
-    sender = PacedProducer(deployment.settings, ticks, _SECONDS_PER_FAULT * (faults + 1) / len(ticks))
+    sender = PacedProducer(deployment.settings, ticks, seconds * (faults + 1) / len(ticks))
     start, in_traffic = time.monotonic(), 0
     for number, fault in enumerate(_schedule(faults, workers.rng), 1):
-        time.sleep(max(start + _SECONDS_PER_FAULT * number - workers.rng.uniform(0, 2) - time.monotonic(), 0))
+        time.sleep(max(start + seconds * number - workers.rng.uniform(0, 2) - time.monotonic(), 0))
         say(f"{time.monotonic() - start:4.0f} s  {fault}")
         in_traffic += sender.is_alive()
         workers.inject(fault)

@@ -1,3 +1,4 @@
+import compileall
 import contextlib
 import os
 import signal
@@ -6,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.broker import NoBrokerError, running_broker
-from tests.bus.deployment import Deployment
+from tests.bus.deployment import Deployment, Worker
 from tests.bus.secure_listeners import SecureListeners
+from tests.bus.spare_workers import SpareWorkers
 from tests.bus.traffic import Traffic
+from tests.conftest import ROOT
 
 POLICY = Path(__file__).with_name("ManagedPolicy.java")
 
@@ -19,7 +22,15 @@ def listeners(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def broker(listeners):
+def spare_workers(tmp_path_factory):
+    # Where Python is told to write no bytecode, every process would compile the package again.
+    compileall.compile_dir(ROOT / "streams", quiet=2)
+    with contextlib.closing(SpareWorkers(tmp_path_factory.mktemp("spares"), Worker)) as Deployment.spares:
+        yield
+
+
+@pytest.fixture(scope="session")
+def broker(listeners, spare_workers):
     def amend(properties):
         listeners.configure(properties)
         properties["create.topic.policy.class.name"] = POLICY.stem

@@ -9,7 +9,6 @@ import os
 import re
 import secrets
 import subprocess
-import sys
 import sysconfig
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ from pathlib import Path
 import aiokafka
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import ConfigResource
+from kafka.admin import ConfigResource, MemberToRemove
 from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -30,7 +29,7 @@ from tests.broker import HOST, free_ports
 
 TAILSIFT = str(Path(sysconfig.get_path("scripts"), "tailsift"))
 KINDS = ("requests", "verdicts", "incidents", "rules", "rejects", "merged", "changelog", "checkpoints")
-KINDS += ("corrections", "status")
+KINDS += ("corrections", "status", "watermarks")
 PATIENCE = 180  # Only a failing test waits this long. A worker may have to compile, on a busy machine.
 
 
@@ -71,14 +70,14 @@ def listening_sockets(pid):
 
 
 class Worker(subprocess.Popen):
-    def __init__(self, command, log, env=None):
-        self._log = log
+    def __init__(self, command, log, **options):
+        self.log = log
         with log.open("wb") as output:
-            super().__init__(command, stdout=output, stderr=output, cwd=log.parent, env=env)
+            super().__init__(command, stdout=output, stderr=output, cwd=log.parent, **options)
 
     @property
     def said(self):
-        return self._log.read_text()
+        return self.log.read_text()
 
     @property
     def partitions(self):
@@ -86,7 +85,7 @@ class Worker(subprocess.Popen):
         return json.loads(["[]", *re.findall(r"assigned partitions (\[.*?\])", self.said)][-1])
 
     def until(self, condition, what):
-        until(lambda: condition() or self.poll() is not None, f"{what}; see {self._log}")
+        until(lambda: condition() or self.poll() is not None, f"{what}; see {self.log}")
         assert condition(), f"the worker ended before {what}:\n{self.said}"
 
     def stop(self):
@@ -99,9 +98,12 @@ class Worker(subprocess.Popen):
 
 
 class Deployment:
+    spares = None  # With none, each worker is the installed command.
+
     def __init__(self, address, folder):
         self.address, self.folder, self.group = address, folder, f"test-{secrets.token_hex(4)}"
         self.flags = {"kafka.group": self.group, "kafka.partitions": 1, "kafka.connect_seconds": 60}
+        self.flags["kafka.session_seconds"] = 30  # A busy machine must not cause a rebalance.
         self.flags["console.listen"] = "off"  # Its default port is fixed.
         self.flags |= {f"kafka.{kind}_topic": self.topic(kind) for kind in KINDS[:5]}
         self._workers = []
@@ -114,6 +116,8 @@ class Deployment:
         for worker in self._workers:
             worker.kill()
             worker.wait()
+        with contextlib.suppress(KafkaError):  # A broker with few topics is quicker to answer and to restart.
+            self.admin.delete_topics([name for name in self.admin.list_topics() if self.group in name])
         self._disconnect()
 
     def reconnect(self):
@@ -170,12 +174,25 @@ class Deployment:
         self.flags["worker.listen"] = port
         return functools.partial(get, port)
 
-    def worker(self, prelude=None):
+    def worker(self, prelude=""):
         """`prelude` is Python that the process runs first."""
-        program = [sys.executable, "-c", f"{prelude}\nfrom tailsift.cli import main\nmain()"]
-        command = [*(program if prelude else [TAILSIFT]), "worker", *self._options()]
-        self._workers.append(Worker(command, self.folder / f"worker-{len(self._workers)}.log"))
+        arguments, log = ["worker", *self._options()], self.folder / f"worker-{len(self._workers)}.log"
+        if self.spares or prelude:
+            self._workers.append(self.spares.take(arguments, prelude, log))
+        else:
+            self._workers.append(Worker([TAILSIFT, *arguments], log))
         return self._workers[-1]
+
+    def kill_all(self):
+        """With `kill -9`. The group is then told, so that no successor waits out their sessions."""
+        for worker in self._workers:
+            worker.kill()
+            worker.wait()
+        members = self.admin.describe_groups([self.group])[self.group]["members"]
+        if members:
+            self.admin.remove_group_members(
+                self.group, [MemberToRemove(each["member_id"]) for each in members]
+            )
 
     def create(self, kind, partitions=1, config=None):
         topic = {"num_partitions": partitions, "replication_factor": 1, "configs": config or {}}

@@ -39,19 +39,22 @@ def test_the_example_alerts_on_a_workers_output_and_skips_other_records(deployme
         deployment.produce(kind, [b"nonsense", b'{"id": 1}', None], key=b"\xff")
     risky = json.loads(written(("path", "prefix", ["/"]), id="risky")) | {"collateral": 0.25}
     deployment.produce("rules", [json.dumps(risky).encode()], key=b"risky")
-    deployment.send_log(traffic.log)
+    # Faust takes a verdict at a time, so after the attack's start come just enough lines for it to end.
+    start, end = traffic.mid_attack - 7000, traffic.mid_attack
+    lines = traffic.lines[start:end] + traffic.lines[end::100]
+    (log := deployment.folder / "thinned.jsonl").write_bytes(b"".join(lines))
+    deployment.send_log(log)
     worker = deployment.worker()
     with running_example(deployment) as example:
-        worker.until(lambda: deployment.committed() == len(traffic.lines), "all verdicts")
+        worker.until(lambda: deployment.committed() == len(lines), "all verdicts")
         for kind in KINDS:
             example.until(
                 lambda kind=kind: deployment.committed(kind, "scraper-alerts") == deployment.count(kind), kind
             )
         example.stop()
 
-    stopped = Counter(
-        (each["site"], each["time"][:16]) for each in traffic.verdicts if each["action"] != "allow"
-    )
+    verdicts = [json.loads(record.value) for record in deployment.records("verdicts")[3:]]
+    stopped = Counter((each["site"], each["time"][:16]) for each in verdicts if each["action"] != "allow")
     busy = [(site, minute.replace("T", " ")) for (site, minute), count in stopped.items() if count >= 100]
     assert busy
     assert (

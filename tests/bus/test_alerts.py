@@ -92,7 +92,6 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
         command, tmp_path, config, "--cluster.listen-address=", f"--storage.path={tmp_path}"
     ) as port:
         deployment.flags |= {
-            "kafka.session_seconds": 5,
             "alerts.webhook": f"{url}/open-sesame",
             "alerts.alertmanager": f"http://{HOST}:{port}",
         }
@@ -104,7 +103,16 @@ def test_an_attack_is_told_once_and_so_is_its_end(deployment, traffic, inbox, tm
         still_open = {name for name, _ in told() if (name, "resolved") not in told()}
         assert still_open
         worker.until(lambda: routed("firing") >= still_open, "Alertmanager's own notifications")
-        worker.kill()
+        # A crash just after a delivery would repeat it.
+        attacks, records = Attacks(), deployment.records("incidents")
+        news = [
+            each.offset for each in records if attacks.note(msgspec.json.decode(each.value, type=Incident))
+        ]
+        group = f"{deployment.group}.webhook"
+        worker.until(
+            lambda: deployment.committed("incidents", group) > news[-1], "its note of the deliveries"
+        )
+        deployment.kill_all()
         assert "status 503" in worker.said
         assert "open-sesame" not in worker.said
 

@@ -1,14 +1,30 @@
 """The merge's parts that need no broker."""
 
+import math
 import random
+from collections import deque
 
 import numpy as np
 import polars as pl
 import pytest
 
+from tailsift.bus.admin import Commit
 from tailsift.bus.fetches import Records
 from tailsift.bus.merge.alignment import GRACE_SECONDS, Aligner
-from tailsift.bus.merge.blocks import OFFSET, PARTITION, SIZE, from_blocks, to_blocks
+from tailsift.bus.merge.blocks import (
+    ARRIVAL,
+    OFFSET,
+    PARTITION,
+    SIZE,
+    TIME,
+    Release,
+    blocks_in,
+    to_arrow,
+    to_blocks,
+)
+from tailsift.bus.merge.runs import Run, SentRuns
+from tailsift.bus.merge.sort_buffer import SortBuffer
+from tailsift.bus.tasks import SourceTopic
 from tailsift.formats.spans import Spans
 
 HOUR, YEAR = 3_600_000, 365 * 86_400_000
@@ -83,33 +99,99 @@ def test_old_logs_wait_a_moment_for_the_partition_that_their_shipper_fills_next(
     assert times_of(aligner.release([], 0.3 + GRACE_SECONDS)) == [HOUR, 2 * HOUR, 3 * HOUR]
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_task_takes_each_request_once_from_mergers_that_overlap(seed):
+def take(buffer, blocks, next_offsets, key=b"topic"):
+    part = Records(0, 0, 0, np.arange(len(blocks)), Spans.of([key] * len(blocks)), [], Spans.of(blocks))
+    requests = buffer.take(blocks_in(part, "topic"), next_offsets)
+    return requests.select("time", PARTITION, OFFSET).rows() if len(requests) else []
+
+
+class Merger:
+    """The steps of `merge`, with lists for topics."""
+
+    def __init__(self, logs, starts, rng):
+        self.logs, self.read, self.rng = logs, dict(starts), rng
+        self.aligner, self.runs = Aligner(starts), SentRuns(dict(starts), 60, math.inf)
+        self.watermark = -math.inf
+
+    @property
+    def is_done(self):
+        return all(offset == len(self.logs[number]) for number, offset in self.runs.released.items())
+
+    def step(self, others):
+        requests, reached = pl.DataFrame(), -math.inf
+        if not self.runs.is_full:
+            for number, start in self.read.items():
+                if times := self.logs[number][start:][: self.rng.randint(10, 30)]:
+                    self.read[number] += len(times)
+                    columns = {"time": times, PARTITION: number, OFFSET: range(start, self.read[number])}
+                    self.aligner.add(number, pl.DataFrame(columns), np.zeros(len(times), int), 0)
+            behind = [number for number, offset in self.read.items() if offset < len(self.logs[number])]
+            requests, reached = self.aligner.release(behind, 1e9), self.aligner.watermark
+        offsets = {number: end - len(self.aligner.waiting(number)) for number, end in self.read.items()}
+        self.runs.add(Run(requests[TIME][-1] if len(requests) else 0, len(requests), 0, [0], offsets))
+        self.watermark = self.runs.watermark(reached)
+        release, waiting = self.runs.release(min(self.watermark, others))
+        return to_blocks(requests, release, 1700) if len(requests) or waiting else []
+
+
+def merge_all(logs, rng, crashes):
+    """Mergers run at any pace. One that is replaced may go on for a while, as if it had been paused."""
+    mergers, replaced, blocks = [], [], []
+    for first in range(count := rng.randint(1, 3)):
+        mergers.append(Merger(logs, dict.fromkeys(range(first, len(logs), count), 0), rng))
+    for _ in range(5000):
+        if all(each.is_done for each in mergers):
+            return blocks
+        merger = rng.choice(mergers + replaced[-1:])
+        blocks += merger.step(
+            min((each.watermark for each in mergers if each is not merger), default=math.inf)
+        )
+        if merger in mergers and rng.random() < 0.1 and len(replaced) < crashes:
+            mergers[mergers.index(merger)] = Merger(logs, merger.runs.released, rng)
+            replaced.append(merger)
+    raise AssertionError("the mergers wait for each other")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_task_sorts_what_several_mergers_send_and_holds_little(seed):
     rng = random.Random(seed)
-    every = {(partition, offset) for partition in range(3) for offset in range(0, 600, 3)}
+    times, logs = sorted(rng.sample(range(6 * HOUR), 1200)), [[] for _ in range(4)]
+    for start in range(0, len(times), run := rng.choice([1, 7, 200])):
+        rng.choice(logs).extend(times[start : start + run])
+    buffer, next_offsets, taken = SortBuffer(), [], []
+    for block in merge_all(logs, rng, crashes=0):
+        taken += take(buffer, [block], next_offsets)
+        assert sum(next_offsets) - len(taken) < 600
+    assert [time for time, *_ in taken] == times
 
-    def merger(starts):
-        partitions = [number for number, start in enumerate(starts) for _ in range(start, 600, 3)]
-        rng.shuffle(partitions)
-        offsets = [iter(range(start, 600, 3)) for start in starts]
-        rows = [(number, next(offsets[number]), 1, rng.randbytes(50).hex()) for number in partitions]
-        blocks = list(to_blocks(pl.DataFrame(rows, [PARTITION, OFFSET, SIZE, "url"], orient="row"), 5000))
-        assert len(blocks) > 4
-        assert max(map(len, blocks)) <= 5000
-        return blocks
 
-    def take(blocks, key=b"topic"):
-        part = Records(0, 0, 0, np.arange(len(blocks)), [key] * len(blocks), [], Spans.of(blocks))
-        requests, size = from_blocks(part, "topic", next_offsets)
-        assert size == len(requests)
-        return requests.select(PARTITION, OFFSET).rows() if size else []
+@pytest.mark.parametrize("seed", range(20))
+def test_crashes_and_wrong_dates_lose_nothing_and_a_restored_task_takes_the_same_order(seed):
+    rng = random.Random(seed)
+    logs = [
+        [YEAR + rng.choice([9 * n] * 20 + [-HOUR, HOUR]) % (600 + seed * 999) for n in range(200)]
+        for _ in range(4)
+    ]
+    blocks = merge_all(logs, rng, crashes=3)
+    assert take(SortBuffer(), blocks, [], key=b"an earlier topic") == []
+    whole = take(buffer := SortBuffer(), blocks, [])
+    assert buffer.first_offset is None
+    for number in range(4):
+        assert [offset for _, partition, offset in whole if partition == number] == list(range(200))
+    packed, next_offsets, taken, left = b"", [], [], deque(blocks)
+    while some := [left.popleft() for _ in range(min(rng.randint(1, 9), len(left)))]:
+        taken += take(buffer := SortBuffer(packed), some, next_offsets)
+        packed = buffer.pack()
+    assert taken == whole
 
-    next_offsets, old = [], merger([0, 0, 0])
-    assert take(old, key=b"an earlier topic") == []
-    taken = take(old[:3])
-    new = merger([rng.randrange(0, mark, 3) for mark in next_offsets])
-    writers = [old[3:], new]
-    while writers := [blocks for blocks in writers if blocks]:
-        blocks = rng.choice(writers)
-        taken += take([blocks.pop(0) for _ in blocks[:2]])
-    assert sorted(taken) == sorted(every)
+
+def test_a_block_of_an_earlier_version_is_scored_as_it_stands():
+    old = pl.DataFrame({"time": [5, 3], PARTITION: [1, 0], OFFSET: [0, 0], SIZE: 9})
+    new = old.with_columns(pl.col(OFFSET) + 1, **{name: pl.Series([7, 8]) for name in (TIME, ARRIVAL)})
+    blocks = [to_arrow(old), *to_blocks(new, Release(7), 10**6)]
+    assert take(SortBuffer(), blocks, []) == [(5, 1, 0), (3, 0, 0), (5, 1, 1)]
+
+
+def test_a_task_without_state_reads_again_the_blocks_that_were_waiting():
+    commits = {0: Commit(9, "1:1:5:2 from=4"), 1: Commit(9, "1:1:5:2")}
+    assert list(map(SourceTopic("merged", "id", commits, [range(20)] * 2).start, commits)) == [4, 9]

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -50,7 +49,7 @@ class Writer:
 
     async def load(self):
         """The number of steps, which the state must bear out."""
-        self.saved, engine = await self.store.load(0)
+        self.saved, engine, _ = await self.store.load(0)
         steps = self.saved.position.progress
         for shard, expected in zip(engine.shards.values(), self.engine(steps).shards.values(), strict=True):
             assert shard.state.terms.rows.tobytes() == expected.state.terms.rows.tobytes()
@@ -139,6 +138,23 @@ def test_two_writers_chunks_may_alternate(run):
     run(scenario)
 
 
+def test_requests_that_wait_for_another_merger_are_saved_and_their_blocks_kept(deployment, run):
+    deployment.produce("merged", [b"block"] * 9)
+
+    async def scenario(writer):
+        owner = await writer()
+        merged_id = owner.store.producer.topics[deployment.topic("merged")].id
+        for steps in (1, 2):
+            manifest = await owner.begin(steps)
+            manifest.position = Position(steps, merged_topic_id=merged_id, merged_offset=7, waiting_from=4)
+            await owner.store.add_packed(0, manifest, b"waiting" * 5000)
+            await owner.save(steps, manifest)
+        assert (await owner.load(), (await owner.store.load(0)).waiting) == (2, b"waiting" * 5000)
+
+    run(scenario)
+    assert deployment.records("merged")[0].offset == 4
+
+
 def test_damage_is_noticed_and_never_taken_for_an_empty_state(run):
     async def scenario(writer):
         owner = await writer()
@@ -168,10 +184,12 @@ def test_a_checkpoint_of_version_1_opens_and_its_attack_goes_on_being_stopped(de
         store = dataclasses.replace((await writer()).store, settings=deployment.settings)
         manifest = store.begin(0, Position(version_1.CUT))
         for packed in version_1.saved()["shards"]:
-            await store.add(0, manifest, SimpleNamespace(pack=lambda packed=packed: packed))
+            await store.add_packed(0, manifest, packed)
         await store.finish(0, manifest, None)
 
-        manifest, engine = await dataclasses.replace((await writer()).store, settings=store.settings).load(0)
+        manifest, engine, _ = await dataclasses.replace((await writer()).store, settings=store.settings).load(
+            0
+        )
         rest = version_1.requests()[manifest.position.progress :][:100]
         assert share_stopped(rest, engine.process(frame(rest)).verdicts["action"], "scraper") > 0.95
 

@@ -5,6 +5,7 @@ import random
 import struct
 import tracemalloc
 from collections import deque
+from itertools import chain
 from pathlib import Path
 
 import aiokafka
@@ -12,6 +13,8 @@ import cramjam
 import pytest
 from aiokafka import codec
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
+from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import calc_crc32c
 
 from tailsift.bus import compression
@@ -47,8 +50,8 @@ def packed(name, header, body):
 
 
 def fetch_of(data, start=0):
-    batch = DefaultRecordBatch(data)
-    pieces = deque([compression.unpack(batch, memoryview(data))])
+    batch = MemoryRecords(data).next_batch()
+    pieces = deque([compression.unpack(memoryview(data))])
     return Fetch("requests", 0, start, batch.next_offset, 0, True, pieces)
 
 
@@ -78,6 +81,44 @@ def test_a_batch_in_pieces_has_the_records_of_the_whole(name, monkeypatch):
         assert found == expected[start:]
 
 
+def old_batch(version, name, records):
+    """A message in a format from before Kafka 0.11, whose first record has offset 100."""
+    builder = LegacyRecordBatchBuilder(version, CODECS[name][0] if name else 0, 2**31 - 1)
+    for number, (key, value) in enumerate(records):
+        builder.append(number + (0 if version and name else 100), 1000 + number, key, value)
+    return struct.pack(">q", 99 + len(records)) + bytes(builder.build())[8:]
+
+
+@pytest.mark.parametrize("version", [0, 1])
+@pytest.mark.parametrize("name", [None, "gzip", "snappy in blocks"])
+def test_an_old_message_set_has_the_records_that_aiokafka_finds(version, name, monkeypatch):
+    monkeypatch.setattr(compression, "PIECE_BYTES", 3000)
+    records = [(key, value) for key in (b"key", None) for value in (b"x" * 2000, b"", None, b"y" * 5000)]
+    data = old_batch(version, name, records if name else records[:1])
+    expected = [
+        (each.offset, each.timestamp or -1, each.key, each.value) for each in MemoryRecords(data).next_batch()
+    ]
+    assert [
+        (each.offset, each.timestamp, each.key, each.value) for each in fetch_of(data).records()
+    ] == expected
+    assert expected[0][0] == 100
+
+
+def test_a_huge_record_in_an_old_message_set_is_never_held():
+    fetch = fetch_of(old_batch(1, "gzip", [(None, b"a"), (None, bytes(40 * MIB)), (None, b"b")]), start=100)
+    slices, peak = slices_and_peak(fetch, lambda records: (records.values, list(records.refusals)))
+    assert (slices, peak < 20 * MIB) == ([([b"a", b"", b"b"], [101])], True)
+
+
+def slices_and_peak(fetch, summarise):
+    list(fetch_of(batch_of("zstd", [(None, b"", [])])).slices())  # The compiler's memory must not count.
+    tracemalloc.start()
+    try:
+        return list(map(summarise, fetch.slices())), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("part", ["value", "key", "header"])
 def test_many_large_records_after_small_ones_are_read_a_few_at_a_time(part):
     def record(number):
@@ -89,13 +130,8 @@ def test_many_large_records_after_small_ones_are_read_a_few_at_a_time(part):
     fetch = fetch_of(
         batch_of("zstd", [(None, b"small", [])] * 100 + [record(number) for number in range(60)])
     )
-    tracemalloc.start()
-    try:
-        offsets = [offset for records in fetch.slices() for offset in records.offsets]
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert offsets == list(range(160))
+    offsets, peak = slices_and_peak(fetch, lambda records: list(records.offsets))
+    assert list(chain(*offsets)) == list(range(160))
     assert peak < 40 * MIB
 
 

@@ -16,6 +16,12 @@ from tests.engine.driving import ATTACK_START, MINUTE
 from tests.engine.test_corrections import LONE, between, made
 from tests.invoking import invoke
 
+FEWER_MARKS = 9
+HOLD_FEWER_MARKS = f"""
+from tailsift.bus import tasks
+tasks.MARKS_TO_SAVE, tasks.MOST_MARKS = {FEWER_MARKS // 3}, {FEWER_MARKS}
+"""
+
 
 def test_each_correction_reaches_everything(deployment, tmp_path, monkeypatch):
     def command(*words):
@@ -87,13 +93,12 @@ def test_corrections_give_the_same_verdicts_after_a_kill_as_in_a_calm_run(deploy
     def crash():
         if not crashes:
             return worker
-        worker.kill()
+        deployment.kill_all()
         return deployment.worker()
 
     # Nothing is saved after the start, so each new worker must score everything again.
     deployment.flags |= {"kafka.partitions": partitions, "kafka.checkpoint_seconds": 3600}
-    deployment.flags["kafka.session_seconds"] = 6
-    settings, worker = deployment.settings, deployment.worker()
+    settings, worker = deployment.settings, deployment.worker("" if crashes else HOLD_FEWER_MARKS)
     calm, log, batches, wanted, incidents = Engine(settings), [], [], [], []
     worker.until(lambda: worker.partitions, "the worker to start")
     start = ATTACK_START + 3 * MINUTE
@@ -109,9 +114,9 @@ def test_corrections_give_the_same_verdicts_after_a_kill_as_in_a_calm_run(deploy
     send(start + 40, start + 60)
     correct(made("resume"))
     send(start + 60, start + 80)
-    if not crashes:  # These are more than a commit can hold, so checkpoints must make room.
+    if not crashes:  # These are more than a commit may hold, so checkpoints must make room.
         with open_controls(settings.kafka, print) as controls:
-            for number in range(MOST_MARKS + 10):
+            for number in range(FEWER_MARKS + 3):
                 length = controls.append(made("allow", ip=[f"203.0.113.{number}"]))
                 worker.until(lambda length=length: controls.status().corrected == length, "the correction")
     worker = crash()

@@ -119,8 +119,6 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
     deployment.flags["worker.memory_mib"] = 2048
     log = tmp_path / "events.jsonl"
     hosts = ["a.example", "b.example", "c.example", "split.example"]
-    log.write_text("".join(events(past(site=site)) for site in hosts))
-    deployment.send_log(log)
     for port in ports:
         deployment.flags["edge.check_listen"] = port
         if workers:
@@ -128,12 +126,17 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
             deployment.flags |= {"edge.decisions_listen": decisions, "edge.decisions_keys": key}
         workers.append(deployment.worker())
     workers[0].until(lambda: [len(worker.partitions) for worker in workers] == [2, 2], "the workers to share")
-    until(lambda: deployment.count("verdicts") >= len(hosts) * len(past()), "the verdicts")
+    # Only now, or a worker could still be scoring its share again when the verdicts are all there.
+    log.write_text("".join(events(past(site=site)) for site in hosts))
+    deployment.send_log(log)
+    workers[0].until(lambda: deployment.count("verdicts") >= len(hosts) * len(past()), "the verdicts")
 
     scraper, people = coming("scraper", 4), coming("person", 20)
     for host in hosts:
         until(
-            lambda host=host: all("no-worker" not in results(port, scraper, host=host) for port in ports),
+            lambda host=host: all(
+                "no-worker" not in results(port, scraper + people, host=host) for port in ports
+            ),
             "the workers to find each other",
         )
         first, second = (results(port, scraper + people, host=host.upper()) for port in ports)
@@ -143,13 +146,16 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
         assert set(first[len(scraper) :]) == {"allow"}
     assert results(ports[0], scraper[:1], host="unheard.example") == ["unknown-site"]
 
-    with Client(ports[0]) as one, Client(ports[1]) as other:
+    def is_passed_by_both():
         ruled = Request(url="/rules-only").having(
             **{"X-Tailsift-Action": "challenge", "X-Tailsift-Page": "1"}
         )
-        proof = Request(url=proof_of(one.ask(ruled).headers["x-tailsift-page"].encode()), method="POST")
-        holder = ruled.having(Cookie=other.ask(proof).headers["set-cookie"])
-        assert one.ask(holder).headers["x-tailsift-result"] == "passed", "the workers share a secret"
+        with Client(ports[0]) as one, Client(ports[1]) as other:
+            proof = Request(url=proof_of(one.ask(ruled).headers["x-tailsift-page"].encode()), method="POST")
+            cookie = other.ask(proof).headers.get("set-cookie")
+            return cookie and one.ask(ruled.having(Cookie=cookie)).headers["x-tailsift-result"] == "passed"
+
+    until(is_passed_by_both, "the workers to share a secret")
 
     deployment.produce("rules", [written(("ip", "cidr", ["192.0.2.1"]), id="own").encode()], key=b"own")
     deployment.produce("rules", [b"nonsense"], key=b"other")
@@ -160,6 +166,7 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
         until(lambda: bouncer.ask(asked).body == b"null", "its deletion")
 
     workers[1].kill()
+    workers[1].wait()
     found = {result for host in hosts for result in results(ports[0], scraper, host=host)}
     assert "no-worker" in found
     assert found & {"challenge", "block"}

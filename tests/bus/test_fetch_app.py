@@ -22,7 +22,7 @@ class RecordingHandler:
     def __init__(self, start=0):
         self.start, self.offset, self.fetches, self.slices, self.is_busy = start, None, [], [], False
 
-    def assign(self, table, partitions):
+    def assign(self, table, partitions, generation):
         self.assigned, self.offset = (dict(table), partitions), self.start
 
     async def suspend(self):

@@ -46,7 +46,7 @@ def test_a_range_is_scored_with_other_settings_as_its_replay_is(shipped, traffic
     assert not [group for group in shipped.admin.list_groups() if shipped.group in group["group_id"]]
 
 
-def test_reading_stops_where_live_traffic_is_past_the_range(deployment):
+def test_a_log_that_was_shipped_late_is_in_its_range(deployment):
     def event(hours_ago):
         time = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
         return json.dumps({"time": time, "ip": "192.0.2.1", "method": "GET", "url": "/"}).encode()
@@ -57,8 +57,7 @@ def test_reading_stops_where_live_traffic_is_past_the_range(deployment):
         return sum(sizes)
 
     deployment.send_unkeyed([event(3)] * 10 + [event(0)] * 40_000 + [event(3)])
-    assert count(datetime.now(UTC) - timedelta(hours=2)) == 10
-    assert count(datetime.now(UTC) - timedelta(minutes=30)) == 11
+    assert count(datetime.now(UTC) - timedelta(hours=2)) == 11
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from tests.broker import free_ports
 from tests.edge.live import coming, events, past, results, ticking
 from tests.engine.driving import HOUR
 
+BELIEVE_SOONER = "from tailsift.service import log_clocks; log_clocks._SHORTEST_SPAN = 2"
+
 
 def test_a_slow_log_gets_rules_once_it_proves_live_and_the_next_worker_knows_that(deployment):
     (port,) = free_ports(1)
@@ -17,10 +19,10 @@ def test_a_slow_log_gets_rules_once_it_proves_live_and_the_next_worker_knows_tha
         has_rules = bool(Rules.from_topic(deployment.settings).in_force())
         return has_rules, bool({"challenge", "block"} & set(results(port, coming("scraper")[:20])))
 
-    worker = deployment.worker()
+    worker = deployment.worker(BELIEVE_SOONER)
     worker.until(lambda: "starting at" in worker.said, "the worker to start")
     send(requests := past(-HOUR))
-    worker.until(lambda: deployment.count("verdicts") == len(requests), "the verdicts")
+    worker.until(lambda: deployment.committed() == len(requests), "the verdicts")
     assert (deployment.count("rules") > 0, is_enforced()) == (True, (False, False))
     live = ticking(-HOUR)
     worker.until(lambda: send(next(live)) or "s behind this machine's clock" in worker.said, "the offset")

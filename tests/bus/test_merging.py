@@ -1,6 +1,7 @@
 """Topics as log shippers write them, through real workers."""
 
 import json
+import re
 from collections import Counter
 
 from tests.bus.traffic import SITES, by_id
@@ -13,6 +14,12 @@ def forgetful(task, *offsets):
     task.delivered = dict.fromkeys(task.delivered, 0)
     return is_new
 StreamTask.resume = forgetful
+"""
+# Otherwise the first to join could finish the backlog alone.
+MERGE_ONLY_HALF = """
+from tailsift.bus.merge.switchover import Switchover
+share = Switchover.share
+Switchover.share = lambda self: found if (found := share(self)) and found.others else None
 """
 
 
@@ -43,12 +50,15 @@ def attacks(incidents):
     return Counter(each["site"] for each in by_id(incidents).values() if each["kind"] == "attack")
 
 
-def test_a_backlog_on_six_unkeyed_partitions_gives_a_replays_incidents(deployment, traffic):
+def test_two_workers_share_a_backlog_on_six_unkeyed_partitions_and_give_a_replays_incidents(
+    deployment, traffic
+):
     deployment.flags["kafka.partitions"] = 6
     deployment.send_unkeyed([*traffic.lines, b"not a request"])
-    worker = deployment.worker()
-    wait_for_commits(deployment, worker, len(traffic.lines) + 1)
-    worker.stop()
+    workers = [deployment.worker(MERGE_ONLY_HALF) for _ in range(2)]
+    wait_for_commits(deployment, workers[0], len(traffic.lines) + 1)
+    merged = [json.loads(re.search(r"merging partitions (\[.*?\])", each.said)[1]) for each in workers]
+    assert sorted(merged[0] + merged[1]) == list(range(6))
     assert deployment.count("verdicts") == len(traffic.lines)
     assert min(agreement(one_verdict_each(deployment, len(traffic.lines)), traffic.verdicts)) > 0.99
     assert attacks(deployment.values("incidents"))[SITES[0]] == attacks(traffic.incidents)[SITES[0]] > 0
@@ -56,18 +66,18 @@ def test_a_backlog_on_six_unkeyed_partitions_gives_a_replays_incidents(deploymen
 
 
 def test_a_keyed_topic_turns_unkeyed_and_grows_while_workers_die(deployment, traffic):
-    deployment.flags |= {"kafka.partitions": 4, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 5}
+    deployment.flags |= {"kafka.partitions": 4, "kafka.checkpoint_seconds": 3600}
     bounds = [traffic.mid_attack + step for step in (-2000, -1000, 0, 1000)]
     deployment.send_log(traffic.part(0, bounds[0]))
     first, second = deployment.worker(), deployment.worker()
+    first.until(lambda: len(first.partitions) == len(second.partitions) == 2, "their shares")
     wait_for_commits(deployment, first, bounds[0])
     assert deployment.count("merged") == 0
     deployment.send_unkeyed(traffic.lines[bounds[0] : bounds[1]])
     wait_for_commits(deployment, first, bounds[1])
 
     # Their successor has only the first checkpoints, so it must find the same switch offsets.
-    first.kill()
-    second.kill()
+    deployment.kill_all()
     deployment.admin.create_partitions({deployment.topic("requests"): 5})
     deployment.send_log(traffic.part(bounds[1], bounds[2]))
     deployment.send_unkeyed(traffic.lines[bounds[2] : bounds[3]])
@@ -76,6 +86,7 @@ def test_a_keyed_topic_turns_unkeyed_and_grows_while_workers_die(deployment, tra
     third.until(
         lambda: deployment.count("verdicts") >= bounds[1] + bounds[3], "every verdict, and the repeats"
     )
+    third.until(lambda: len(by_id(deployment.values("verdicts"))) == bounds[3], "the last verdict")
     third.stop()
     found = one_verdict_each(deployment, bounds[3])
     assert [found[each["id"]] for each in traffic.verdicts[: bounds[0]]] == traffic.verdicts[: bounds[0]]

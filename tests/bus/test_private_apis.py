@@ -10,7 +10,7 @@ import textwrap
 
 import faust
 import pytest
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, conn
 from aiokafka.consumer import fetcher, group_coordinator, subscription_state
 from aiokafka.producer.message_accumulator import BatchBuilder
 from faust.assignor import PartitionAssignor
@@ -24,7 +24,7 @@ BUS = ROOT / "streams" / "tailsift" / "bus"
 # The names without an underscore belong to objects that can be reached only through a private name.
 USED = {
     AIOKafkaConsumer: "_coordinator _fetcher _subscription",
-    BatchBuilder: "_builder _relative_offset",
+    BatchBuilder: "_build _closed _relative_offset _set_producer_state",
     fetcher.Fetcher: "_closed _prefetch_backoff _records error_future fetched_records",
     fetcher.FetchResult: "_partition_records",
     fetcher.PartitionRecords: "_consumer_record _records",
@@ -40,6 +40,7 @@ USED = {
     Recovery: "_generation_id active_tps signal_recovery_start",
 }
 OVERRIDES = {
+    private_apis.WrittenBatch: "_build _set_producer_state",
     private_apis.FetchApp: "_create_directories _new_transport",
     private_apis.CopartitionAssignor: "_get_copartitioned_groups",
     private_apis._Consumer: "_getmany _new_consumer_thread _to_message highwater on_partitions_assigned"
@@ -82,6 +83,10 @@ def test_each_override_has_the_parameters_of_the_method_that_it_replaces(cls):
         assert inspect.iscoroutinefunction(ours) == inspect.iscoroutinefunction(theirs), name
 
 
+def test_the_limit_that_is_raised_is_still_read():
+    assert "limit=READER_LIMIT" in inspect.getsource(conn)
+
+
 def test_every_private_name_in_the_module_is_listed_here():
     nodes = list(ast.walk(ast.parse((BUS / "private_apis.py").read_bytes())))
     names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -90,7 +95,7 @@ def test_every_private_name_in_the_module_is_listed_here():
 
 
 def test_no_other_module_uses_a_private_name():
-    """It may use its own, on `self`, but not in a class that extends one of Faust's."""
+    """It may use its own, on `self`, but not in a class that extends one of Faust's. `_replace` is public."""
     found = []
     for path in sorted(set(BUS.rglob("*.py")) - {BUS / "private_apis.py"}):
         for node in ast.walk(ast.parse(path.read_bytes())):
@@ -101,4 +106,4 @@ def test_no_other_module_uses_a_private_name():
                     (path.name, getattr(each, "attr", getattr(each, "name", ""))) for each in ast.walk(node)
                 ][1:]
     assert found
-    assert [(file, name) for file, name in found if is_private(name)] == []
+    assert [(file, name) for file, name in found if is_private(name) and name != "_replace"] == []

@@ -15,24 +15,28 @@ from tests.bus.traffic import by_id
 
 FAIL_AFTER_SCORING = """
 from tailsift.engine import Engine
-process = Engine.process
-def failing(self, requests):
-    outcome = process(self, requests)
-    if "r%d" in requests["id"]:
+score = Engine.score
+def failing(self, batch):
+    outcome = score(self, batch)
+    if "r%d" in batch.requests["id"]:
         raise ZeroDivisionError("a bug")
     return outcome
-Engine.process = failing
+Engine.score = failing
 """
+# Its watchdog holds off until the test has seen it stuck.
 SLOW_AND_THEN_STUCK = """
-import time
+import pathlib, time
 from tailsift.bus.fetches import Fetch
 from tailsift.engine import Engine
+from tailsift.service.health import Health
 Fetch.slices.__defaults__ = (10, 1 << 20)
-process = Engine.process
-def slow(self, requests):
-    time.sleep(600 if "r99" in requests["id"] else 0.8)
-    return process(self, requests)
-Engine.process = slow
+score, watch = Engine.score, Health.watch
+def slow(self, batch):
+    time.sleep(600 if "r99" in batch.requests["id"] else 0.5)
+    return score(self, batch)
+def watch_later(self, give_up):
+    watch(self, lambda cause: give_up(cause) if pathlib.Path("seen").exists() else watch_later(self, give_up))
+Engine.score, Health.watch = slow, watch_later
 """
 NEVER_COMMIT = """
 from tailsift.bus.scoring import Scorer
@@ -66,7 +70,7 @@ def assert_a_replays_output(deployment, traffic):
 
 
 def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment, traffic):
-    deployment.flags |= {"kafka.partitions": 2, "kafka.checkpoint_seconds": 3600, "kafka.session_seconds": 5}
+    deployment.flags |= {"kafka.partitions": 2, "kafka.checkpoint_seconds": 3600}
     bounds = [0, traffic.mid_attack - 300, traffic.mid_attack + 300, None]
     parts = [traffic.part(start, end) for start, end in pairwise(bounds)]
     deployment.send_log(parts[0])
@@ -77,7 +81,7 @@ def test_only_what_was_not_committed_is_repeated_and_nothing_changes(deployment,
     deployment.send_log(parts[1])
     worker = deployment.worker(NEVER_COMMIT)
     score(deployment, worker, bounds[2])
-    worker.kill()
+    deployment.kill_all()
     assert "restored" in worker.said
     assert deployment.count("verdicts") == bounds[2]
 
@@ -128,7 +132,7 @@ def test_a_worker_that_wakes_after_losing_its_partitions_changes_nothing(deploym
 
 
 def test_each_kind_of_fault_at_random_moments(deployment, local_broker, traffic):
-    tally = run_chaos(deployment, local_broker, traffic.log, sites=4, faults=len(FAULTS), seed=0)
+    tally = run_chaos(deployment, local_broker, traffic.log, sites=4, faults=len(FAULTS), seed=0, seconds=3)
     assert tally.requests == len(traffic.lines)
     assert tally.incidents
     assert tally.rules
@@ -191,15 +195,16 @@ def make_again(deployment, worker, fill):
 
 
 def test_a_consumer_that_is_stuck_fails_its_probes_and_then_ends(deployment, traffic):
-    deployment.flags["worker.stuck_seconds"] = 6
+    deployment.flags["worker.stuck_seconds"] = 4
     get = deployment.listen()
     worker = deployment.worker(SLOW_AND_THEN_STUCK)
     worker.until(lambda: get("/readyz")[0] == 200, "readiness")
-    time.sleep(6.5)
+    time.sleep(4.5)
     assert get("/healthz") == get("/readyz") == (200, "ok\n"), "an idle topic is no fault"
     deployment.send_log(traffic.part(0, 100))
     worker.until(lambda: get("/healthz")[0] == 503, "a failed probe")
     assert metric(get("/metrics")[1], "tailsift_requests_total") == 90, "nor is a long fetch"
     assert get("/readyz")[0] == 503
     assert metric(get("/metrics")[1], "tailsift_ready") == 0
+    (deployment.folder / "seen").touch()
     assert "the consumer has made no progress" in worker.failure()

@@ -1,6 +1,7 @@
 """Lapsed rules are deleted from the rules topic, and no others."""
 
 import asyncio
+import json
 import time
 from contextlib import asynccontextmanager, closing
 from types import SimpleNamespace
@@ -8,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from tailsift.bus.context import Context
+from tailsift.bus.owners import OWNER_HEADER, TASK_HEADER, Owner
 from tailsift.bus.producer import open_producer
 from tailsift.bus.rules import RulesTopic
 from tailsift.bus.tombstones import RuleCleaner
-from tailsift.bus.topics import TASK_HEADER, ensure_topics
+from tailsift.bus.topics import ensure_topics
 from tests.bus.deployment import until
 from tests.edge.samples import written
 
@@ -22,10 +24,11 @@ tombstones._KEPT_SECONDS, tombstones._CHECK_SECONDS, tombstones._DELETE_EVERY_SE
 """
 
 
-def publish(deployment, name, lasts, age=0, writer="{group}/0", **fields):
+def publish(deployment, name, lasts, age=0, writer="{group}/0", owner=None, **fields):
     """A rule that lapses in `lasts` seconds, written `age` seconds ago."""
     rule = written(("path", "prefix", ["/"]), id=name, seconds=lasts, **fields).encode()
     headers = [(TASK_HEADER, writer.format(group=deployment.group).encode())] if writer else []
+    headers += [(OWNER_HEADER, owner)] if owner else []
     stamp = int(1000 * (time.time() - age))
     deployment.produce("rules", [rule], key=name.encode(), headers=headers, timestamp_ms=stamp)
 
@@ -55,7 +58,8 @@ def clean(deployment):
         async with open_producer(settings.kafka, topics) as producer:
             context = Context(settings, producer, None)
             with closing(context.admin):
-                scorer = SimpleNamespace(running={0: None}, exclusively=exclusively, still_owns=still_owns)
+                task = SimpleNamespace(owner=Owner(f"{deployment.group}/0", 5, 5000))
+                scorer = SimpleNamespace(running={0: task}, exclusively=exclusively, still_owns=still_owns)
                 await RuleCleaner(context, scorer).clean()
                 await producer.flush()
 
@@ -110,6 +114,26 @@ def test_a_paused_workers_tombstone_is_ignored_and_undone_but_a_persons_is_not(d
     assert kept(deployment) == {"r"}
     records = deployment.records("rules")
     assert records[-1].value == records[1].value
+
+
+def test_a_paused_workers_rule_is_ignored_and_undone(deployment, clean):
+    def in_force():
+        with closing(RulesTopic(deployment.settings.kafka, pytest.fail)) as topic:
+            return {rule.id for rule in topic.book.in_force()}
+
+    for name, lasts in [("withdrawn", -1), ("renewed", 600), ("of-a-new-group", -1), ("by-a-slow-clock", -1)]:
+        publish(deployment, name, lasts, owner=b"5/5000")
+    publish(deployment, "withdrawn", lasts=600, owner=b"4/4000")
+    publish(deployment, "renewed", lasts=-1, owner=b"4/4000")
+    publish(deployment, "of-a-new-group", lasts=600, owner=b"1/6000")
+    publish(deployment, "by-a-slow-clock", lasts=600, owner=b"6/4000")
+    assert in_force() == {"renewed", "of-a-new-group", "by-a-slow-clock"}
+    clean()
+    clean()
+    repairs = {each.key: json.loads(each.value) for each in deployment.records("rules")[8:]}
+    assert repairs[b"renewed"] == deployment.values("rules")[1]
+    assert repairs[b"withdrawn"]["until"] == repairs[b"withdrawn"]["from"]
+    assert (deployment.count("rules"), in_force()) == (10, {"renewed", "of-a-new-group", "by-a-slow-clock"})
 
 
 def test_a_worker_deletes_its_own_rules_and_kafka_then_drops_them(deployment, traffic):

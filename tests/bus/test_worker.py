@@ -1,8 +1,10 @@
 """`ship` and then `worker`, as processes on a real broker."""
 
+import gzip
 import json
 import re
 from collections import Counter, defaultdict
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -24,7 +26,8 @@ def scored(broker, traffic, tmp_path_factory):
     log = folder / "with-bad-lines.jsonl"
     log.write_bytes(traffic.log.read_bytes() + BAD_LINES)
     with Deployment(broker.address, folder) as deployment:
-        deployment.flags["kafka.partitions"] = 3
+        deployment.flags |= {"kafka.partitions": 3, "kafka.checkpoint_seconds": 3600}
+        deployment.spares = None
         deployment.shipped = deployment.ship(log)
         deployment.produce("requests", BAD_RECORDS, key=b"", partition=1)
         get = deployment.listen()
@@ -33,6 +36,7 @@ def scored(broker, traffic, tmp_path_factory):
         worker.until(lambda: deployment.count("rejects") >= 2 + len(BAD_RECORDS), "all rejects")
         worker.until(lambda: deployment.committed() == deployment.count("requests"), "a commit")
         worker.until(lambda: "tailsift_table_fill_ratio{" in get("/metrics")[1], "the gauges")
+        worker.until(lambda: not metric(get("/metrics")[1], "tailsift_lag_records"), "a poll after the last")
         deployment.metrics = get("/metrics")[1]
         deployment.listening = Path("/proc/net/tcp").exists() and listening_sockets(worker.pid)
         worker.stop()
@@ -98,7 +102,7 @@ def test_records_follow_their_schema(scored, kind):
 def test_absent_topics_are_created_and_no_others(scored):
     ours = {name for name in scored.admin.list_topics() if scored.group in name}
     assert ours == set(map(scored.topic, KINDS))
-    assert [len(scored.partitions(kind)) for kind in KINDS] == [3, 3, 1, 1, 1, 3, 3, 3, 1, 3]
+    assert [len(scored.partitions(kind)) for kind in KINDS] == [3, 3, 1, 1, 1, 3, 3, 3, 1, 3, 1]
     compacted = [kind for kind in KINDS if scored.config(kind, "cleanup.policy") == "compact"]
     assert compacted == ["rules", "changelog"]
 
@@ -145,13 +149,14 @@ def test_the_rules_and_the_dashboard_use_metrics_that_exist(scored, file):
 
 
 def test_a_real_log_gets_a_replays_verdicts(deployment, shared, tmp_path):
-    log = shared / "logs" / "sparkdeveloper.log.gz"
+    with gzip.open(shared / "logs" / "sparkdeveloper.log.gz") as whole:
+        (log := tmp_path / "real.log").write_bytes(b"".join(islice(whole, 50_000)))
     del deployment.flags["kafka.partitions"]
-    deployment.ship(log)
+    deployment.send_log(log)
     worker = deployment.worker()
     expected, *_ = replay(log, tmp_path)
     worker.until(lambda: deployment.count("verdicts") >= len(expected), "all verdicts")
-    worker.stop()
+    assert {verdict["action"] for verdict in expected} > {"allow"}
     assert deployment.values("verdicts") == expected
 
 

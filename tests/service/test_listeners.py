@@ -8,6 +8,7 @@ import socket
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -32,16 +33,20 @@ def listener(request, monkeypatch):
 
     monkeypatch.setattr(listeners, "MAX_PENDING_BYTES", 100_000)
     monkeypatch.setattr(listeners, "IDLE_SECONDS", 10)
+    # Time passes only when a test says so. Each reading is still later than the one before.
+    clock, ticks = SimpleNamespace(now=0), itertools.count()
+    clock.monotonic = lambda: clock.now + next(ticks) / 1e6
+    monkeypatch.setattr(listeners, "time", clock)
     (port,) = free_ports(1)
     listener = Listener((HOST, port))
-    listener.max_connections = 4
+    listener.max_connections, listener.clock = 4, clock
     serving = in_background(
         listener.serve_routes([web.route("*", "/", handle)])
         if request.param == "aiohttp"
         else listener.serve(partial(CheckProtocol, {b"/": lambda _, reply: reply(response(204))}))
     )
     with contextlib.ExitStack() as stack:
-        listener.connect = lambda: stack.enter_context(socket.create_connection((HOST, port), 10))
+        listener.connect = lambda: stack.enter_context(socket.create_connection((HOST, port), 60))
         yield listener
     serving.cancel()
 
@@ -66,19 +71,17 @@ def test_a_new_connection_replaces_the_one_that_has_been_idle_longest(listener):
     assert list(map(is_served, connections)) == [True, False, True, True]
 
 
-def test_an_idle_connection_is_closed_and_a_trickle_counts_as_idle(listener, monkeypatch):
+def test_an_idle_connection_is_closed_and_a_trickle_counts_as_idle(listener):
     idle, trickling, busy = (listener.connect() for _ in range(3))
     trickling.sendall(UNFINISHED)
+    until(lambda: len(listener.connections) == 3 and listener.pending_bytes, "the connections")
+    listener.clock.now, pending = 6, listener.pending_bytes
+    trickling.sendall(b"a")
+    until(lambda: listener.pending_bytes > pending, "the trickle")
     assert is_served(busy)
-    monkeypatch.setattr(listeners, "IDLE_SECONDS", 1)
-
-    def only_the_busy_one_is_left():
-        with contextlib.suppress(ConnectionError):
-            trickling.sendall(b"a")
-        assert is_served(busy)
-        return len(listener.connections) == 1
-
-    until(only_the_busy_one_is_left, "two connections to be closed", 10)
+    listener.clock.now = 12
+    until(lambda: len(listener.connections) == 1, "two connections to be closed")
+    assert is_served(busy)
     assert (is_closed(idle), is_closed(trickling)) == (True, True)
 
 
@@ -90,7 +93,7 @@ def test_unfinished_requests_share_one_limit_and_the_largest_goes(listener):
     small.sendall(UNFINISHED + b"a" * 30_000)
     assert (is_closed(large), is_served(busy), len(listener.connections)) == (True, True, 2)
     small.close()
-    until(lambda: listener.pending_bytes == 0, "its bytes to be given back", 10)
+    until(lambda: listener.pending_bytes == 0, "its bytes to be given back")
 
 
 def test_a_malformed_request_is_refused_and_not_logged(listener, caplog):
@@ -148,10 +151,10 @@ def test_watch_outlasts_more_idle_connections_than_it_may_have_files(tmp_path):
         watch = stack.enter_context(watching(tmp_path, *options))
         resource.setrlimit(resource.RLIMIT_NOFILE, (4096, limits[1]))
         for port in [watch.port, decisions] * 1100:
-            stack.enter_context(socket.create_connection((HOST, port), 10))
+            stack.enter_context(socket.create_connection((HOST, port), 60))
         with (tmp_path / "access.log").open("ab") as log:
             log.write(line() + b"\n")
-        until(lambda: b"tailsift_requests_total 2.0" in watch.probe("/metrics").body, "the new line", 20)
+        until(lambda: b"tailsift_requests_total 2.0" in watch.probe("/metrics").body, "the new line")
         with Client(watch.port) as client:
             assert client.ask(Request(url="/auth-request")).status == 204
     assert (watch.returncode, "open files" in (tmp_path / "watch.out").read_text()) == (0, False)

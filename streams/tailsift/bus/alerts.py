@@ -28,7 +28,7 @@ async def notify(context: Context, receiver: Receiver) -> None:
     is_new = not (commits := await group.read())
     recent = await admin.offset_ranges(topic, time.time() - _RECENT_SECONDS)
     notify_from = [commits.get(number, Commit(each.start)).offset for number, each in enumerate(recent)]
-    async with open_poller(kafka, topic.name, positions, wait_ms=250) as poller:
+    async with open_poller(kafka, topic.name, positions, wait_ms=250, is_eager=True) as poller:
         while True:
             replaying = {number: at for number, at in positions.items() if at < notify_from[number]}
             if is_new and not replaying:

@@ -16,6 +16,7 @@ from collections.abc import AsyncGenerator, MutableMapping
 from contextlib import aclosing
 from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
@@ -46,6 +47,8 @@ class Position(msgspec.Struct):
     clock_offsets: dict[str, float] = {}  # of `LogClocks`, so that the next owner need not measure them
     last_mark: int = 0  # These two are the `serial` and the `end` of the last mark that was applied.
     corrections_end: int = 0
+    waiting_from: int | None = None  # the offset of the oldest block of which the sort buffer holds a part
+    silenced: dict[str, int] = {}  # of `Silences`
 
 
 class Manifest(msgspec.Struct):
@@ -61,6 +64,12 @@ class Manifest(msgspec.Struct):
         return sum(size for size, _ in self.shards)
 
 
+class Restored(NamedTuple):
+    manifest: Manifest
+    engine: Engine
+    waiting: bytes  # the packed sort buffer, which follows the shards if it holds anything
+
+
 @dataclass
 class CheckpointStore:
     settings: Settings
@@ -72,13 +81,13 @@ class CheckpointStore:
         """How far the latest checkpoint got, whether or not it is intact."""
         return max(map(_progress, self._keys(partition)), default=-1)
 
-    async def load(self, partition: int) -> tuple[Manifest, Engine] | None:
+    async def load(self, partition: int) -> Restored | None:
         """The latest intact checkpoint, or None if none was ever finished."""
         keys = sorted(self._keys(partition), key=_progress, reverse=True)
         for key in keys:
             manifest = self._manifest(key)
-            if manifest and (engine := await self._engine(partition, manifest)):
-                return manifest, engine
+            if manifest and (restored := await self._restore(partition, manifest)):
+                return restored
             log.warning("the checkpoint %s is incomplete or damaged; trying the one before", key.decode())
         if keys:
             raise TailsiftError(f"every checkpoint in {self.settings.kafka.checkpoints} is damaged")
@@ -89,8 +98,10 @@ class CheckpointStore:
         return Manifest(FORMAT, key, deepcopy(position))
 
     async def add(self, partition: int, manifest: Manifest, snapshot: saving.Snapshot) -> None:
+        await self.add_packed(partition, manifest, await asyncio.to_thread(snapshot.pack))
+
+    async def add_packed(self, partition: int, manifest: Manifest, packed: bytes) -> None:
         kafka, key = self.settings.kafka, manifest.key.encode()
-        packed = await asyncio.to_thread(snapshot.pack)
         for start in range(0, len(packed), kafka.batch_bytes):
             chunk = packed[start : start + kafka.batch_bytes]
             offset = await self.producer.send_and_wait(kafka.checkpoints, partition, [chunk], [key])
@@ -112,7 +123,9 @@ class CheckpointStore:
         if previous:
             await self._purge(TopicPartition(kafka.checkpoints, partition), previous.first)
             if previous.position.merged_topic_id == self.producer.topics[kafka.merged].id:
-                await self._purge(TopicPartition(kafka.merged, partition), previous.position.merged_offset)
+                waiting_from = previous.position.waiting_from
+                needed_from = previous.position.merged_offset if waiting_from is None else waiting_from
+                await self._purge(TopicPartition(kafka.merged, partition), needed_from)
 
     async def _purge(self, tp: TopicPartition, offset: int) -> None:
         try:
@@ -135,7 +148,7 @@ class CheckpointStore:
         except (KeyError, msgspec.DecodeError):
             return None
 
-    async def _engine(self, partition: int, manifest: Manifest) -> Engine | None:
+    async def _restore(self, partition: int, manifest: Manifest) -> Restored | None:
         """Returns None if a chunk is missing or a checksum is wrong."""
         engine, unread, packed = Engine(self.settings), list(manifest.shards), bytearray()
         async with aclosing(self._chunks(partition, manifest)) as chunks:
@@ -144,9 +157,11 @@ class CheckpointStore:
                 if len(packed) >= unread[0][0]:
                     if await asyncio.to_thread(_digest, packed) != unread.pop(0)[1]:
                         return None
+                    if not unread and manifest.position.waiting_from is not None:
+                        return Restored(manifest, engine, bytes(packed))
                     engine.shards.update([await asyncio.to_thread(saving.unpack, packed, self.settings)])
                     packed = bytearray()
-        return None if unread else engine
+        return None if unread else Restored(manifest, engine, b"")
 
     async def _chunks(self, partition: int, manifest: Manifest) -> AsyncGenerator[bytes, None]:
         topic, key = self.producer.topics[self.settings.kafka.checkpoints], manifest.key.encode()

@@ -2,43 +2,50 @@
 
 A batch of a few kilobytes can unpack to gigabytes, and aiokafka would unpack it whole. Here it is a stream,
 which is cut between records into small plain batches. A record that is too large is passed over as it
-streams by. The format is at https://kafka.apache.org/documentation/#recordbatch.
+streams by. Messages in the formats before Kafka 0.11 become plain batches too.
 """
 
 import io
 import struct
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 import cramjam
 import pyarrow as pa
-from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.util import decode_varint
 
+from tailsift.bus.record_batches import (
+    APPEND_TIME_BIT,
+    CODEC_BITS,
+    CODECS,
+    HEADER_BYTES,
+    LENGTH_END,
+    BatchHeader,
+    varint,
+)
+from tailsift.errors import TailsiftError
 from tailsift.formats.files.lines import LONGEST_LINE
 
 PIECE_BYTES = 2 << 20  # Producers' batches are smaller than this by default, so they are not cut.
-_HEADER = struct.Struct(">qi9sh34si")  # offset, length, ..., attributes, ..., number of records
-_CODEC_BITS = 0x07
-_CODECS = {1: "gzip", 2: "snappy", 3: "lz4", 4: "zstd"}
+_MAGIC_AT = 16  # The format's version is here in every format.
+_OLD_HEADER = struct.Struct(">qi4xbb")  # offset, length, version and attributes; version 1 adds a timestamp
 _XERIAL_MAGIC, _XERIAL_HEADER_BYTES = b"\x82SNAPPY\0", 16  # Java's way of cutting Snappy into blocks
 _SNAPPY_WINDOW = 8 << 20  # Snappy's own encoder never refers back more than 64 KiB.
 _MOST_VARINT_BYTES = 10
+_NO_FIELDS = b"\1\1\0"  # a null key, a null value and no headers
 
 
-class LargeRecord(NamedTuple):
-    """Like aiokafka's records, but without headers, which could take thirty times their size."""
-
-    offset: int
-    timestamp: int
-    key: bytes | None = None
-    value: bytes | None = None
-    refusal: str = ""  # why it has no value
+class Piece(NamedTuple):
+    batch: bytearray | memoryview  # in today's format, and not compressed
+    refusal: str = ""  # If it is set, the batch has one record, and this is why that has no value.
 
 
-Piece = tuple[Iterable[Any], int]  # records, and their size
+class _Record(NamedTuple):
+    body: bytes  # without its length
+    refusal: str = ""
 
 
 class _Scratch(threading.local):
@@ -49,14 +56,21 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def unpack(batch: Any, raw: memoryview) -> Iterator[Piece]:
-    """The records of aiokafka's compressed `batch`, whose bytes are `raw`."""
-    header, codec, packed = _HEADER.unpack_from(raw), _CODECS[batch.compression_type], raw[_HEADER.size :]
-    if parts := _unpack_if_small(packed, codec):
-        size = sum(map(len, parts))
-        yield _plain_batch(header, parts, header[-1]), size
+def unpack(raw: memoryview) -> Iterator[Piece]:
+    """The records of one batch, as the broker sent it."""
+    if raw[_MAGIC_AT] < 2:
+        yield from _cut(BatchHeader(), _old_records(raw))
+        return
+    header, packed = BatchHeader.of(raw), raw[HEADER_BYTES:]
+    codec = CODECS[header.attributes & CODEC_BITS]
+    header = header._replace(attributes=header.attributes & ~CODEC_BITS)
+    if codec == "none":
+        yield Piece(raw)
+    elif parts := _unpack_if_small(packed, codec):
+        yield _piece(header, parts, header.records)
     else:
-        yield from _cut(batch, header, io.BufferedReader(_Stream(_chunks(packed, codec))))
+        stream = _unpacked(packed, codec)
+        yield from _cut(header, (_next_record(stream) for _ in range(header.records)))
 
 
 def _unpack_if_small(packed: memoryview, codec: str) -> list[Any]:
@@ -72,50 +86,87 @@ def _unpack_if_small(packed: memoryview, codec: str) -> list[Any]:
     return [memoryview(_scratch.buffer)[:size]] if size <= PIECE_BYTES else []
 
 
-def _cut(batch: Any, header: tuple[Any, ...], stream: BinaryIO) -> Iterator[Piece]:
-    records, size = list[bytes](), 0
-    for _ in range(header[-1]):
-        prefix = _varint_bytes(stream)
-        length = decode_varint(bytearray(prefix), 0)[0]
-        if records and size + length > PIECE_BYTES:
-            yield _plain_batch(header, records, len(records)), size
+def _cut(header: BatchHeader, records: Iterable[_Record]) -> Iterator[Piece]:
+    parts, size = list[bytes](), 0
+    for body, refusal in records:
+        if parts and (refusal or size + len(body) > PIECE_BYTES):
+            yield _piece(header, parts, len(parts))
             size = 0
-        if length > PIECE_BYTES:
-            yield [_large_record(batch, stream, length)], length
-        else:
-            records.append(prefix + stream.read(length))
-            size += len(prefix) + length
-    yield _plain_batch(header, records, len(records)), size
+        parts.append(varint(len(body)) + body)
+        size += len(parts[-1])
+        del body
+        if refusal:
+            yield _piece(header, parts, 1)._replace(refusal=refusal)
+            size = 0
+    yield _piece(header, parts, len(parts))
 
 
-def _plain_batch(header: tuple[Any, ...], parts: list[bytes], count: int) -> Any:
+def _piece(header: BatchHeader, parts: list[bytes], count: int) -> Piece:
     """It empties `parts`, so that the bytes are not held twice."""
-    offset, _, before, attributes, after, _ = header
-    length = _HEADER.size - 12 + sum(map(len, parts))
-    data = b"".join([_HEADER.pack(offset, length, before, attributes & ~_CODEC_BITS, after, count), *parts])
+    batch = header._replace(records=count).before(parts)
     parts.clear()
-    return DefaultRecordBatch(data)
+    return Piece(batch)
 
 
-def _large_record(batch: Any, stream: BinaryIO, length: int) -> LargeRecord:
-    is_refused = length > LONGEST_LINE
-    body = io.BytesIO(head := stream.read(1 + 2 * _MOST_VARINT_BYTES if is_refused else length))
-    for left in range(length - len(head), 0, -PIECE_BYTES):
+def _next_record(stream: BinaryIO) -> _Record:
+    length = decode_varint(bytearray(_varint_bytes(stream)), 0)[0]
+    if 0 <= length <= LONGEST_LINE:
+        return _Record(stream.read(length))
+    place = stream.read(1) + _varint_bytes(stream) + _varint_bytes(stream)
+    _skip(stream, length - len(place))
+    return _refused(place, length)
+
+
+def _refused(place: bytes, length: int) -> _Record:
+    """`place` is a record's attributes, time and offset."""
+    refusal = f"it unpacks to {length:,} bytes, and a record may have {LONGEST_LINE >> 20} MiB"
+    return _Record(place + _NO_FIELDS, refusal)
+
+
+def _skip(stream: BinaryIO, size: int) -> None:
+    for left in range(size, 0, -PIECE_BYTES):
         stream.read(min(left, PIECE_BYTES))
 
-    def number() -> int:
-        return int(decode_varint(bytearray(_varint_bytes(body)), 0)[0])
 
-    def field() -> bytes | None:
-        return None if (size := number()) < 0 else body.read(size)
+class _Message(NamedTuple):
+    offset: int
+    timestamp: int
+    attributes: int
+    length: int
+    fields: list[bytes | None]  # its key and its value, unless it is too large
 
-    body.seek(1)
-    delay, offset = number(), batch.base_offset + number()
-    timestamp = batch.max_timestamp if batch.timestamp_type else batch.first_timestamp + delay
-    if is_refused:
-        refusal = f"it unpacks to {length:,} bytes, and a record may have {LONGEST_LINE >> 20} MiB"
-        return LargeRecord(offset, timestamp, refusal=refusal)
-    return LargeRecord(offset, timestamp, field(), field())
+
+def _old_records(raw: memoryview) -> Iterator[_Record]:
+    """A compressed message's value is a series of messages."""
+    outer = next(_messages(io.BytesIO(raw), len(raw)))
+    messages, shift, codec = iter([outer]), 0, CODECS[outer.attributes & CODEC_BITS]
+    if codec != "none":
+        packed = memoryview(outer.fields[1] or b"")
+        messages = _messages(_unpacked(packed, codec), LONGEST_LINE)
+        if raw[_MAGIC_AT]:  # In version 1 the offsets inside are relative, and the outer one is the last's.
+            (last,) = deque(_messages(_unpacked(packed, codec), 0), maxlen=1)
+            shift = max(outer.offset - last.offset, 0)
+    for message in messages:
+        timestamp = (outer if outer.attributes & APPEND_TIME_BIT else message).timestamp
+        place = b"\0" + varint(timestamp) + varint(message.offset + shift)
+        fields = (varint(-1) if each is None else varint(len(each)) + each for each in message.fields)
+        yield (
+            _Record(b"".join([place, *fields, b"\0"])) if message.fields else _refused(place, message.length)
+        )
+
+
+def _messages(stream: BinaryIO, longest: int) -> Iterator[_Message]:
+    def number(size: int) -> int:
+        return int.from_bytes(stream.read(size), signed=True)
+
+    while head := stream.read(_OLD_HEADER.size):
+        offset, length, version, attributes = _OLD_HEADER.unpack(head)
+        timestamp, fields = number(8) if version else -1, []
+        if length > longest:
+            _skip(stream, LENGTH_END + length - len(head) - 8 * version)
+        else:
+            fields = [None if (size := number(4)) < 0 else stream.read(min(size, length)) for _ in range(2)]
+        yield _Message(offset, timestamp, attributes, length, fields)
 
 
 def _varint_bytes(stream: BinaryIO) -> bytes:
@@ -124,7 +175,7 @@ def _varint_bytes(stream: BinaryIO) -> bytes:
         if found[-1] < 0x80:
             return found
         found += stream.read(1)
-    raise ValueError("a record batch is damaged")
+    raise TailsiftError("a record batch is damaged")
 
 
 class _Stream(io.RawIOBase):
@@ -140,6 +191,10 @@ class _Stream(io.RawIOBase):
                 break
             self._current = io.BytesIO(chunk)
         return count
+
+
+def _unpacked(packed: memoryview, codec: str) -> BinaryIO:
+    return io.BufferedReader(_Stream(_chunks(packed, codec)))
 
 
 def _chunks(packed: memoryview, codec: str) -> Iterator[bytes]:

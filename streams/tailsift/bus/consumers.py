@@ -79,14 +79,16 @@ def build_app(kafka: KafkaSettings, handler: FetchHandler) -> FetchApp:
 
 @asynccontextmanager
 async def open_poller(
-    kafka: KafkaSettings, topic: str, partitions: Iterable[int], wait_ms: int = 30
+    kafka: KafkaSettings, topic: str, partitions: Iterable[int], wait_ms: int = 30, is_eager: bool = False
 ) -> AsyncIterator[Poller]:
     """Read without joining a group, and wait for a broker that is down.
 
     One fetch request covers several partitions, so a long `wait_ms` for idle ones delays the rest.
+    If `is_eager`, the broker waits only while it has nothing at all.
     """
+    options = _OPTIONS | ({"fetch_min_bytes": 1} if is_eager else {})
     while True:
-        consumer = AIOKafkaConsumer(**client_options(kafka), **_OPTIONS, fetch_max_wait_ms=wait_ms)
+        consumer = AIOKafkaConsumer(**client_options(kafka), **options, fetch_max_wait_ms=wait_ms)
         try:
             try:
                 await consumer.start()

@@ -24,6 +24,7 @@ class Context:
         self.merger_group = GroupOffsets(self.admin, f"{self.kafka.group}.merger", requests)
         self._fetched_at: dict[str, float] = {}
         self._thread = ThreadPoolExecutor(1, "compute")
+        self._reading_thread = ThreadPoolExecutor(1, "read")
 
     async def describe(self, name: str) -> Topic | None:
         """The topic as it is now. A broker that has just started may not know it yet."""
@@ -44,3 +45,7 @@ class Context:
     async def compute(self, work: Callable[[], Result]) -> Result:
         """Run `work` in a thread while results go out. It is always the same thread, to reuse its memory."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    async def read(self, work: Callable[[], Result]) -> Result:
+        """Run `work`, which unpacks or parses and touches no engine, beside whatever is being computed."""
+        return await asyncio.get_running_loop().run_in_executor(self._reading_thread, work)

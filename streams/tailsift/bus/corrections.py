@@ -33,7 +33,7 @@ class CorrectionLog:
 
     async def follow(self) -> None:
         tp = TopicPartition(self._name, 0)
-        async with open_poller(self._context.kafka, self._name, [0], wait_ms=500) as poller:
+        async with open_poller(self._context.kafka, self._name, [0], wait_ms=500, is_eager=True) as poller:
             while True:
                 for fetch in await poller.poll({tp: self.end}, 1):
                     await self._context.check_source(self._name)

@@ -4,23 +4,21 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, dropwhile, islice
-from operator import attrgetter
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
+from aiokafka.record.default_records import DefaultRecordBatch
 from numpy.typing import NDArray
 
-from tailsift.bus.compression import PIECE_BYTES, LargeRecord, Piece
+from tailsift.bus.compression import Piece
+from tailsift.bus.record_batches import read_batches
 from tailsift.formats import Reject, parse_records
 from tailsift.formats.spans import Integers, Spans
 from tailsift.service import log, metrics
 from tailsift.settings import Settings
-
-_OFFSET, _KEY, _VALUE, _TIMESTAMP = map(attrgetter, ("offset", "key", "value", "timestamp"))
-_STEP = 256  # This many records fit in the processor's cache.
 
 
 class Records(NamedTuple):
@@ -30,8 +28,8 @@ class Records(NamedTuple):
     start: int
     end: int
     offsets: Integers
-    keys: list[bytes | None]
-    timestamps: list[int | None]  # in milliseconds
+    keys: Spans  # A null key ends before it starts.
+    timestamps: Integers  # in milliseconds
     lines: Spans  # The values. A null value is empty.
     refusals: Mapping[int, str] = {}  # By offset, why a record's value was left out.
 
@@ -41,7 +39,7 @@ class Records(NamedTuple):
 
     @property
     def value_bytes(self) -> int:
-        return int((self.lines.ends - self.lines.starts).sum())
+        return self.lines.total_bytes()
 
     def parse(self, settings: Settings) -> tuple[pl.DataFrame, list[Reject], NDArray[np.intp]]:
         """The requests, the rejects, and the index of the record that each request came from."""
@@ -61,11 +59,11 @@ class Records(NamedTuple):
     def split(self, offset: int | None) -> list["Records"]:
         if offset is None or not self.start < offset < self.end:
             return [self]
-        at = int(self.offsets.searchsorted(offset))
-        return [self._take(self.start, offset, slice(at)), self._take(offset, self.end, slice(at, None))]
+        return [self.between(self.start, offset), self.between(offset, self.end)]
 
-    def _take(self, start: int, end: int, rows: slice) -> "Records":
-        columns = self.offsets[rows], self.keys[rows], self.timestamps[rows], self.lines.take(rows)
+    def between(self, start: int, end: int) -> "Records":
+        rows = slice(*self.offsets.searchsorted([start, end]))
+        columns = self.offsets[rows], self.keys.take(rows), self.timestamps[rows], self.lines.take(rows)
         return Records(self.partition, start, end, *columns, self.refusals)
 
 
@@ -82,79 +80,45 @@ class Fetch:
 
     def records(self) -> Iterator[Any]:
         """Unpack aiokafka's records as they are needed. A fetch can be read only once."""
-        return chain.from_iterable(self._runs())
+        records = chain.from_iterable(DefaultRecordBatch(bytes(piece.batch)) for piece in self._pieces())
+        # The broker sends whole batches, so the first may begin too early.
+        return (record for record in records if record.offset >= self.start)
 
     def slices(self, max_records: int = 12_000, max_bytes: int = 4 << 20) -> Iterator[Records]:
         """Like `records`, but as columns of a bounded size."""
-        start, columns = self.start, _Columns()
-        for run in self._runs():
-            while records := list(islice(run, columns.room(max_records, max_bytes))):
-                columns.add(records)
-                end = records[-1].offset + 1
-                del records
-                if columns.count >= max_records or columns.size >= max_bytes:
-                    full, start, columns = [columns.build(self.partition, start, end)], end, _Columns()
-                    yield full.pop()  # The merger keeps a reader of each partition waiting here.
-        if start < self.end:
-            yield columns.build(self.partition, start, self.end)
-
-    def _runs(self) -> Iterator[Iterator[Any]]:
-        """The records in runs of a few megabytes, because their number says nothing about their size."""
-        pieces = _drain(self.batches)
-        while True:
-            run, size = deque[Iterable[Any]](), 0
-            for records, piece_size in pieces:
-                run.append(records)
-                if (size := size + piece_size) >= PIECE_BYTES // 2:
-                    break
-            if not run:
-                return
+        start, pieces = self.start, self._pieces()
+        while start < self.end:
+            records = self._next_records(start, pieces, max_bytes)
+            count = len(records.offsets)
+            parts = min(max(-(-count // max_records), -(-records.value_bytes // max_bytes)), count)
+            cuts = [int(records.offsets[count * part // parts]) for part in range(1, parts)]
+            for bounds in pairwise([start, *cuts, records.end]) if start < records.end else ():
+                yield records.between(*bounds)
+            start = records.end
             del records
-            # The broker sends whole batches, so the first may begin too early.
-            yield dropwhile(lambda record: record.offset < self.start, _drain(run))
+
+    def _pieces(self) -> Iterator[Piece]:
+        """It lets go of each batch once that is read."""
+        return chain.from_iterable(self.batches.popleft() for _ in range(len(self.batches)))
+
+    def _next_records(self, start: int, pieces: Iterator[Piece], max_bytes: int) -> Records:
+        taken, size, is_last = list[Piece](), 0, True
+        for piece in pieces:
+            taken.append(piece)
+            size += len(piece.batch)
+            if size + len(piece.batch) > max_bytes:  # The next is likely to be as large.
+                is_last = False
+                break
+        offsets, timestamps, keys, values = read_batches([piece.batch for piece in taken])
+        refusals = {int(read_batches([batch]).offsets[0]): refusal for batch, refusal in taken if refusal}
+        lines = values._replace(ends=np.maximum(values.ends, values.starts))
+        end = self.end if is_last else int(offsets.max(initial=start - 1)) + 1
+        return Records(self.partition, start, end, offsets, keys, timestamps, lines, refusals).between(
+            start, end
+        )
 
     def report_lost(self) -> None:
         if self.lost:
             metrics.LOST.inc(self.lost)
             message = "partition %d of %s: Kafka deleted offsets %d to %d unread"
             log.error(message, self.partition, self.topic, self.start, self.start + self.lost - 1)
-
-
-def _drain(parts: deque[Iterable[Any]]) -> Iterator[Any]:
-    """Chain the parts, and let go of each once it is read."""
-    return chain.from_iterable(parts.popleft() for _ in range(len(parts)))
-
-
-class _Columns:
-    def __init__(self) -> None:
-        self.count = self.size = 0
-        self._offsets, self._sizes = [np.empty(0, np.int64)], [np.zeros(1, np.int64)]
-        self._keys, self._timestamps, self._values = list[bytes | None](), list[int | None](), list[bytes]()
-        self._refusals: dict[int, str] = {}
-
-    def room(self, max_records: int, max_bytes: int) -> int:
-        """How many records to add next. Those so far give an estimate of how many more will fit."""
-        fitting = (max_bytes - self.size) * self.count // max(self.size, 1)
-        return 1 + min(max_records - self.count - 1, fitting, 8 * self.count, _STEP)
-
-    def add(self, records: list[Any]) -> None:
-        count, start, end = len(records), records[0].offset, records[-1].offset + 1
-        has_gaps = end - start != count
-        self._offsets.append(np.array(list(map(_OFFSET, records))) if has_gaps else np.arange(start, end))
-        keys, values = list(map(_KEY, records)), list(map(_VALUE, records))
-        is_one_key = keys.count(keys[0]) == count
-        self._keys += keys[:1] * count if is_one_key else keys
-        self.size += sum(map(len, filter(None, keys[:1] if is_one_key else keys)))
-        self._timestamps += map(_TIMESTAMP, records)
-        if not all(values):
-            values = [value or b"" for value in values]
-            large = (record for record in records if isinstance(record, LargeRecord))
-            self._refusals.update((record.offset, record.refusal) for record in large if record.refusal)
-        self._sizes.append(np.fromiter(map(len, values), np.int64, count))
-        self._values.append(b"".join(values))
-        self.count, self.size = self.count + count, self.size + len(self._values[-1])
-
-    def build(self, partition: int, start: int, end: int) -> Records:
-        offsets, edges = np.concatenate(self._offsets), np.concatenate(self._sizes).cumsum()
-        lines = Spans(np.frombuffer(b"".join(self._values) or b"\0", np.uint8), edges[:-1], edges[1:])
-        return Records(partition, start, end, offsets, self._keys, self._timestamps, lines, self._refusals)

@@ -11,8 +11,9 @@ import polars as pl
 
 from tailsift.bus.admin import Admin
 from tailsift.bus.consumers import open_poller
-from tailsift.bus.merge.blocks import PARTITION
+from tailsift.bus.layouts import refuse_doubtful
 from tailsift.bus.merge.reader import OrderedReader, PartitionCursor
+from tailsift.bus.owners import Owner
 from tailsift.bus.partitioning import by_partition
 from tailsift.bus.producer import open_producer
 from tailsift.bus.topics import Topic, ensure_topics, require_topic
@@ -25,8 +26,7 @@ from tailsift.settings.kafka import KafkaSettings
 
 Period = tuple[datetime | None, datetime | None]
 Batch = tuple[pl.DataFrame, list[Reject]]
-_MARGIN_SECONDS = 3600  # In live traffic, a line's time and its Kafka timestamp differ by less than this.
-_LINES_TO_AGREE = 8
+_MARGIN_SECONDS = 86_400  # A log in the wrong time zone is ahead of Kafka's timestamps by less than this.
 
 
 def score_history(
@@ -53,7 +53,9 @@ def score_history(
                     outcome = await asyncio.to_thread(engines[partition].process, group)
                     on_scored(group, outcome)
                     if producer:
-                        await producer.send_outcome(partition, outcome)
+                        await producer.send_outcome(
+                            partition, outcome, Owner(f"{settings.kafka.group}/{partition}")
+                        )
                 if producer:
                     await producer.send_rejects(0, rejects)
             closed = {partition: engine.finish() for partition, engine in sorted(engines.items())}
@@ -67,21 +69,21 @@ def score_history(
 
 
 async def _read(settings: Settings, topic: Topic, period: Period) -> AsyncIterator[Batch]:
-    """The period's requests, out of those that the topic holds now."""
+    """The period's requests, out of those that the topic holds now. An old log may be shipped at any time."""
     (start, end), loop = period, asyncio.get_running_loop()
     try:
         async with asyncio.timeout(settings.worker.stuck_seconds) as timeout:
             with closing(Admin(settings.kafka)) as admin:
                 since = start.timestamp() - _MARGIN_SECONDS if start else 0
                 ranges = await admin.offset_ranges(topic, since)
-            cursors = [PartitionCursor(each.start, each.start, each.stop) for each in ranges]
+            await refuse_doubtful(settings, ranges)
+            cursors = {n: PartitionCursor(each.start, each.start, each.stop) for n, each in enumerate(ranges)}
             async with open_poller(settings.kafka, topic.name, range(topic.partitions)) as poller:
-                reader = OrderedReader(poller, settings, cursors)
+                reader = OrderedReader(poller, settings, cursors, topic.partitions)
                 while not reader.has_ended:
                     await reader.fetch()
                     requests, rejects = await asyncio.to_thread(reader.take)
                     if len(requests) and end:
-                        _stop_where_past(cursors, requests, end.timestamp())
                         requests = requests.filter(requests["time"] < end)
                     if len(requests) and start:
                         requests = requests.filter(requests["time"] >= start)
@@ -91,15 +93,6 @@ async def _read(settings: Settings, topic: Topic, period: Period) -> AsyncIterat
                         timeout.reschedule(loop.time() + settings.worker.stuck_seconds)
     except TimeoutError:
         raise TailsiftError(f"the broker at {settings.kafka.broker} has stopped answering") from None
-
-
-def _stop_where_past(cursors: list[PartitionCursor], requests: pl.DataFrame, end: float) -> None:
-    """Stop reading partitions whose live traffic is past the period. Old logs may come in any order."""
-    medians = requests.group_by(PARTITION).agg(pl.col("time").dt.epoch("s").median(), pl.len())
-    for number, time, count in medians.iter_rows():
-        is_live = abs(cursors[number].timestamp / 1000 - time) < _MARGIN_SECONDS
-        if is_live and time > end + _MARGIN_SECONDS and count >= _LINES_TO_AGREE:
-            cursors[number].end = cursors[number].parsed
 
 
 def _with_prefix(kafka: KafkaSettings, prefix: str) -> KafkaSettings:

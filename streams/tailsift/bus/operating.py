@@ -25,10 +25,12 @@ async def operate(context: Context, scorer: Scorer, reloader: Reloader) -> None:
         await scorer.correct()
         for task in scorer.tasks:
             corrected = task.position.corrections_end
-            if heartbeats[task.partition].is_due(task.position.progress, (corrected, task.settings)):
+            if heartbeats[task.partition].is_due(
+                task.position.progress, (corrected, task.settings, len(task.position.silenced))
+            ):
                 backlog = scorer.lags.get(task.partition)
                 status = await context.compute(
-                    partial(status_of, task.engine, task.clocks, corrected, backlog)
+                    partial(status_of, task.engine, task.clocks, task.silences, corrected, backlog)
                 )
                 await context.producer.send(
                     context.kafka.status, task.partition, [msgspec.json.encode(status)]

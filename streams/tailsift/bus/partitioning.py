@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from tailsift.bus.fetches import Records
 from tailsift.engine import shard_of
+from tailsift.formats.spans import Flags, Spans
+from tailsift.kernels.compiler import kernel
+from tailsift.kernels.text import Text
 from tailsift.settings import Settings
 
 
@@ -42,12 +45,18 @@ def first_misplaced(
     """The index of the first request that is in the wrong partition, or whose record has the wrong key."""
     if not len(requests):
         return None
-    expected, keys = keys_of(requests, settings), records.keys
-    is_one_key = keys[0] == expected[0].encode() and keys.count(keys[0]) == len(keys)
-    if is_one_key and (expected == expected[0]).all():  # This is the usual case for a busy site.
-        return None if partitions_of(expected[:1], settings, partitions)[0] == records.partition else 0
-    actual = pl.Series(keys, dtype=pl.Binary)
-    actual = actual if len(rows) == len(actual) else actual[rows]
-    is_misplaced = actual.ne_missing(expected.cast(pl.Binary)).to_numpy()
-    is_misplaced = is_misplaced | (partitions_of(expected, settings, partitions) != records.partition)
+    expected, keys = keys_of(requests, settings), records.keys.take(rows)
+    is_misplaced = partitions_of(expected, settings, partitions) != records.partition
+    _flag_unequal(keys, Text.of(expected), is_misplaced)
     return int(is_misplaced.argmax()) if is_misplaced.any() else None
+
+
+@kernel
+def _flag_unequal(keys: Spans, expected: Text, flags: Flags) -> None:
+    for row in range(len(flags)):
+        start, size = expected.offsets[row], expected.offsets[row + 1] - expected.offsets[row]
+        if keys.ends[row] - keys.starts[row] != size:
+            flags[row] = True
+            continue
+        for place in range(size):
+            flags[row] |= keys.data[keys.starts[row] + place] != expected.data[start + place]

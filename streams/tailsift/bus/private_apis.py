@@ -14,13 +14,13 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
-from itertools import count, repeat, takewhile
 from typing import Any, Protocol, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition, conn
 from aiokafka.consumer import fetcher
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
@@ -32,26 +32,28 @@ from tailsift.bus.admin import Result
 from tailsift.bus.compression import Piece, unpack
 from tailsift.bus.connections import raise_unless_retriable
 from tailsift.bus.fetches import Fetch
+from tailsift.bus.record_batches import LENGTH_END, NewBatch
 from tailsift.bus.topics import TopicReplacedError
 from tailsift.errors import TailsiftError
 
-Headers = Iterable[tuple[str, bytes]]
 Offsets = Mapping[TopicPartition, int]
 _LEAVE_SECONDS = 2
 
+conn.READER_LIMIT = 16 << 20  # At its usual 64 KiB, reading a fetch stops and starts many times.
 
-def fill_batch(
-    batch: Any, keys: Iterable[bytes | None], values: Iterable[bytes | None], headers: Headers = ()
-) -> int:
-    """Append records to aiokafka's empty `batch` until it is full, and return how many fitted.
 
-    Calling its compiled builder directly takes less than half the time of `batch.append`.
-    """
-    # The timestamp is not the event's time: Kafka deletes old records at once, and refuses future ones.
-    now_ms = int(1000 * time.time())
-    appended = map(batch._builder.append, count(), repeat(now_ms), keys, values, repeat(list(headers)))
-    fitted = batch._relative_offset = len(list(takewhile(bool, appended)))
-    return fitted
+class WrittenBatch(BatchBuilder):  # type: ignore[misc]
+    """Gives aiokafka's producer a batch whose records are written already."""
+
+    def __init__(self, batch: NewBatch) -> None:
+        self.batch, self.sealed = batch, bytearray()
+        self._relative_offset, self._closed = batch.records, True
+
+    def _set_producer_state(self, producer_id: int, producer_epoch: int, base_sequence: int) -> None:
+        self.sealed = self.batch.sealed(producer_id, producer_epoch, base_sequence)
+
+    def _build(self) -> bytearray:
+        return self.sealed
 
 
 class Poller:
@@ -113,7 +115,7 @@ class Poller:
         lost, first = 0, found[0].base_offset if found else end
         if first > start + 1:  # Either records were deleted, or a transaction was aborted.
             lost = max(min(first, (await self.consumer.beginning_offsets([tp]))[tp]) - start, 0)
-        batches = deque(each.pieces() for each in found)
+        batches = deque[Iterable[Piece]](unpack(each.raw) for each in found)
         return Fetch(tp.topic, tp.partition, start, end, lost, not self.lags.get(tp), batches)
 
 
@@ -123,18 +125,13 @@ class _Batch:
     is_control_batch = False
 
     def __init__(self, batch: Any, raw: memoryview) -> None:
-        self.batch, self.raw, self.validate_crc = batch, raw, batch.validate_crc
+        self.raw, self.validate_crc = raw, batch.validate_crc
         self.producer_id, self.is_transactional = batch.producer_id, batch.is_transactional
         self.next_offset, self.offset = batch.next_offset, batch.next_offset - 1
         self.base_offset = getattr(batch, "base_offset", self.offset)  # Formats before Kafka 0.11 have none.
 
     def __iter__(self) -> Iterator["_Batch"]:
         return iter((self,))
-
-    def pieces(self) -> Iterable[Piece]:
-        if getattr(self.batch, "compression_type", 0):
-            return unpack(self.batch, self.raw)
-        return ((self.batch, len(self.raw)),)
 
 
 class _Fetched:
@@ -151,7 +148,9 @@ class _Batches:
         self.fetched, self.has_next, self.unread = fetched, fetched.has_next, fetched.unread
 
     def next_batch(self) -> Any:
-        size = 12 + int.from_bytes(self.unread[8:12])  # A batch starts with its offset and its length.
+        size = LENGTH_END + int.from_bytes(
+            self.unread[8:LENGTH_END]
+        )  # A batch starts with its offset and its length.
         batch, raw, self.unread = self.fetched.next_batch(), self.unread[:size], self.unread[size:]
         return batch if batch.is_control_batch else _Batch(batch, raw)
 
@@ -180,7 +179,7 @@ class FetchHandler(Protocol):
     @property
     def is_busy(self) -> bool: ...
 
-    def assign(self, table: MutableMapping[bytes, bytes], partitions: set[int]) -> None:
+    def assign(self, table: MutableMapping[bytes, bytes], partitions: set[int], generation: int) -> None:
         """Called once the table is recovered for these partitions."""
 
     async def suspend(self) -> None:
@@ -220,7 +219,8 @@ class FetchApp(faust.App):
         recovery = cast(Any, self.tables).recovery
         is_current = recovery._generation_id == self.consumer_generation_id
         if is_current and not recovery.signal_recovery_start.is_set():
-            self.handler.assign(self.table.data.data, {tp.partition for tp in recovery.active_tps})
+            partitions = {tp.partition for tp in recovery.active_tps}
+            self.handler.assign(self.table.data.data, partitions, self.consumer_generation_id)
 
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
@@ -287,6 +287,8 @@ class _Consumer(stock.Consumer):
         starts = {tp: offset for tp, offset in handler.next_offsets().items() if tp in active}
         fetches = await self._thread.run(self._thread.poll(starts))
         handler.on_poll(poller.lags, poller.is_connected)
+        if not starts:
+            await asyncio.sleep(0.02)  # Such a poll does not wait.
         return {TP(fetch.topic, fetch.partition): [fetch] for fetch in fetches}
 
     def _to_message(self, tp: TP, record: Any) -> Any:

@@ -3,20 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from itertools import islice
 from typing import Any
 
 import msgspec
+import numpy as np
 import polars as pl
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
 
 from tailsift.bus.connections import client_options, stop_client
-from tailsift.bus.private_apis import Headers, fill_batch
-from tailsift.bus.topics import TASK_HEADER, Topic
+from tailsift.bus.owners import Owner
+from tailsift.bus.private_apis import WrittenBatch
+from tailsift.bus.record_batches import Headers, NewBatch, nullable, write_batches
+from tailsift.bus.topics import Topic
 from tailsift.engine import Outcome
 from tailsift.errors import TailsiftError
 from tailsift.formats import Reject, reject_lines
+from tailsift.formats.spans import Spans
+from tailsift.kernels.text import Text
 from tailsift.records import Incident, Rule
 from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
@@ -31,44 +35,47 @@ class Producer:
     def __init__(self, client: AIOKafkaProducer, kafka: KafkaSettings, topics: Mapping[str, Topic]) -> None:
         self._client, self._kafka, self.topics = client, kafka, topics
         self._unacknowledged: list[tuple[str, Delivery]] = []
+        self._verdicts: asyncio.Task[None] | None = None  # It queues the last outcome's.
 
     async def send(
         self, topic: str, partition: int, values: Column, keys: Column | None = None, headers: Headers = ()
     ) -> None:
         """Queue records for `partition`, modulo the topic's partitions. `flush` waits for them to arrive."""
-        keys = keys or [None] * len(values)
-        sent = 0
-        while sent < len(values):
-            batch = self._client.create_batch()
-            sent += fill_batch(batch, islice(keys, sent, None), islice(values, sent, None), headers)
-            await self._queue(batch, topic, partition)
+        if values:
+            await self._send(
+                topic, partition, nullable(keys or [None] * len(values)), nullable(values), headers
+            )
 
     async def send_by_site(self, topic: str, partition: int, lines: bytes, sites: pl.Series) -> None:
-        is_one_site = len(sites) and (sites == sites[0]).all()
-        keys = [sites[0].encode()] * len(sites) if is_one_site else sites.cast(pl.Binary).to_list()
-        await self.send(topic, partition, lines.split(b"\n")[:-1], keys)
+        if lines:
+            data = np.frombuffer(lines, np.uint8)
+            ends = np.flatnonzero(data == ord("\n"))
+            values = Spans(data, np.append(0, ends[:-1] + 1), ends)
+            await self._send(topic, partition, Spans.over(Text.of(sites)), values)
 
     async def send_incidents(self, partition: int, incidents: Sequence[Incident]) -> None:
         await self.send(self._kafka.incidents_topic, partition, *_values_and_ids(incidents))
 
-    async def send_rules(self, task: int, partition: int, values: Column, ids: Column) -> None:
-        headers = [(TASK_HEADER, f"{self._kafka.group}/{task}".encode())]
-        await self.send(self._kafka.rules_topic, partition, values, ids, headers)
+    async def send_rules(self, owner: Owner, partition: int, values: Column, ids: Column) -> None:
+        await self.send(self._kafka.rules_topic, partition, values, ids, owner.headers())
 
-    async def send_outcome(self, partition: int, outcome: Outcome) -> None:
+    async def send_outcome(self, partition: int, outcome: Outcome, owner: Owner) -> None:
+        """The verdicts go out while the caller scores the next batch."""
         # Rules go first, because they are few and a web server is waiting for them.
-        await self.send_rules(partition, partition, *_values_and_ids(outcome.rules))
+        await self.send_rules(owner, partition, *_values_and_ids(outcome.rules))
         await self.send_incidents(partition, outcome.incidents)
-        await self.send_by_site(self._kafka.verdicts_topic, partition, outcome.lines, outcome.sites)
+        await self._verdicts_queued()
+        sending = self.send_by_site(self._kafka.verdicts_topic, partition, outcome.lines, outcome.sites)
+        self._verdicts = asyncio.create_task(sending)
 
     async def send_rejects(self, partition: int, rejects: Sequence[Reject]) -> None:
         await self.send(self._kafka.rejects_topic, partition, reject_lines(rejects).splitlines())
 
     async def send_and_wait(self, topic: str, partition: int, values: Column, keys: Column) -> int:
         """Send records as one batch, which Kafka takes whole or not at all. Returns the first offset."""
-        batch = self._client.create_batch()
-        if fill_batch(batch, keys, values) < len(values):
-            raise ValueError("the records do not fit in one batch")
+        (batch,) = write_batches(
+            nullable(keys), nullable(values), (), self._kafka.batch_bytes, self._kafka.compression
+        )
         delivery = await self._queue(batch, topic, partition)
         await asyncio.wait([delivery])
         self._raise_if_refused()
@@ -76,9 +83,22 @@ class Producer:
 
     async def flush(self) -> None:
         """Return once the broker has acknowledged everything that was sent."""
+        await self._verdicts_queued()
         if self._unacknowledged:
             await asyncio.wait([delivery for _, delivery in self._unacknowledged])
         self._raise_if_refused()
+
+    async def _verdicts_queued(self) -> None:
+        if self._verdicts:
+            await asyncio.shield(self._verdicts)
+
+    async def _send(
+        self, topic: str, partition: int, keys: Spans, values: Spans, headers: Headers = ()
+    ) -> None:
+        if len(keys.starts) != len(values.starts):
+            raise ValueError("every record needs one key")
+        for batch in write_batches(keys, values, headers, self._kafka.batch_bytes, self._kafka.compression):
+            await self._queue(batch, topic, partition)
 
     def _raise_if_refused(self) -> None:
         """A refused batch stays in the list, so that every later call raises too."""
@@ -87,12 +107,14 @@ class Producer:
                 raise _refusal(topic, error)
         self._unacknowledged = [entry for entry in self._unacknowledged if not entry[1].done()]
 
-    async def _queue(self, batch: Any, topic: str, partition: int) -> Delivery:
+    async def _queue(self, batch: NewBatch, topic: str, partition: int) -> Delivery:
         self._raise_if_refused()
         partition %= self.topics[topic].partitions
         while True:
             try:
-                delivery: Delivery = await self._client.send_batch(batch, topic, partition=partition)
+                delivery: Delivery = await self._client.send_batch(
+                    WrittenBatch(batch), topic, partition=partition
+                )
                 self._unacknowledged.append((topic, delivery))
                 return delivery
             except KafkaTimeoutError:
@@ -108,8 +130,6 @@ async def open_producer(kafka: KafkaSettings, topics: Mapping[str, Topic]) -> As
         **client_options(kafka),
         # Every in-sync replica acknowledges, and a retry neither repeats nor reorders records.
         enable_idempotence=True,
-        max_batch_size=kafka.batch_bytes,
-        compression_type=None if kafka.compression == "none" else kafka.compression,
     )
     try:
         try:

@@ -6,8 +6,9 @@ from datetime import datetime
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from tailsift.bus.connections import client_options
+from tailsift.bus.owners import Owner
 from tailsift.bus.tokens import BlockingProvider
-from tailsift.bus.topics import TASK_HEADER, require_topic
+from tailsift.bus.topics import require_topic
 from tailsift.edge.rulebook import Rulebook, Warn, decode_rule
 from tailsift.errors import TailsiftError
 from tailsift.settings.kafka import KafkaSettings
@@ -20,6 +21,7 @@ class RulesTopic:
 
     def __init__(self, kafka: KafkaSettings, warn: Warn, at: datetime | None = None) -> None:
         self.book, self._warn, self._name = Rulebook(at), warn, kafka.rules_topic
+        self._owners: dict[bytes, Owner] = {}  # who wrote each rule last
         topic = require_topic(kafka, self._name)
         try:
             self._consumer = KafkaConsumer(
@@ -59,9 +61,15 @@ class RulesTopic:
     def _read(self, seconds: float) -> bool:
         polled = self._consumer.poll(timeout_ms=1000 * seconds)
         for record in (record for records in polled.values() for record in records):
+            owner = Owner.of(record)
+            if owner and owner.came_before(self._owners.get(record.key)):
+                continue
+            self._owners.pop(record.key, None)
+            if owner and record.value:
+                self._owners[record.key] = owner
             if record.value is None:
                 # The workers delete only rules that have lapsed, and the book forgets those by itself.
-                if TASK_HEADER not in dict(record.headers):
+                if not owner:
                     self.book.remove((record.key or b"").decode(errors="replace"))
                 continue
             try:

@@ -2,15 +2,18 @@
 
 A committed offset means that the broker has every result before it. A task resumes from its checkpoint,
 which may be earlier. Between the two offsets it scores again and sends nothing.
+
+Three batches are under way at once: one is fetched and parsed, one is scored, and one's verdicts go out.
 """
 
 import asyncio
 import functools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import replace
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
@@ -19,11 +22,13 @@ from tailsift.bus.checkpoints import CheckpointStore, Position, Table
 from tailsift.bus.context import Context
 from tailsift.bus.corrections import CorrectionLog
 from tailsift.bus.fetches import Fetch, Records
-from tailsift.bus.marks import to_metadata
+from tailsift.bus.layouts import LayoutGate
+from tailsift.bus.merge.sort_buffer import SortBuffer
+from tailsift.bus.owners import Owner
 from tailsift.bus.private_apis import Offsets
-from tailsift.bus.tasks import SourceTopic, StreamTask
+from tailsift.bus.tasks import Content, SourceTopic, StreamTask
 from tailsift.bus.topics import TopicReplacedError
-from tailsift.engine import Engine, saving
+from tailsift.engine import Engine, Outcome, saving
 from tailsift.errors import TailsiftError
 from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.service import log, metrics
@@ -34,6 +39,14 @@ Commits = Mapping[TopicPartition, Commit]
 SAVE_SECONDS = 24  # the wait for the last checkpoints
 _MERGED_SLICE_BYTES = 1 << 19  # The merged topic's blocks unpack to several times their size.
 _SNAPSHOT_BYTES = 16 << 20  # With more than this copied, scoring waits for the copies to be written.
+
+
+class _Slice(NamedTuple):
+    task: StreamTask
+    fetch: Fetch
+    records: Records
+    content: Content
+    is_cut_short: bool  # The rest of the fetch must wait.
 
 
 class Scorer:
@@ -47,13 +60,22 @@ class Scorer:
         self._assignment: set[int] | None = None  # Each rebalance makes a new object.
         self._stopped = False
         self._salvaging: asyncio.Task[None] | None = None
-        self.is_leader = False  # The owner of partition 0 runs the merger and sends the alerts.
+        self._parsed = asyncio.Queue[_Slice]()
+        self._in_hand: _Slice | None = None  # It has been parsed, and is being scored.
+        self._is_parsing, self.layouts = False, LayoutGate(context)
+        self.partitions: set[int] = set()  # of the last assignment, even during a rebalance
+        self._generation = 0, 0  # the group's, and when it began
         self.merger_commits: dict[int, Commit] = {}
         self.console: Console | None = None
 
     @property
     def is_busy(self) -> bool:
-        return self._lock.locked()
+        return self._is_parsing
+
+    @property
+    def is_leader(self) -> bool:
+        """The owner of partition 0 sends the alerts."""
+        return 0 in self.partitions
 
     @property
     def is_ready(self) -> bool:
@@ -63,11 +85,12 @@ class Scorer:
     def tasks(self) -> list[StreamTask]:
         return list(self.running.values())
 
-    def assign(self, table: Table, partitions: set[int]) -> None:
+    def assign(self, table: Table, partitions: set[int], generation: int) -> None:
         if self._stopped:
             return
         self._store.table = table
-        self._assignment, self.is_leader, self.running = set(partitions), 0 in partitions, {}
+        self._assignment, self.partitions, self.running = set(partitions), partitions, {}
+        self._generation = generation, int(1000 * time.time())
         self._loaded = {number: task for number, task in self._loaded.items() if number in partitions}
         metrics.forget_partitions()
         log.info("assigned partitions %s", sorted(partitions))
@@ -79,38 +102,53 @@ class Scorer:
         await self._commit_offsets(self._uncommitted(tasks))
 
     def next_offsets(self) -> Offsets:
-        return {TopicPartition(task.next_read[0], task.partition): task.next_read[1] for task in self.tasks}
+        reads = {task.partition: self._next_read(task) for task in self.tasks}
+        return {
+            TopicPartition(topic, number): offset
+            for number, (topic, offset) in reads.items()
+            if topic == self._context.kafka.merged or not self.layouts.holds(number, offset)
+        }
 
     def on_poll(self, lags: Offsets, is_connected: bool) -> None:
         for tp, lag in lags.items():
             metrics.LAG.labels("score", tp.partition).set(lag)
             self.lags[tp.partition] = lag
-        if is_connected:
+        if (is_connected or self.layouts.is_connected) and not self._in_hand:
             self._context.health.beat("consumer")
 
     async def handle(self, fetch: Fetch) -> None:
-        is_merged = fetch.topic == self._context.kafka.merged
+        """It returns, so that the next is fetched, while the last slice is still being scored."""
+        context, self._is_parsing = self._context, True
         try:
-            async with self._lock:  # While it is held, no more is fetched.
-                await self._context.check_source(fetch.topic)
+            await context.check_source(fetch.topic)
+            is_merged = fetch.topic == context.kafka.merged
+            slices = fetch.slices(max_bytes=_MERGED_SLICE_BYTES) if is_merged else fetch.slices()
+            start, task = fetch.start, self.running.get(fetch.partition)
+            # A fetch from before a rebalance is dropped, and the consumer then fetches the right one.
+            while task and start < fetch.end and self._next_read(task) == (fetch.topic, start):
+                parsed = await context.read(functools.partial(self._parse, task, fetch, slices))
+                if parsed.records.end == start:
+                    break
+                await self._parsed.join()
+                self._parsed.put_nowait(parsed)
+                self._in_hand, start = parsed, parsed.records.end
+                if parsed.is_cut_short:
+                    break
         except TopicReplacedError:
             await self.salvage()
             raise
-        for records in fetch.slices(max_bytes=_MERGED_SLICE_BYTES) if is_merged else fetch.slices():
-            async with self.exclusively():
-                task = self.running.get(fetch.partition)
-                for piece in task.split(fetch.topic, records) if task else [records]:
-                    # A fetch from before a rebalance is dropped, and the consumer then fetches the right one.
-                    await self._correct([task] if task else [])
-                    task = self.running.get(fetch.partition)
-                    if task is None or task.next_read != (fetch.topic, piece.start):
-                        return
-                    await self._score(task, fetch.topic, piece, fetch.is_last and piece.end == fetch.end)
-            self._context.health.beat("consumer")  # In a backlog, polls may be minutes apart.
-            if records.timestamps:
-                is_last = fetch.is_last and records.end == fetch.end
-                metrics.note_delay("score", fetch.partition, None if is_last else records.timestamps[-1])
-        fetch.report_lost()
+        finally:
+            self._is_parsing = False
+
+    async def score_parsed(self) -> None:
+        """Runs until it is cancelled."""
+        while True:
+            try:
+                await self._score_slice(await self._parsed.get())
+            finally:
+                if self._in_hand:
+                    self._in_hand = None
+                    self._parsed.task_done()
 
     async def start_assigned(self) -> None:
         """Start a task for each assigned partition that has none running."""
@@ -141,7 +179,11 @@ class Scorer:
                 elif task is in_memory and any(mark.point < task.point for mark in task.pending_marks):
                     self._loaded.pop(number, None)  # Another owner has corrected what this one had scored.
                 elif self._assignment is assignment:
-                    self.running[number] = task
+                    self.running[number], task.owner = task, self._owner_of(number)
+                    if self.console:
+                        self.console.add(
+                            NO_REQUESTS, Outcome.without_requests(task.silences.closed(), []), []
+                        )
                     log.info("partition %d: starting at offset %d of %s", number, *reversed(task.next_read))
             except TailsiftError:
                 # After a rebalance, the next owner may have deleted the checkpoint that was being read.
@@ -154,6 +196,15 @@ class Scorer:
         if any(map(self._needs_correcting, self.tasks)):
             async with self.exclusively():
                 await self._correct(self.tasks)
+
+    async def end_silent_incidents(self) -> None:
+        for task in self.tasks:
+            if self.lags.get(task.partition) != 0:
+                continue
+            async with self.exclusively():
+                if self.running.get(task.partition) is task and not task.is_replaying:
+                    ending = functools.partial(task.end_silent_incidents, time.monotonic())
+                    await self._announce(task, await self._context.compute(ending))
 
     async def commit(self) -> None:
         async with self._lock:
@@ -181,7 +232,7 @@ class Scorer:
 
     async def salvage(self) -> None:
         """Try to save what was learnt since the last checkpoint, from records that cannot be read again."""
-        self._salvaging = self._salvaging or asyncio.create_task(self.stop())
+        self._salvaging = self._salvaging or asyncio.create_task(self._finish_and_stop())
         await asyncio.wait([self._salvaging], timeout=SAVE_SECONDS)
 
     @asynccontextmanager
@@ -194,6 +245,43 @@ class Scorer:
                 # A task may now be half updated, so none may be saved, committed or used again.
                 self._stopped, self._assignment, self.running, self._loaded = True, None, {}, {}
                 raise
+
+    async def _finish_and_stop(self) -> None:
+        await self._parsed.join()
+        await self.stop()
+
+    def _owner_of(self, partition: int) -> Owner:
+        return Owner(f"{self._context.kafka.group}/{partition}", *self._generation)
+
+    def _next_read(self, task: StreamTask) -> tuple[str, int]:
+        ahead = self._in_hand
+        return (ahead.fetch.topic, ahead.records.end) if ahead and ahead.task is task else task.next_read
+
+    def _parse(self, task: StreamTask, fetch: Fetch, slices: Iterator[Records]) -> _Slice:
+        records = next(slices)
+        admitted = records if fetch.topic == self._context.kafka.merged else self.layouts.admit(records)
+        return _Slice(task, fetch, admitted, task.parse(fetch.topic, admitted), admitted is not records)
+
+    async def _score_slice(self, parsed: _Slice) -> None:
+        task, fetch, records, content, _ = parsed
+        is_last = fetch.is_last and records.end == fetch.end
+        async with self.exclusively():
+            for piece in task.split(fetch.topic, records):
+                await self._correct([task])
+                if self.running.get(task.partition) is not task or task.next_read != (
+                    fetch.topic,
+                    piece.start,
+                ):
+                    return
+                is_caught_up = is_last and piece.end == records.end
+                await self._score(
+                    task, fetch.topic, piece, content if piece is records else None, is_caught_up
+                )
+        self._context.health.beat("consumer")  # In a backlog, polls may be minutes apart.
+        if len(records.offsets):
+            metrics.note_delay("score", task.partition, None if is_last else int(records.timestamps[-1]))
+        if records.start == fetch.start:
+            fetch.report_lost()
 
     async def _describe(self, name: str) -> SourceTopic:
         admin, topic = self._context.admin, self._context.topics[name]
@@ -208,7 +296,7 @@ class Scorer:
             del self._loaded[partition]  # Its memory is needed for the checkpoint.
         settings, started = self._store.settings, time.monotonic()
         try:
-            saved, engine = await self._store.load(partition) or (None, Engine(settings))
+            saved, engine, waiting = await self._store.load(partition) or (None, Engine(settings), b"")
         except TailsiftError as error:
             remedy = f"To start afresh, stop the workers and delete the topic {settings.kafka.changelog}"
             raise TailsiftError(f"cannot restore partition {partition}: {error}. {remedy}") from None
@@ -219,7 +307,10 @@ class Scorer:
         if position.corrections_end:
             await self.corrections.catch_up()
             engine.correct(self.corrections.in_force_at(position.corrections_end))
-        return StreamTask(partition, self._context.partitions, settings, engine, position, saved)
+        buffer, owner = SortBuffer(waiting), self._owner_of(partition)
+        return StreamTask(
+            partition, self._context.partitions, settings, engine, position, saved, buffer, owner
+        )
 
     def _needs_correcting(self, task: StreamTask) -> bool:
         is_news = task.settings is not self._context.settings or not (task.has_announced or task.is_replaying)
@@ -252,15 +343,22 @@ class Scorer:
                     rule for key, rule in blocks.items() if task.sent_blocks.get(key) != rule
                 )
                 task.sent_blocks = blocks
-            if (outcome.rules or outcome.incidents) and await self.still_owns(task):
-                if self.console:
-                    self.console.add(NO_REQUESTS, outcome, [])
-                await context.producer.send_outcome(task.partition, outcome)
-                metrics.count_outcome(outcome, 0)
+            await self._announce(task, outcome)
 
-    async def _score(self, task: StreamTask, topic: str, records: Records, is_caught_up: bool) -> None:
+    async def _announce(self, task: StreamTask, outcome: Outcome) -> None:
+        if (outcome.rules or outcome.incidents) and await self.still_owns(task):
+            if self.console:
+                self.console.add(NO_REQUESTS, outcome, [])
+            await self._context.producer.send_outcome(task.partition, outcome, task.owner)
+            metrics.count_outcome(outcome, 0)
+
+    async def _score(
+        self, task: StreamTask, topic: str, records: Records, content: Content | None, is_caught_up: bool
+    ) -> None:
         context = self._context
-        requests, outcome, rejects, size = await context.compute(functools.partial(task.score, records))
+        requests, outcome, rejects, size = await context.compute(
+            functools.partial(task.score, records, content)
+        )
         task.unsaved_since = task.unsaved_since or time.monotonic()
         task.unsaved_bytes += size
         if records.start < task.delivered[topic]:
@@ -278,7 +376,7 @@ class Scorer:
         if self.console:
             self.console.add(requests, outcome, rejects, records.start < task.doubtful.get(topic, 0))
         if outcome:
-            await context.producer.send_outcome(task.partition, outcome)
+            await context.producer.send_outcome(task.partition, outcome, task.owner)
             metrics.count_outcome(outcome, size)
         await context.producer.send_rejects(task.partition, rejects)
         metrics.count_rejects(rejects, context.kafka.rejects_topic)
@@ -292,7 +390,7 @@ class Scorer:
                     return False
                 manifest, copies = store.begin(task.partition, task.position), list[saving.Snapshot]()
                 unsaved_since, task.unsaved_since, task.unsaved_bytes = task.unsaved_since, None, 0
-                task.has_new_settings = False
+                task.has_new_settings, waiting = False, await context.compute(task.buffer.pack)
                 for number, shard in sorted(task.engine.shards.items()):
                     while sum(copy.size for copy in copies) > _SNAPSHOT_BYTES:
                         await store.add(task.partition, manifest, copies.pop(0))
@@ -300,6 +398,8 @@ class Scorer:
                     copies.append(await context.compute(copying))
             while copies:
                 await store.add(task.partition, manifest, copies.pop(0))
+            if waiting:
+                await store.add_packed(task.partition, manifest, waiting)
             if self.console:
                 await asyncio.to_thread(self.console.save, is_optional=True)
             await store.finish(task.partition, manifest, task.checkpoint)
@@ -328,14 +428,15 @@ class Scorer:
         async with self._committing:
             commits = {}
             for task, topic in sources:
-                commit = Commit(task.delivered[topic], to_metadata(task.marks))
-                commits[TopicPartition(topic, task.partition)] = commit.marked(self._context.topics[topic])
+                commit = task.commit_in(topic).marked(self._context.topics[topic])
+                commits[TopicPartition(topic, task.partition)] = commit
             return await self._send_commits(commits)
 
     def _uncommitted(self, tasks: Iterable[StreamTask]) -> list[tuple[StreamTask, str, int]]:
         kafka, offsets = self._context.kafka, []
         for task in tasks:
             offsets.append((task, *task.next_read))
+            task.reread_from = task.reread_from if task.is_replaying else task.position.waiting_from
             # The merger's progress is committed too, so that tools which show the group's lag stay right.
             if task.next_read[0] == kafka.merged:
                 merged_to = self.merger_commits.get(task.partition, Commit(0)).offset

@@ -5,6 +5,7 @@ A task reads its partition of the requests topic for as long as the records ther
 the same state and position always give the same output.
 """
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,18 +16,24 @@ import polars as pl
 from tailsift.bus.admin import Commit
 from tailsift.bus.checkpoints import Manifest, Position
 from tailsift.bus.fetches import Records
-from tailsift.bus.marks import MARKS_TO_SAVE, MOST_MARKS, Mark, Point, marks_in
-from tailsift.bus.merge.blocks import from_blocks
+from tailsift.bus.marks import MARKS_TO_SAVE, MOST_MARKS, Mark, Point, marks_in, to_metadata
+from tailsift.bus.merge.blocks import SIZE, Block, blocks_in
+from tailsift.bus.merge.sort_buffer import SortBuffer
+from tailsift.bus.owners import Owner
 from tailsift.bus.partitioning import first_misplaced
 from tailsift.engine import Engine, Outcome
+from tailsift.engine.engine import Prepared
 from tailsift.formats import Reject
+from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.records import Correction, Incident, Rule
 from tailsift.service.log_clocks import LogClocks
+from tailsift.service.silences import Silences
 from tailsift.settings import Settings
 
 _INPUT_PER_BYTE_SAVED = 15  # Checkpoints then add less than a tenth to the broker's traffic.
 _LONGEST_WAIT = 30  # times kafka.checkpoint_seconds
 _HOLD_SECONDS = 2  # An owner commits every second, so it scored less than this beyond its last commit.
+_REREAD = re.compile(r"from=(\d+)")
 
 
 def switch_offset_in(merger: Commit) -> int:
@@ -50,7 +57,21 @@ class SourceTopic(NamedTuple):
         return self.commits.get(partition, Commit(0)).offset
 
     def start(self, partition: int) -> int:
-        return max(self.committed(partition), self.ranges[partition].start)
+        """For a task with no state. Blocks before its commit may hold requests that were not yet due."""
+        commit = self.commits.get(partition, Commit(0))
+        starts = [commit.offset, *map(int, _REREAD.findall(commit.metadata))]
+        return max(min(starts), self.ranges[partition].start)
+
+
+class Events(NamedTuple):
+    """Parsed records of the requests topic."""
+
+    batch: Prepared
+    rejects: list[Reject]
+    misplaced: tuple[int, int] | None  # the index and the offset of the first that belongs elsewhere
+
+
+Content = Events | list[Block]
 
 
 @dataclass(eq=False)
@@ -61,6 +82,8 @@ class StreamTask:
     engine: Engine
     position: Position
     checkpoint: Manifest | None
+    buffer: SortBuffer
+    owner: Owner
     # By topic, the offset below which the broker has all results. They are not sent again after a restart.
     delivered: dict[str, int] = field(default_factory=dict)
     # Once another task has switched to the merged topic, the offset at which this one must follow.
@@ -74,9 +97,11 @@ class StreamTask:
     has_announced: bool = False  # It has sent the rules as its settings and its corrections leave them.
     sent_blocks: dict[str, Rule] = field(default_factory=dict)
     has_new_settings: bool = False
+    reread_from: int | None = None  # the position's `waiting_from`, as of the commit
 
     def __post_init__(self) -> None:
         self.clocks = LogClocks(self.engine, self.position.clock_offsets)
+        self.silences = Silences(self.engine, self.position.silenced)
 
     @property
     def offset(self) -> int:
@@ -98,6 +123,12 @@ class StreamTask:
     def is_replaying(self) -> bool:
         topic, offset = self.next_read
         return offset < self.delivered[topic]
+
+    def commit_in(self, topic: str) -> Commit:
+        is_rereading = topic == self.settings.kafka.merged and self.reread_from is not None
+        return Commit(
+            self.delivered[topic], to_metadata(self.marks) + f" from={self.reread_from}" * is_rereading
+        )
 
     @property
     def pending_marks(self) -> list[Mark]:
@@ -165,6 +196,7 @@ class StreamTask:
         requests, merged = requests.after(position.requests_topic_id), merged.after(position.merged_topic_id)
         if position.requests_topic_id != requests.id:
             position.requests_topic_id, position.switch_offset = requests.id, None
+            self.buffer, position.waiting_from = SortBuffer(), None
             position.offsets, start = [0] * self.partitions, requests.start(partition)
             position.offsets[partition] = start if switch is None else min(start, switch)
         if position.merged_topic_id != merged.id:
@@ -173,6 +205,8 @@ class StreamTask:
             position.switch_offset = switch
         position.progress += is_new
         self.delivered = {source.name: source.committed(partition) for source in (requests, merged)}
+        start = merged.start(partition)
+        self.reread_from = start if start < merged.committed(partition) else None
         self.marks = marks_in(each.commits.get(partition, Commit(0)).metadata for each in (requests, merged))
         self.doubtful = (
             {} if is_new else {each.name: each.ranges[partition].stop for each in (requests, merged)}
@@ -188,24 +222,50 @@ class StreamTask:
             pieces = [half for piece in pieces for half in piece.split(offset)]
         return pieces
 
-    def score(self, records: Records) -> tuple[pl.DataFrame, Outcome | None, list[Reject], int]:
+    def parse(self, topic: str, records: Records) -> Content:
+        """It changes nothing, so it may run while earlier records are scored."""
+        if topic == self.settings.kafka.merged:
+            return list(blocks_in(records, self.position.requests_topic_id))
+        requests, rejects, rows = records.parse(self.settings)
+        row = (
+            first_misplaced(records, requests, rows, self.settings, self.partitions)
+            if self.partitions > 1
+            else None
+        )
+        return Events(
+            self.engine.prepare(requests),
+            rejects,
+            None if row is None else (row, int(records.offsets[rows[row]])),
+        )
+
+    def score(
+        self, records: Records, content: Content | None
+    ) -> tuple[pl.DataFrame, Outcome | None, list[Reject], int]:
         """Score records that start at `next_read`, up to the switch offset. Also returns the input's size."""
         position, end, rejects = self.position, records.end, list[Reject]()
-        if self.next_read[0] == self.settings.kafka.merged:
-            requests, size = from_blocks(records, position.requests_topic_id, position.offsets)
-            position.merged_offset = end
-        else:
-            (requests, rejects, rows), size = records.parse(self.settings), records.value_bytes
-            if position.switch_offset is None and self.partitions > 1:
-                misplaced = first_misplaced(records, requests, rows, self.settings, self.partitions)
-                if misplaced is not None:
-                    position.switch_offset = end = int(records.offsets[rows[misplaced]])
-                    requests = requests[:misplaced]
-                    rejects = [reject for reject in rejects if (reject.offset or 0) < end]
+        content = self.parse(self.next_read[0], records) if content is None else content
+        if isinstance(content, Events):
+            (batch, rejects, misplaced), size = content, records.value_bytes
+            if misplaced and position.switch_offset is None:
+                position.switch_offset = end = misplaced[1]
+                batch = self.engine.prepare(batch.requests[: misplaced[0]])
+                rejects = [reject for reject in rejects if (reject.offset or 0) < end]
             position.offsets[self.partition] = end
             self.switch_if_due()
+        else:
+            requests = self.buffer.take(content, position.offsets)
+            size = int(requests[SIZE].to_numpy().sum()) if len(requests) else 0
+            batch = self.engine.prepare(requests if len(requests) else NO_REQUESTS)
+            position.merged_offset, position.waiting_from = end, self.buffer.first_offset
         position.progress += end - records.start
-        return requests, self.engine.process(requests) if len(requests) else None, rejects, size
+        outcome = self.engine.score(batch).written() if len(batch.requests) else None
+        return batch.requests, outcome, rejects, size
+
+    def end_silent_incidents(self, now: float) -> Outcome:
+        if incidents := self.silences.read(now):
+            self.position.progress += 1
+            self.unsaved_since = self.unsaved_since or time.monotonic()
+        return Outcome.without_requests(incidents, [])
 
     def rules_to_send(self, outcome: Outcome, now: float | None) -> list[Rule]:
         """The rules, on this machine's clock. `now` is None in a backlog, which shows nothing of clocks."""

@@ -7,6 +7,8 @@ An id can come back at any time, so a tombstone must not overtake a renewal:
 - Tombstones come from what the topic holds, not from a task's state, so a replay cannot repeat one.
 - A worker could still pause after the confirmation. So our tombstones have a header, and our readers ignore
   those. If one follows a rule that has yet to lapse, the task's owner writes that rule again.
+
+The owner also writes a rule again, or its withdrawal, if a paused worker's older version has followed it.
 """
 
 import asyncio
@@ -14,15 +16,18 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import polars as pl
 from aiokafka import TopicPartition
 
 from tailsift.bus.consumers import open_poller
 from tailsift.bus.context import Context
+from tailsift.bus.owners import Owner
 from tailsift.bus.partitioning import partitions_of
 from tailsift.bus.scoring import Scorer
-from tailsift.bus.topics import TASK_HEADER, find_topic
+from tailsift.bus.topics import find_topic
 from tailsift.edge.rulebook import decode_rule
+from tailsift.engine.sparing import withdrawn
 from tailsift.errors import TailsiftError
 from tailsift.service import log
 
@@ -41,7 +46,8 @@ class _Latest:
     until: float
     delete_at: float
     value: bytes | None  # It is kept only if the rule had yet to lapse.
-    is_deleted: bool = False
+    owner: Owner | None
+    repair: bytes | None = None  # what to write, because a paused worker's record has followed this one
 
 
 class RuleCleaner:
@@ -68,18 +74,17 @@ class RuleCleaner:
             await producer.flush()
             writes = self._writes(may_delete) if await self._catch_up() else {}
             for (task, partition), records in writes.items():
-                if task in scorer.running and await scorer.still_owns(scorer.running[task]):
-                    await producer.send_rules(task, partition, list(records.values()), list(records))
+                if (running := scorer.running.get(task)) and await scorer.still_owns(running):
+                    await producer.send_rules(running.owner, partition, list(records.values()), list(records))
         return bool(writes)
 
     def _writes(self, may_delete: bool) -> dict[tuple[int, int], dict[bytes, bytes | None]]:
         """Tombstones, and rules to write again, by task and partition."""
         now, writes, count = time.time(), dict[tuple[int, int], dict[bytes, bytes | None]](), 0
         for key, latest in self._latest.items():
-            is_due = latest.until > now if latest.is_deleted else may_delete and latest.delete_at < now
+            is_due = latest.repair or (may_delete and latest.delete_at < now)
             if is_due and latest.task in self._scorer.running and (count := count + 1) <= _MAX_WRITES:
-                value = latest.value if latest.is_deleted else None
-                writes.setdefault((latest.task, latest.partition), {})[key] = value
+                writes.setdefault((latest.task, latest.partition), {})[key] = latest.repair
         return writes
 
     async def _catch_up(self) -> bool:
@@ -112,26 +117,32 @@ class RuleCleaner:
 
     def _note(self, partition: int, record: Any) -> None:
         earlier, now = self._latest.pop(record.key, None), time.time()
-        writer = dict(getattr(record, "headers", ())).get(TASK_HEADER)
+        owner = Owner.of(record)
         if record.value is None:
-            if writer and earlier and earlier.until > now:
-                self._latest[record.key] = replace(earlier, is_deleted=True)
+            if owner and earlier and earlier.until > now:
+                self._latest[record.key] = replace(earlier, repair=earlier.value)
             return
         try:
             rule = decode_rule(record.value)
         except (ValueError, RecursionError):
             return
         context, until = self._context, rule.until.timestamp()
-        group, _, number = (writer or b"").rpartition(b"/")
-        if group == context.kafka.group.encode() and number.isdigit():
+        if owner and earlier and owner.came_before(earlier.owner):
+            repair = earlier.value or msgspec.json.encode(withdrawn(rule))
+            self._latest[record.key] = replace(earlier, repair=repair)
+            return
+        group, _, number = (owner.task if owner else "").rpartition("/")
+        if group == context.kafka.group and number.isdecimal():
             task, is_ours = int(number) % context.partitions, True
         else:
             # Release 0.1.0 wrote no header. A rule from a person or from another group is theirs to delete.
+            is_ours = not owner and bool(rule.incident) and rule.id.startswith(f"{rule.incident}-")
+            if not (is_ours or until > now):
+                return
             task = int(partitions_of(pl.Series([rule.site]), context.settings, context.partitions)[0])
-            is_ours = not writer and bool(rule.incident) and rule.id.startswith(f"{rule.incident}-")
         # The rules of old logs have lapsed on arrival, and readers get a day to see them too.
         delete_at = max(until, record.timestamp / 1000) + _KEPT_SECONDS if is_ours else float("inf")
-        if record.key and (is_ours or until > now):
+        if record.key:
             self._latest[record.key] = _Latest(
-                task, partition, until, delete_at, record.value if until > now else None
+                task, partition, until, delete_at, record.value if until > now else None, owner
             )

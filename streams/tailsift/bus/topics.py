@@ -12,7 +12,6 @@ from tailsift.errors import TailsiftError
 from tailsift.service import log
 from tailsift.settings.kafka import KafkaSettings
 
-TASK_HEADER = "tailsift-task"  # On the rules topic, it names the writer as GROUP/PARTITION.
 # A managed broker may refuse any other setting, and the workers can do without it or check it afterwards.
 _ESSENTIAL = ("cleanup.policy", "retention.ms")
 _REFUSALS = [
@@ -25,7 +24,7 @@ _CHANGELOG_CONFIG = _COMPACTED | {"segment.ms": "3600000", "min.cleanable.dirty.
 # The workers delete what they no longer need, and Kafka frees it a segment at a time.
 _PURGED = {"cleanup.policy": "delete", "segment.bytes": str(64 << 20), "max.message.bytes": "1048588"}
 _NO_RETENTION_LIMIT = {"retention.ms": "-1", "retention.bytes": "-1"}
-_STATUS_CONFIG = {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "3600000"}
+_KEPT_AN_HOUR = {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "3600000"}
 # Log shippers use the event's time as the timestamp. Kafka would delete old records, and refuse future ones.
 _REQUESTS_CONFIG = {"message.timestamp.type": "LogAppendTime"}
 
@@ -91,7 +90,8 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Map
         kafka.changelog: (count, _CHANGELOG_CONFIG),
         kafka.checkpoints: (count, _PURGED | _NO_RETENTION_LIMIT),
         kafka.corrections: (1, {"cleanup.policy": "delete"} | _NO_RETENTION_LIMIT),
-        kafka.status: (count, _STATUS_CONFIG),
+        kafka.status: (count, _KEPT_AN_HOUR),
+        kafka.watermarks: (1, _KEPT_AN_HOUR),
     }.get(name, (1, {}))
     replicas = kafka.replicas or min(3, len(admin.describe_cluster()["brokers"]))
 

@@ -4,35 +4,42 @@ import asyncio
 import gc
 import signal
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
 
 from tailsift.allocators import start_again, trim_heap
 from tailsift.bus.alerts import notify
+from tailsift.bus.compression import unpack
 from tailsift.bus.consumers import build_app
 from tailsift.bus.context import Context
 from tailsift.bus.endpoints import edge_jobs, open_console
+from tailsift.bus.fetches import Fetch
 from tailsift.bus.memory_limit import check_memory
 from tailsift.bus.merge.merger import merge
 from tailsift.bus.merge.switchover import Switchover
+from tailsift.bus.merge.watermarks import Watermarks
 from tailsift.bus.operating import operate
+from tailsift.bus.partitioning import first_misplaced
 from tailsift.bus.private_apis import FetchApp
 from tailsift.bus.producer import open_producer
+from tailsift.bus.record_batches import nullable, write_batches
 from tailsift.bus.scoring import SAVE_SECONDS, Scorer
 from tailsift.bus.tombstones import RuleCleaner
 from tailsift.bus.topics import Topic, TopicReplacedError, ensure_topics
 from tailsift.edge.checking.local_checker import warm_up
 from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
-from tailsift.formats import parse_records
 from tailsift.kernels.compiler import on_first_compile
-from tailsift.service.alerts import receivers_of
+from tailsift.service.alerts import Receiver, receivers_of
 from tailsift.service.endpoints import serve_health
 from tailsift.service.health import Health
 from tailsift.service.listeners import Job
 from tailsift.service.operating.reloading import Reloader
 from tailsift.settings import Settings
 
+Value = TypeVar("Value")
 _LEAVE_SECONDS = 4  # With SAVE_SECONDS, it fits in the 30 s that Kubernetes allows by default.
 _SAMPLES = [
     b'{"time": "2024-01-01T00:00:00Z", "ip": "192.0.2.1", "method": "GET", "url": "/"}',
@@ -52,7 +59,7 @@ def run_worker(
     check_memory(settings, topics[settings.kafka.changelog].partitions)
     # Kernels are loaded before the worker joins the group, so that no partition waits for the compiler.
     with on_first_compile((compiled := threading.Event()).set):
-        Engine(settings).process(parse_records(_SAMPLES, settings, partition=0, offsets=[0, 1]).requests)
+        _load_kernels(settings)
     if compiled.is_set():
         start_again()
     warm_up(settings)
@@ -63,6 +70,15 @@ def run_worker(
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     loop.run_until_complete(_serve(settings, topics, health, reloader))
+
+
+def _load_kernels(settings: Settings) -> None:
+    (batch,) = write_batches(nullable(_SAMPLES), nullable(_SAMPLES), (), 1 << 10, "none")
+    pieces = unpack(memoryview(batch.sealed(0, 0, 0)))
+    (records,) = Fetch("", 0, 0, len(_SAMPLES), 0, True, deque([pieces])).slices()
+    requests, _, rows = records.parse(settings)
+    first_misplaced(records, requests, rows, settings, 1)
+    Engine(settings).process(requests)
 
 
 async def _serve(settings: Settings, topics: dict[str, Topic], health: Health, reloader: Reloader) -> None:
@@ -81,7 +97,7 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health, r
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
-            scorer.is_leader = False
+            scorer.partitions = set()
             try:
                 await asyncio.wait_for(scorer.stop(), SAVE_SECONDS)
             except TimeoutError:
@@ -105,15 +121,26 @@ async def _serve(settings: Settings, topics: dict[str, Topic], health: Health, r
 
 def _jobs(context: Context, scorer: Scorer) -> list[Job]:
     switchover, receivers = Switchover(context, scorer), receivers_of(context.settings.alerts)
+    watermarks = Watermarks(context)
+
+    def if_leader(receiver: Receiver) -> Receiver | None:
+        return receiver if scorer.is_leader else None
+
     return [
+        scorer.score_parsed(),
         _every(0.05, scorer.start_assigned),
         _every(1, scorer.commit),
         _every(min(1, context.settings.kafka.checkpoint_seconds), scorer.save_due),
         _every(2, trim_heap),
+        _every(2, scorer.end_silent_incidents),
         _every(0.5, switchover.poll),
         _every(5, switchover.refresh_topic),
-        _run_while(switchover.topic_to_merge, lambda: merge(context, switchover.topic)),
-        *(_run_while(lambda: scorer.is_leader, partial(notify, context, each)) for each in receivers),
+        _run_while(switchover.share, partial(merge, context, watermarks, scorer.layouts)),
+        _run_while(
+            lambda: (share := switchover.share()) and bool(share.others), lambda _: watermarks.follow()
+        ),
+        _run_while(lambda: scorer.layouts.is_holding, lambda _: scorer.layouts.investigate()),
+        *(_run_while(partial(if_leader, each), partial(notify, context)) for each in receivers),
         scorer.corrections.follow(),
         RuleCleaner(context, scorer).run(),
         *edge_jobs(context, scorer),
@@ -132,15 +159,15 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
         await work()
 
 
-async def _run_while(condition: Callable[[], object], job: Callable[[], Job]) -> None:
-    """Run the job while the condition's value is true, and restart it when that value changes."""
+async def _run_while(condition: Callable[[], Value | None], job: Callable[[Value], Job]) -> None:
+    """Run the job on the condition's value while that is true, and restart it when that value changes."""
     while True:
         if not (current := condition()):
             await asyncio.sleep(0.1)
             continue
-        task = asyncio.create_task(job())
+        task = asyncio.create_task(job(current))
         try:
-            while condition() == current:
+            while condition() == current and not task.done():
                 if (await asyncio.wait([task], timeout=0.1))[0]:
                     task.result()
         finally:

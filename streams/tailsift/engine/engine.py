@@ -1,5 +1,6 @@
 """Requests in, verdicts out. No I/O and no clock: the output depends only on the sequence of its input."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -55,6 +56,10 @@ class Outcome:
     def lines(self) -> bytes:
         """The verdicts, as JSON lines."""
         return b"".join(self.pieces)
+
+    def written(self) -> Self:
+        """The same with its lines made, and without the terms that they are made from. It is for keeping."""
+        return dataclasses.replace(self, writers=[partial(bytes, self.lines)])
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:

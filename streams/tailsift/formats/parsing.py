@@ -51,13 +51,16 @@ def parse_records(
     *,
     partition: int,
     offsets: Integers | Sequence[int],
+    layout: LayoutCheck | None = None,
 ) -> Parsed:
     """Each value, a JSON event or a log line, gives either a request or a reject."""
     lines = values.copy() if isinstance(values, Spans) else Spans.of([value or b"" for value in values])
     if len(offsets) != len(lines.starts):
         raise ValueError(f"{len(lines.starts)} values, but {len(offsets)} offsets")
     trim(lines)
-    batch = parse_lines(lines, settings, source=partition, positions=np.array(offsets, np.int64))
+    batch = parse_lines(
+        lines, settings, source=partition, positions=np.array(offsets, np.int64), layout=layout
+    )
     rejects = [
         Reject(cause=cause, excerpt=excerpt, index=row, partition=partition, offset=int(offsets[row]))
         for row, cause, excerpt in batch.rejected

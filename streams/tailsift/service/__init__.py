@@ -7,6 +7,7 @@ metrics          the Prometheus metrics
 alerts           which incidents raise an alert, and its delivery
 chat_messages    alerts as Slack, Discord and Mattermost take them
 log_clocks       puts rules on this machine's clock, when a live log's is off
+silences         ends the incidents of a site whose log has gone silent
 log_output       the log on standard error
 signals          a clean stop at SIGTERM or Ctrl-C
 crawler_ranges   downloads the search engines' addresses

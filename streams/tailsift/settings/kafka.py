@@ -118,6 +118,10 @@ class KafkaSettings(Section, frozen=True):
         return f"{self.group}.status"
 
     @property
+    def watermarks(self) -> str:
+        return f"{self.group}.watermarks"
+
+    @property
     def output_topics(self) -> list[str]:
         return [self.verdicts_topic, self.incidents_topic, self.rules_topic, self.rejects_topic]
 
@@ -127,7 +131,8 @@ class KafkaSettings(Section, frozen=True):
 
     @property
     def topics(self) -> list[str]:
-        return [self.requests_topic, *self.output_topics, *self.own_topics, self.corrections, self.status]
+        small = self.corrections, self.status, self.watermarks
+        return [self.requests_topic, *self.output_topics, *self.own_topics, *small]
 
 
 def password_of(kafka: KafkaSettings) -> str:

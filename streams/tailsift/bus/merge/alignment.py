@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tailsift.bus.merge.blocks import ARRIVAL, TIME
 from tailsift.columns import times_of
 
 Times = NDArray[np.int64]  # in milliseconds
@@ -21,6 +22,7 @@ Times = NDArray[np.int64]  # in milliseconds
 GRACE_SECONDS = 1.0
 _FAR_MS = 2000
 _DAY_MS = 86_400_000
+ELSEWHERE = -1  # It stands for the partitions that other workers read, and is never given a request.
 
 
 @dataclass
@@ -30,11 +32,14 @@ class _Queue:
     times: Times = field(default_factory=lambda: np.empty(0, np.int64))
     reached: float = -math.inf
     active_at: float = -math.inf
+    arrival: int = 0  # the latest timestamp that has been released
 
 
 class Aligner:
     def __init__(self, partitions: Iterable[int]) -> None:
         self._queues = {partition: _Queue() for partition in partitions}
+        self.watermark = -math.inf  # of the last release
+        self.active_at = -math.inf  # The caller may set it, to say that there is no silence.
 
     def waiting(self, partition: int) -> pl.DataFrame:
         return self._queues[partition].requests
@@ -44,26 +49,29 @@ class Aligner:
         queue.requests = pl.concat([queue.requests, requests]) if len(queue.times) else requests
         queue.timestamps = np.append(queue.timestamps, timestamps)
         queue.times = _smoothed(times_of(queue.requests), queue.timestamps)
-        if all(now - each.active_at > GRACE_SECONDS for each in self._queues.values()):
+        if now - self.active_at > GRACE_SECONDS:
             for each in self._queues.values():  # After a silence, any partition may be next.
                 each.reached, each.active_at = float(queue.times[0]), now
         queue.reached, queue.active_at = float(queue.times[-1]), now
+        self.active_at = now
 
     def release(self, behind: Collection[int], now: float) -> pl.DataFrame:
         """Take the requests up to the lowest watermark. The partitions `behind` have unread records."""
-        watermark = min(self._watermark(partition, partition in behind, now) for partition in self._queues)
-        frames, times, timestamps = [], [], []
+        self.watermark = min(self._watermark(each, each in behind, now) for each in self._queues)
+        frames, all_times, all_arrivals = [], [], []
         for queue in self._queues.values():
-            if count := int(np.searchsorted(queue.times, watermark, "right")):
+            if count := int(np.searchsorted(queue.times, self.watermark, "right")):
                 frames.append(queue.requests[:count])
-                times.append(queue.times[:count])
-                timestamps.append(np.maximum.accumulate(queue.timestamps[:count]))
-                queue.requests = queue.requests[count:]
+                all_times.append(queue.times[:count])
+                all_arrivals.append(np.maximum.accumulate(queue.timestamps[:count].clip(queue.arrival)))
+                queue.requests, queue.arrival = queue.requests[count:], int(all_arrivals[-1][-1])
                 queue.times, queue.timestamps = queue.times[count:], queue.timestamps[count:]
-        if len(frames) < 2:
-            return frames[0] if frames else pl.DataFrame()
+        if not frames:
+            return pl.DataFrame()
+        times, arrivals = np.concatenate(all_times), np.concatenate(all_arrivals)
+        requests = pl.concat(frames).hstack([pl.Series(TIME, times), pl.Series(ARRIVAL, arrivals)])
         # Many logs have whole seconds. Within a second, the order of arrival is the best guess.
-        return pl.concat(frames)[np.lexsort((np.concatenate(timestamps), np.concatenate(times)))]
+        return requests[np.lexsort((arrivals, times))] if len(frames) > 1 else requests
 
     def _watermark(self, partition: int, is_behind: bool, now: float) -> float:
         queue = self._queues[partition]

@@ -1,14 +1,15 @@
-"""Reads all partitions of the requests topic as one stream in event time, in bounded memory."""
+"""Reads partitions of the requests topic as one stream in event time, in bounded memory."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 from aiokafka import TopicPartition
 
 from tailsift.bus.fetches import Fetch, Records
-from tailsift.bus.merge.alignment import Aligner
+from tailsift.bus.layouts import LayoutGate
+from tailsift.bus.merge.alignment import ELSEWHERE, Aligner
 from tailsift.bus.merge.blocks import OFFSET, with_sources
 from tailsift.bus.private_apis import Poller
 from tailsift.formats import Reject
@@ -38,11 +39,20 @@ class PartitionCursor:
 class OrderedReader:
     """Call `fetch` and `take` in turn. `take` does the computing, and may run in another thread."""
 
-    def __init__(self, poller: Poller, settings: Settings, cursors: Sequence[PartitionCursor]) -> None:
-        self._poller, self._settings, self.cursors = poller, settings, dict(enumerate(cursors))
-        self._aligner = Aligner(self.cursors)
-        self._max_records = max(_BUFFERED_REQUESTS // len(cursors), 512)
-        self._max_bytes = max(_BUFFERED_BYTES // len(cursors), 1 << 18)
+    def __init__(
+        self,
+        poller: Poller,
+        settings: Settings,
+        cursors: Mapping[int, PartitionCursor],
+        partitions: int,
+        layouts: LayoutGate | None = None,
+    ) -> None:
+        """The topic has so many `partitions`. Other workers read those that have no cursor."""
+        self._poller, self._settings, self.cursors, self._layouts = poller, settings, cursors, layouts
+        self.aligner = Aligner([*cursors, *[ELSEWHERE] * (len(cursors) < partitions)])
+        self._max_records = max(_BUFFERED_REQUESTS // partitions, 512)
+        self._max_bytes = max(_BUFFERED_BYTES // partitions, 1 << 18)
+        self.capacity = self._max_records * len(cursors), self._max_bytes * len(cursors)
         self._has_moved = False
 
     @property
@@ -51,11 +61,11 @@ class OrderedReader:
 
     def offset(self, partition: int) -> int:
         """The offset below which `take` has returned everything."""
-        waiting = self._aligner.waiting(partition)
+        waiting = self.aligner.waiting(partition)
         return int(waiting[OFFSET][0]) if len(waiting) else self.cursors[partition].parsed
 
     async def fetch(self) -> list[Fetch]:
-        is_behind = any(cursor.is_behind for cursor in self.cursors.values())
+        is_behind = bool(self._behind())
         starts = {
             TopicPartition(self._settings.kafka.requests_topic, number): cursor.fetched
             for number, cursor in self.cursors.items()
@@ -74,27 +84,35 @@ class OrderedReader:
         for number, cursor in self.cursors.items():
             if self._wants_more(number) and (records := next(cursor.slices, None)):
                 records = records.split(cursor.end)[0]
+                if self._layouts and (admitted := self._layouts.admit(records)) is not records:
+                    records, cursor.fetched, cursor.slices = admitted, admitted.end, iter(())
                 rejects += self._parse(cursor, records)
                 cursor.parsed, self._has_moved = records.end, True
             elif cursor.end is not None and cursor.lag == 0 and cursor.parsed == cursor.fetched:
                 cursor.end = cursor.parsed  # The rest is in a transaction that is still open.
-        behind = {number for number, cursor in self.cursors.items() if cursor.is_behind}
-        requests = self._aligner.release(behind, time.monotonic())
+        requests = self.aligner.release(self._behind(), time.monotonic())
         self._has_moved |= bool(len(requests))
         return requests, rejects
 
+    def _behind(self) -> set[int]:
+        return {
+            number for number, each in self.cursors.items() if each.is_behind and not self._is_held(number)
+        }
+
+    def _is_held(self, partition: int) -> bool:
+        return self._layouts is not None and self._layouts.holds(partition, self.cursors[partition].parsed)
+
     def _parse(self, cursor: PartitionCursor, records: Records) -> list[Reject]:
-        if not records.timestamps:
+        if not len(records.offsets):
             return []
         requests, rejects, rows = records.parse(self._settings)
-        timestamps = pl.Series(records.timestamps, dtype=pl.Int64).fill_null(0).to_numpy()
-        cursor.timestamp = int(timestamps[-1])
+        cursor.timestamp = int(records.timestamps[-1])
         if len(requests):
             requests = with_sources(requests, records, rows)
-            self._aligner.add(records.partition, requests, timestamps[rows], time.monotonic())
+            self.aligner.add(records.partition, requests, records.timestamps[rows], time.monotonic())
         return rejects
 
     def _wants_more(self, partition: int) -> bool:
-        waiting = self._aligner.waiting(partition)
+        waiting = self.aligner.waiting(partition)
         has_room = len(waiting) < self._max_records // 2 and waiting.estimated_size() < self._max_bytes
-        return has_room and not self.cursors[partition].has_ended
+        return has_room and not self.cursors[partition].has_ended and not self._is_held(partition)

@@ -3,15 +3,15 @@
 1. A task that meets a misplaced request switches there, and commits that offset to the merger's group.
 2. Every other task sees the commit, and switches once it has read what its partition held at that moment. A
    switch offset is therefore past every request ever scored directly, and a restart cannot change a verdict.
-3. When every task has committed, the merger starts from those offsets. Its own commits keep each switch
+3. When every task has committed, the mergers start from those offsets. Their own commits keep each switch
    offset as their metadata.
 """
 
 from tailsift.bus.admin import Commit
 from tailsift.bus.context import Context
+from tailsift.bus.merge.merger import Share
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.tasks import switch_offset_in
-from tailsift.bus.topics import Topic
 from tailsift.service import log
 
 
@@ -21,9 +21,11 @@ class Switchover:
         self.topic = context.topics[context.kafka.requests_topic]
         self._all_have_switched = False
 
-    def topic_to_merge(self) -> Topic | None:
-        """The requests topic, if this worker should now run the merger."""
-        return self.topic if self._all_have_switched and self._scorer.is_leader else None
+    def share(self) -> Share | None:
+        """What this worker should now merge. A partition that was added later goes with one of the first."""
+        assigned, total = self._scorer.partitions, self._context.partitions
+        own = [number for number in range(self.topic.partitions) if number % total in assigned]
+        return Share(self.topic, own) if self._all_have_switched and own else None
 
     async def poll(self) -> None:
         context, scorer = self._context, self._scorer

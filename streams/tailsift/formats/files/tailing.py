@@ -22,6 +22,7 @@ from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
 from tailsift.formats.files.reading import FileParser, check_layouts, first_time
 from tailsift.formats.files.rotations import File, Rotations, is_rotation
 from tailsift.formats.parsing import Parsed
+from tailsift.overlap import ahead
 from tailsift.settings import Settings
 
 _POLL_SECONDS = 0.25
@@ -82,11 +83,11 @@ class Tailer:
         while True:
             started = time.monotonic()
             self._tails = [tail for log in self._logs for tail in _changed_files(*log, self._settings)]
-            for parsed in merged([Source(tail.start, tail.batches()) for tail in self._tails]):
+            for parsed, counts in ahead(_read(self._tails)) if self._tails else ():
                 yield parsed
                 last_lines = dict(parsed.requests.group_by("file").agg(pl.max("line")).iter_rows())
-                for tail in self._tails:
-                    tail.confirm(last_lines.get(display_name(tail.file.name), 0))
+                for tail, count in zip(self._tails, counts, strict=True):
+                    tail.confirm(last_lines.get(display_name(tail.file.name), 0), count)
                 on_moved()
                 if wait(0):
                     return
@@ -97,6 +98,12 @@ class Tailer:
             yield Parsed(NO_REQUESTS, [])
             if wait(max(0, started + _POLL_SECONDS - time.monotonic())):
                 return
+
+
+def _read(tails: list["FileTail"]) -> Iterator[tuple[Parsed, list[int]]]:
+    """Each batch, and how many each file had yielded by then. Reading runs ahead of delivery."""
+    for parsed in merged([Source(tail.start, tail.batches()) for tail in tails]):
+        yield parsed, [tail.yielded for tail in tails]
 
 
 def _history(rotations: Rotations, settings: Settings, *, is_wanted: bool) -> list[str]:
@@ -143,10 +150,10 @@ class FileTail:
     def __init__(
         self, file: File, state: State, settings: Settings, busy: set[Cursor], *, in_folder: bool
     ) -> None:
-        self.file, self.start = file, -1
+        self.file, self.start, self.yielded = file, -1, 0
         self._state, self._settings, self._busy, self._in_folder = state, settings, busy, in_folder
         self._cursor: Cursor | None = None
-        self._unconfirmed: deque[tuple[int, Cursor]] = deque()  # each with its last request's line
+        self._unconfirmed: deque[tuple[int, int, Cursor]] = deque()  # each with its count, and its last line
         self._recent, self._offset, self._confirmed_line, self._is_done = b"", 0, 0, False
         self._head = _head_of(file, settings)
 
@@ -174,17 +181,21 @@ class FileTail:
                 self._blocks(stream), to_the_end=lambda: is_settled and not stream.damage
             ):
                 last_line = parsed.requests["line"][-1] if len(parsed.requests) else last_line
-                self._unconfirmed.append((last_line, self._cursor_at(parser)))
+                self.yielded += 1
+                self._unconfirmed.append((self.yielded, last_line, self._cursor_at(parser)))
                 yield parsed
             self._is_done = may_grow or is_settled or self._recent[-1:] in b"\n"
 
-    def confirm(self, line: int) -> None:
-        """Move the cursor: the requests up to this line, and all rejects so far, have been delivered."""
+    def confirm(self, line: int, count: int) -> None:
+        """Move the cursor: requests up to this line, and the rejects of so many batches, were delivered."""
         self._confirmed_line = max(self._confirmed_line, line)
-        while self._cursor and self._unconfirmed and self._unconfirmed[0][0] <= self._confirmed_line:
+        while self._cursor and self._unconfirmed:
+            number, last_line, moved = self._unconfirmed[0]
+            if number > count or last_line > self._confirmed_line:
+                return
             if not self._cursor.head:
                 self._state.cursors.append(self._cursor)
-            _, moved = self._unconfirmed.popleft()
+            self._unconfirmed.popleft()
             for name in Cursor.__struct_fields__:
                 setattr(self._cursor, name, getattr(moved, name))
 
@@ -193,7 +204,7 @@ class FileTail:
         return self._cursor is None or self._confirmed_line <= self._cursor.position.line
 
     def finish(self) -> None:
-        self.confirm(0)
+        self.confirm(0, self.yielded)
         if self._is_done:
             self._state.finished[self.file.status.st_ino] = self.file.version
 

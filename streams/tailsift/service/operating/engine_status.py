@@ -9,13 +9,16 @@ from tailsift.engine.review.incidents import Campaign, SiteCampaigns, moment, re
 from tailsift.kernels.text import Record
 from tailsift.service.log_clocks import LogClocks
 from tailsift.service.operating.status import IncidentStatus, SiteStatus, Status
+from tailsift.service.silences import Silences
 
 # A report must fit in one Kafka record, and is made every few seconds.
 _MOST_SITES, _MOST_OPEN, _MOST_CLOSED, _LONGEST_TEXT = 500, 200, 50, 400
 
 
-def status_of(engine: Engine, clocks: LogClocks, corrected: int, backlog: int | None = None) -> Status:
-    now, sites, campaigns = datetime.now(UTC), [], list[tuple[SiteCampaigns, Campaign, Record]]()
+def status_of(
+    engine: Engine, clocks: LogClocks, silences: Silences, corrected: int, backlog: int | None = None
+) -> Status:
+    now, sites, campaigns = datetime.now(UTC), [], list[tuple[SiteCampaigns, Campaign, Record, bool]]()
     for number, shard in engine.shards.items():
         for index, known in shard.campaigns_by_site.items():
             if requests := int(shard.state.sites["requests"][index]):
@@ -24,9 +27,10 @@ def status_of(engine: Engine, clocks: LogClocks, corrected: int, backlog: int | 
             for place, campaign in known.campaigns.items():
                 record = shard.state.campaigns[index, place]
                 if campaign.reported and not campaign.dismissal and record["serial"] == campaign.serial:
-                    campaigns.append((known, campaign, record))
-    still_open = (each for each in campaigns if each[2]["is_open"])
-    closed = (each for each in campaigns if not each[2]["is_open"])
+                    is_open = bool(record["is_open"]) and not silences.has_ended(campaign, record)
+                    campaigns.append((known, campaign, record, is_open))
+    still_open = (each for each in campaigns if each[3])
+    closed = (each for each in campaigns if not each[3])
     shown = heapq.nlargest(_MOST_OPEN, still_open, key=lambda each: each[1].reported)
     shown += heapq.nlargest(_MOST_CLOSED, closed, key=lambda each: each[1].closed_at)
     return Status(
@@ -43,13 +47,15 @@ def status_of(engine: Engine, clocks: LogClocks, corrected: int, backlog: int | 
     )
 
 
-def _incident(known: SiteCampaigns, campaign: Campaign, record: Record, now: datetime) -> IncidentStatus:
+def _incident(
+    known: SiteCampaigns, campaign: Campaign, record: Record, is_open: bool, now: datetime
+) -> IncidentStatus:
     incident = report(known, campaign, record, now, "update")
     return IncidentStatus(
         id=incident.id,
         site=known.name,
         kind=incident.kind,
-        is_open=bool(record["is_open"]),
+        is_open=is_open,
         start=incident.start,
         requests=incident.requests,
         description=incident.description[:_LONGEST_TEXT],

@@ -22,6 +22,7 @@ from tailsift.formats import Parsed
 from tailsift.formats.diagnostics import LogDiagnostics
 from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.formats.output_files import open_outputs
+from tailsift.overlap import behind
 from tailsift.service import log, metrics
 from tailsift.service.endpoints import serve_checks, serve_console, serve_decisions, serve_health
 from tailsift.service.listeners import Job, in_background
@@ -60,9 +61,14 @@ def watch_logs(
         watcher.restored(),
         open_outputs(wanted, files, settings, append=True) as outputs,
         exporting(export, watcher.book, settings) if export else nullcontext(),
+        behind() as start,
     ):
 
+        def finish_publishing() -> None:
+            start(lambda: None)
+
         def before_save() -> None:
+            finish_publishing()
             outputs.sync()
             if server:
                 server.console.save(is_optional=True)
@@ -81,25 +87,34 @@ def watch_logs(
         warnings, has_caught_up = _LogWarnings(settings), False
 
         def publish(parsed: Parsed, outcome: Outcome) -> None:
+            outcome = outcome.written() if server else outcome
+            warnings.add(parsed)
             metrics.count_outcome(outcome, 0)
             metrics.REJECTS.inc(len(parsed.rejects))
-            outputs.write(verdicts=outcome.lines, incidents=outcome.incidents, rejects=parsed.rejects)
+            outputs.write(
+                verdicts=outcome.lines if wanted.get("verdicts") else b"",
+                incidents=outcome.incidents,
+                rejects=parsed.rejects,
+            )
             incident_log.add(outcome.incidents)
             alerts.add(outcome.incidents)
             if server:
                 server.console.add(parsed.requests, outcome, parsed.rejects, may_repeat=not has_caught_up)
 
-        watcher.on_corrected = partial(publish, Parsed(NO_REQUESTS, []))
+        if server:
+            server.console.add(NO_REQUESTS, Outcome.without_requests(watcher.silences.closed(), []), [])
+        watcher.on_corrected = partial(start, publish, Parsed(NO_REQUESTS, []))
         for parsed, outcome in batches:
             health.beat("reader")
             if failure.done():
                 failure.result()
             if outcome:
-                warnings.add(parsed)
-                publish(parsed, outcome)
+                start(publish, parsed, outcome)
                 continue
+            finish_publishing()
             health.has_partitions_running, has_caught_up = lambda: True, True
             alerts.caught_up(watcher.open_incidents.values())
+        finish_publishing()
         if server:
             server.console.close()
     log.info("stopped")

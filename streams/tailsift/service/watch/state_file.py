@@ -20,6 +20,7 @@ class Saved(msgspec.Struct):
     cursors: dict[str, bytes] = {}  # each log's `State` as JSON, under its `state_name`
     clock_offsets: dict[str, float] = {}
     corrections: list[Correction] = []  # those in force
+    silenced: dict[str, int] = {}  # of `Silences`
 
 
 def write_state(file: Path, saved: Saved) -> None:

@@ -33,6 +33,7 @@ from tailsift.service.log_clocks import LogClocks
 from tailsift.service.operating.controls import log_corrections
 from tailsift.service.operating.engine_status import status_of
 from tailsift.service.operating.status import Heartbeat
+from tailsift.service.silences import Silences
 from tailsift.service.watch.state_file import Saved, read_state, write_state
 from tailsift.service.watch.state_folder import LOCK, FolderControls
 from tailsift.settings import Settings
@@ -144,6 +145,8 @@ class Watcher:
                 continue
             self.book.add(self.clocks.read(time.time()))
             self.book.forget_lapsed()
+            if ended := self.silences.read(time.monotonic()):
+                self._take(Outcome.without_requests(ended, []))
             held_until = 0
             self._operate(save)
             yield parsed, None
@@ -198,7 +201,7 @@ class Watcher:
         self.book.replace([*kept, *self.clocks.dated(changed), *self.engine.block_rules()])
 
     def _report(self, is_running: bool = True) -> None:
-        status = status_of(self.engine, self.clocks, len(self._log))
+        status = status_of(self.engine, self.clocks, self.silences, len(self._log))
         status.is_running = is_running
         self._controls.write_status(status)
 
@@ -208,7 +211,7 @@ class Watcher:
         for start in range(0, max(len(parsed.requests), 1), size):
             time.sleep(_PAUSE_SECONDS * yields_to_checks)
             requests = parsed.requests.slice(start, size)
-            outcome = self.engine.process(requests)
+            outcome = self.engine.score(self.engine.prepare(requests))
             self.book.add(self.clocks.dated(outcome.rules))
             for incident in outcome.incidents:
                 track_open(self.open_incidents, incident)
@@ -224,6 +227,7 @@ class Watcher:
             {name: msgspec.json.encode(state) for name, state in self._cursors.items()},
             self.clocks.offsets,
             self.engine.corrections,
+            self.silences.ended,
         )
         write_state(self._file, saved)
 
@@ -231,6 +235,7 @@ class Watcher:
         self.engine.shards.update(saving.unpack(packed, self._settings) for packed in saved.shards)
         self.engine.correct(saved.corrections)
         self.clocks = LogClocks(self.engine, saved.clock_offsets)
+        self.silences = Silences(self.engine, saved.silenced)
         self.book.replace(saved.rules)
         self._set_rules(self.engine.present_rules() if self.engine.is_enforcing else [])  # for new settings
         self.open_incidents = saved.incidents
