@@ -3,6 +3,8 @@
 Requests go out at random moments whether or not earlier ones are answered, and each is timed from the moment
 that it was due. Nine in ten are a scraper's, each with a new address. The load runs twice: once while the log
 rests, and once while it gets a line for each request, as in real use.
+
+With --worker, a worker answers in place of `watch`. A broker and `ship` then share the load's core.
 """
 
 import argparse
@@ -15,6 +17,8 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from operator import attrgetter
 from pathlib import Path
@@ -22,6 +26,7 @@ from random import Random
 
 import numpy as np
 from measure import TAILSIFT, check
+from rig import cpu_seconds, rig
 
 from tailsift.demo import Hit, Simulation, calm_day
 from tailsift.demo.identities import proxy_address
@@ -77,14 +82,32 @@ def load(port: int, hits: list[Hit], rate: float, log: int | None) -> tuple[np.n
     return np.array(took), results
 
 
-def cpu_seconds(pid: int) -> float:
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+@contextmanager
+def running(command: list[str | Path]) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def detector(stack: ExitStack, log: Path, on_kafka: bool) -> tuple[list[str | Path], Callable[[], int]]:
+    """Its command, and a function that says whether it has made a rule."""
+    if on_kafka:
+        _, deployment = stack.enter_context(rig())
+        options = deployment._options()
+        stack.enter_context(running([*TAILSIFT, "ship", "--follow", log, "--state", log.parent, *options]))
+        return [*TAILSIFT, "worker", *options], lambda: deployment.count("rules")
+    rules = log.with_name("rules")
+    command = [*TAILSIFT, "watch", log, "--state", log.parent, "--rules", rules]
+    return command, lambda: rules.exists() and rules.stat().st_size
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=5000, help="requests a second")
     parser.add_argument("--seconds", type=int, default=20)
+    parser.add_argument("--worker", action="store_true")
     given = parser.parse_args()
     ours, theirs, *_ = sorted(os.sched_getaffinity(0))
     sim, chance = Simulation(seed=1, scale=2, seconds=HISTORY), Random(1)
@@ -104,47 +127,31 @@ def main() -> bool:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     met = True
-    with tempfile.TemporaryDirectory() as folder:
-        log, rules, start = Path(folder, "access.log"), Path(folder, "rules"), time.time() - HISTORY
+    with ExitStack() as stack:
+        log = Path(stack.enter_context(tempfile.TemporaryDirectory()), "access.log")
+        start = time.time() - HISTORY
         log.write_text("".join(line(hit, start + hit.second) for hit in history))
-        command = [
-            *TAILSIFT,
-            "watch",
-            log,
-            "--state",
-            folder,
-            "--rules",
-            rules,
-            f"--set=edge.check_listen={port}",
-        ]
+        os.sched_setaffinity(0, {ours})
+        command, has_rule = detector(stack, log, given.worker)
         os.sched_setaffinity(0, {theirs})
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as watch, log.open("ab") as file:
-            try:
-                os.sched_setaffinity(0, {ours})
-                while not (rules.exists() and rules.stat().st_size):
-                    if watch.poll() is not None or time.time() > start + HISTORY + 120:
-                        raise SystemExit("watch made no rule against the scraper")
-                    time.sleep(0.1)
-                gc.disable()
-                for name, output in {
-                    "while the log rests": None,
-                    "while it reads the log": file.fileno(),
-                }.items():
-                    before = cpu_seconds(watch.pid)
-                    took, results = load(port, hits, given.rate, output)
-                    busy = (cpu_seconds(watch.pid) - before) / (given.seconds + WARM_UP)
-                    p50, p90, p99, worst = 1000 * np.quantile(took, [0.5, 0.9, 0.99, 1])
-                    print(f"{given.rate:,} a second, {name}: {busy:.0%} of a core")
-                    print(f"p50 {p50:.2f} ms, p90 {p90:.2f} ms, worst {worst:.0f} ms;", end=" ")
-                    print(
-                        ", ".join(f"{result.decode()} {count:,}" for result, count in results.most_common())
-                    )
-                    judged = sum(results[result] for result in (b"allow", b"challenge", b"block")) / len(took)
-                    met &= check("p99", p99, "ms", at_most=5) & check(
-                        "judged", 100 * judged, "%", at_least=99.9
-                    )
-            finally:
-                watch.terminate()
+        process = stack.enter_context(running([*command, f"--set=edge.check_listen={port}"]))
+        os.sched_setaffinity(0, {ours})
+        file = stack.enter_context(log.open("ab"))
+        while not has_rule():
+            if process.poll() is not None or time.time() > start + HISTORY + 120:
+                raise SystemExit("it made no rule against the scraper")
+            time.sleep(0.1)
+        gc.disable()
+        for name, output in {"while the log rests": None, "while it reads the log": file.fileno()}.items():
+            before = cpu_seconds(process)
+            took, results = load(port, hits, given.rate, output)
+            busy = (cpu_seconds(process) - before) / (given.seconds + WARM_UP)
+            p50, p90, p99, worst = 1000 * np.quantile(took, [0.5, 0.9, 0.99, 1])
+            print(f"{given.rate:,} a second, {name}: {busy:.0%} of a core")
+            print(f"p50 {p50:.2f} ms, p90 {p90:.2f} ms, worst {worst:.0f} ms;", end=" ")
+            print(", ".join(f"{result.decode()} {count:,}" for result, count in results.most_common()))
+            judged = sum(results[result] for result in (b"allow", b"challenge", b"block")) / len(took)
+            met &= check("p99", p99, "ms", at_most=5) & check("judged", 100 * judged, "%", at_least=99.9)
     return met
 
 

@@ -1,9 +1,12 @@
 """One `tailsift worker` beside Kafka Streams, Quix Streams, plain Faust and the Kafka client alone.
 
     pip install -e '.[bench]'    # and a JDK, with Maven
-    python bench/worker.py LOG
+    python bench/worker.py [LOG...]
 
-LOG is a plain file; the targets are set for two million lines. It is shipped to a throwaway broker, as JSON.
+It times every log that is named, those of a folder that have 100,000 lines, and a generated one. The headline
+is the worst and the median beside Kafka Streams. The other peers run on the last log alone.
+
+Each log is shipped to a throwaway broker, as JSON.
 Each contender is a process that starts on that backlog and gets SIGTERM once the broker has an answer to
 every request. The broker's CPU time is not counted.
 
@@ -16,7 +19,6 @@ time of the same process on a topic of one request. The exit status is 1 if a ta
 """
 
 import argparse
-import itertools
 import os
 import secrets
 import signal
@@ -28,6 +30,7 @@ from contextlib import closing
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from logs import Log, add_arguments, head, headline, logs_of
 from measure import TAILSIFT, Cost, check, measure, median
 from rivals.consumers import FIELDS, PARTITIONS
 
@@ -35,11 +38,11 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 from tests.broker import NoBrokerError, jars_of, running_broker
 
 RIVALS = Path(__file__).resolve().parent / "rivals"
-TARGET = 100_000
+TARGET, FEWEST_LINES = 100_000, 100_000
 # The lines that each gets, and how many times its speed tailsift should have.
 CONTENDERS = {
     "tailsift": (None, None),
-    "kafka-streams": (None, 2),
+    "kafka-streams": (None, 2.5),
     "quix": (400_000, 5),
     "faust": (20_000, 100),
     "aiokafka": (None, 0.35),
@@ -57,10 +60,7 @@ class Bench:
         self._admin.close()
 
     def ship(self, log: Path, topic: str, lines: int | None = None) -> None:
-        if lines:
-            with log.open("rb") as whole:
-                log = self._folder / f"{topic}.log"
-                log.write_bytes(b"".join(itertools.islice(whole, lines)))
+        log = head(log, lines, self._folder) if lines else log
         flags = [f"--set=kafka.requests_topic={topic}", f"--set=kafka.partitions={PARTITIONS}"]
         measure([*TAILSIFT, "ship", log, "--broker", self._broker, *flags])
 
@@ -99,8 +99,17 @@ class Bench:
     def _command(self, contender: str, topic: str, group: str) -> list[str | Path]:
         if contender == "tailsift":
             names = {"group": group, "requests_topic": topic, "verdicts_topic": f"{group}.verdicts"}
+            names["rules_topic"] = f"{group}.rules"  # A worker reads what the topic holds.
             flags = [f"--set=kafka.{key}={value}" for key, value in names.items()]
-            return [*TAILSIFT, "worker", "--broker", self._broker, *flags]
+            return [
+                "env",
+                f"XDG_STATE_HOME={self._folder}",
+                *TAILSIFT,
+                "worker",
+                "--broker",
+                self._broker,
+                *flags,
+            ]
         if contender != "kafka-streams":
             return [sys.executable, RIVALS / "consumers.py", contender, self._broker, topic, group]
         classes = f"{jars_of(RIVALS / 'pom.xml') / '*'}{os.pathsep}{self._folder}"
@@ -110,56 +119,62 @@ class Bench:
         return ["java", "-XX:+UseSerialGC", "-Xms1g", "-cp", classes, "Counts", self._broker, topic, group]
 
 
-def side_by_side(bench: Bench, log: Path, runs: int, rivals: list[str]) -> list[bool]:
-    lines = {name: CONTENDERS[name][0] for name in ("tailsift", *rivals)}
-    for count in {1, 20_000, *lines.values()}:
-        bench.ship(log, f"first-{count}", count)
+def side_by_side(bench: Bench, logs: list[Log], runs: int, rivals: list[str]) -> list[bool]:
+    def cost_of(topics: dict[str, str]) -> dict[str, Cost]:
+        rounds = [[bench.run(name, topic) for name, topic in topics.items()] for _ in range(runs)]
+        return dict(zip(topics, map(median, zip(*rounds, strict=True)), strict=True))
+
+    for count in (1, 20_000):
+        bench.ship(logs[-1].path, f"first-{count}", count)
     bench.run("tailsift", "first-20000")  # compiles the kernels
-    rounds = [
-        {
-            name: (bench.run(name, f"first-{count}"), bench.run(name, "first-1"))
-            for name, count in lines.items()
-        }
-        for _ in range(runs)
-    ]
+    start_ups = cost_of(dict.fromkeys(["tailsift", *rivals], "first-1"))
     print(f"Median of {runs}. The last two columns are requests a CPU-second.")
     headings = ["requests", "CPU s", "start-up", "wall s", "peak MiB", "in all", "net"]
-    print(f"{'':<16}" + "".join(f"{heading:>10}" for heading in headings))
-    gross, net = {}, {}
-    for name, count in lines.items():
-        cost, start_up = map(median, zip(*(each[name] for each in rounds), strict=True))
-        requests = bench.count(f"first-{count}")
-        gross[name] = requests / cost.cpu_seconds
-        net[name] = requests / (cost.cpu_seconds - start_up.cpu_seconds)
-        print(
-            f"{name:<16}{requests:>10,}{cost.cpu_seconds:>10.2f}{start_up.cpu_seconds:>10.2f}"
-            f"{cost.wall_seconds:>10.1f}{cost.peak_mib:>10.0f}{gross[name]:>10,.0f}{net[name]:>10,.0f}"
-        )
+    gross, ratios = [], {name: dict[Log, float]() for name in rivals}
+    for number, log in enumerate(logs):
+        names = ["tailsift", *(name for name in rivals if name == "kafka-streams" or log is logs[-1])]
+        topics, net = {name: f"log-{number}-{CONTENDERS[name][0]}" for name in names}, {}
+        for topic, lines in {topic: CONTENDERS[name][0] for name, topic in topics.items()}.items():
+            bench.ship(log.path, topic, lines)
+        print(f"{log.name[:16]:<16}" + "".join(f"{heading:>10}" for heading in headings))
+        for name, cost in cost_of(topics).items():
+            requests, start_up = bench.count(topics[name]), start_ups[name].cpu_seconds
+            net[name] = requests / (cost.cpu_seconds - start_up)
+            gross += [requests / cost.cpu_seconds] * (name == "tailsift")
+            print(
+                f"  {name:<14}{requests:>10,}{cost.cpu_seconds:>10.2f}{start_up:>10.2f}"
+                f"{cost.wall_seconds:>10.1f}{cost.peak_mib:>10.0f}"
+                f"{requests / cost.cpu_seconds:>10,.0f}{net[name]:>10,.0f}",
+                flush=True,
+            )
+        for name in names[1:]:
+            ratios[name][log] = net["tailsift"] / net[name]
     return [
-        check("Requests a CPU-second, in all", gross["tailsift"], "", at_least=TARGET),
-        *(
-            check(f"Net, over {name}", net["tailsift"] / net[name], "x", at_least=CONTENDERS[name][1])
-            for name in rivals
-        ),
+        check("In all, on the last log", gross[-1], "", at_least=TARGET),
+        *(headline(f"Net, over {name}", ratios[name], CONTENDERS[name][1]) for name in rivals),
     ]
 
 
 def main() -> None:
     rivals = list(CONTENDERS)[1:]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("log", type=Path)
+    add_arguments(parser)
     parser.add_argument("--runs", type=int, default=3, help="of each contender (default: 3)")
     parser.add_argument("--beside", nargs="*", choices=rivals, default=rivals, help="just these")
     arguments = parser.parse_args()
-    if not arguments.log.is_file() or arguments.runs < 1:
-        parser.error("give a log that exists, and at least one run")
+    if not all(path.exists() for path in (*arguments.logs, *arguments.generated)) or arguments.runs < 1:
+        parser.error("give logs that exist, and at least one run")
+    named = {path.name.removesuffix(".gz") for path in (*arguments.logs, *arguments.generated)}
     try:
         with (
             running_broker() as broker,
             tempfile.TemporaryDirectory() as folder,
             closing(Bench(broker.address, Path(folder))) as bench,
         ):
-            met = side_by_side(bench, arguments.log, arguments.runs, arguments.beside)
+            logs = logs_of(arguments, Path(folder))
+            if not (logs := [log for log in logs if log.lines >= FEWEST_LINES or log.path.name in named]):
+                parser.error(f"no log has {FEWEST_LINES:,} lines; name a smaller one to time it")
+            met = side_by_side(bench, logs, arguments.runs, arguments.beside)
     except NoBrokerError as error:
         raise SystemExit(str(error)) from None
     raise SystemExit(0 if all(met) else 1)
