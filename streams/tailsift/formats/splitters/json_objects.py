@@ -143,7 +143,7 @@ class JsonSplitter:
         found, truncated = list(_faults(rows, out)) if dialects.min() < 0 else [], outcomes == TRUNCATED
         for number in np.bincount(dialects[dialects >= 0]).nonzero()[0].tolist():
             style, kept = self._dialects[number].style, dialects == number
-            for at in np.unique(wrong_types[kept & (wrong_types >= 0)]) if style.exact else ():
+            for at in sorted(set(wrong_types[kept & (wrong_types >= 0)].tolist())) if style.exact else ():
                 wanted = "a list of names" if FIELDS[at] == "headers" else "text or a number"
                 found.append(rejected(rows[kept & (wrong_types == at)], f"`{FIELDS[at]}` must be {wanted}"))
                 kept &= wrong_types != at
