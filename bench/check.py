@@ -72,7 +72,7 @@ def load(port: int, hits: list[Hit], rate: float, log: int | None) -> tuple[np.n
         rest = start + due[sent] - time.perf_counter() if idle and sent < len(hits) else 1
         select.select([poller], [], [], max(rest, 0))  # epoll's own timeout is in whole milliseconds
         for number, _ in poller.poll(0):
-            answer, which = sockets[number].recv(4096), asked.pop(number)
+            answer, which = sockets[number].recv(1 << 16), asked.pop(number)
             if due[which] > WARM_UP:
                 took.append(time.perf_counter() - start - due[which])
                 results[answer.partition(b"X-Tailsift-Result: ")[2].partition(b"\r")[0]] += 1

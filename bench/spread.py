@@ -43,7 +43,9 @@ def compare(deployment, log, out, run, is_split, count):
         for batch in requests.iter_slices(max(500, run) * PARTITIONS)
     )
     workers = [deployment.worker() for _ in range(count)]
-    deployment.send_unkeyed([b'{"time": 0, "ip": "::1", "method": "GET", "url": "/", "site": "other"}'])
+    deployment.send_unkeyed(
+        [b'{"time": "2000-01-01T00:00:00Z", "ip": "::1", "method": "GET", "url": "/", "site": "other"}']
+    )
     until(
         lambda: all(f"merging partitions {each.partitions}" in each.said for each in workers), "the workers"
     )
