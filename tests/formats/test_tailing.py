@@ -198,3 +198,18 @@ def test_a_cursor_and_the_ids_of_an_earlier_version_still_hold(server):
         "finished": {"1": [170, 1, true]}, "history": []}""")
     server.write(1)
     assert server.ship() == [0, 1, 2]
+
+
+def test_rejects_that_were_only_read_ahead_come_again_after_a_stop(tmp_path, monkeypatch):
+    monkeypatch.setattr(tailing, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(tailing, "ahead", list)  # as far ahead as reading can ever be
+    server = Server(tmp_path)
+    with server.file:
+        server.write(10)
+        server.file.write(b"not a request\n" * 1000)
+    server.next()
+    server.next()
+    server.stop()
+    server.ship()
+    server.stop()
+    assert {reject.line for reject in server.rejects} == set(range(11, 1011))

@@ -24,7 +24,6 @@ from tailsift.bus.partitioning import first_misplaced
 from tailsift.engine import Engine, Outcome
 from tailsift.engine.engine import Prepared
 from tailsift.formats import Reject
-from tailsift.formats.files.merging import NO_REQUESTS
 from tailsift.records import Correction, Incident, Rule
 from tailsift.service.log_clocks import LogClocks
 from tailsift.service.silences import Silences
@@ -252,14 +251,15 @@ class StreamTask:
                 rejects = [reject for reject in rejects if (reject.offset or 0) < end]
             position.offsets[self.partition] = end
             self.switch_if_due()
+            requests = batch.requests
+            outcome = self.engine.score(batch).written() if len(requests) else None
         else:
             requests = self.buffer.take(content, position.offsets)
             size = int(requests[SIZE].to_numpy().sum()) if len(requests) else 0
-            batch = self.engine.prepare(requests if len(requests) else NO_REQUESTS)
+            outcome = self.engine.process(requests).written() if len(requests) else None
             position.merged_offset, position.waiting_from = end, self.buffer.first_offset
         position.progress += end - records.start
-        outcome = self.engine.score(batch).written() if len(batch.requests) else None
-        return batch.requests, outcome, rejects, size
+        return requests, outcome, rejects, size
 
     def end_silent_incidents(self, now: float) -> Outcome:
         if incidents := self.silences.read(now):

@@ -1,5 +1,6 @@
 """Starts what `watch` and a worker serve. Each port is taken at once, so that a clash stops the start."""
 
+import sys
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -18,6 +19,8 @@ from tailsift.settings.worker import Address
 from tailsift.web.live_console import Console, Host
 from tailsift.web.server import console_routes
 from tailsift.web.tokens import keep_token, link_to, new_token
+
+_SWITCH_SECONDS = 0.0002  # With Python's usual 5 ms, a check would wait that long for the GIL, repeatedly.
 
 
 class ConsoleServer(NamedTuple):
@@ -68,6 +71,7 @@ def _kept_new_token(address: Address) -> str:
 
 def serve_checks(address: Address, routes: Mapping[bytes, Route]) -> Job:
     """It may have the most connections, because every process of a web server keeps a pool of them."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return Listener(address, share=0.5).serve(partial(CheckProtocol, routes))
 
 

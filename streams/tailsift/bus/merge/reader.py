@@ -15,7 +15,7 @@ from tailsift.bus.private_apis import Poller
 from tailsift.formats import Reject
 from tailsift.settings import Settings
 
-_BUFFERED_REQUESTS, _BUFFERED_BYTES = 16_000, 5 << 20  # for all partitions together
+_BUFFERED_REQUESTS, _BUFFERED_BYTES = 32_000, 10 << 20  # for all partitions together
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import gc
 import hashlib
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -39,7 +38,6 @@ from tailsift.settings import Settings
 from tailsift.web.live_console import Host
 
 _WARN_AFTER = 1000  # requests, which are enough to tell what the log lacks
-_SWITCH_SECONDS = 0.0002  # with Python's usual 5 ms, a check would wait that long for the GIL, repeatedly
 
 
 def watch_logs(
@@ -123,7 +121,6 @@ def watch_logs(
 def _endpoints(watcher: Watcher, settings: Settings, state: Path) -> list[Job]:
     edge, jobs = settings.edge, list[Job]()
     if edge.check_address:
-        sys.setswitchinterval(_SWITCH_SECONDS)
 
         def offset_of(_: int, site: Site) -> float:
             return watcher.clocks.offset(*site)
