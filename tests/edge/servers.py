@@ -26,6 +26,7 @@ from tests.conftest import ROOT
 
 DEPLOY = ROOT / "deploy" / "edge"
 ASKS, NESTED = (f"include {DEPLOY}/nginx-{name}.conf;" for name in ("location", "nested"))
+CHECKS = "set $tailsift_check /auth-request;"
 ACTIONS = {200: "allow", 429: "challenge", 403: "block"}
 
 
@@ -154,9 +155,9 @@ def shared_gate():
     return serve_gate(Settings(proxies=ProxySettings(trusted=(HOST,))))
 
 
-def patient(name):
+def patient(name, folder=DEPLOY):
     """A file of deploy/edge, but for its 100 ms, which a busy machine would miss, and so serve a request."""
-    text = (DEPLOY / name).read_text().replace("lb_try_duration 1s", "lb_try_duration 5s")
+    text = (folder / name).read_text().replace("lb_try_duration 1s", "lb_try_duration 5s")
     return text.replace("100ms", "1s").replace("settimeout(0.1)", "settimeout(1)")
 
 
@@ -188,12 +189,11 @@ class Nginx:
         temporary = "".join(
             f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
-        (folder / "challenge.conf").write_text(patient("nginx-challenge.conf"))
+        (folder / "server.conf").write_text(patient("nginx-server.conf"))
         upstream = (DEPLOY / "nginx-http.conf").read_text().replace("9465", str(check or shared_gate()))
         (folder / "http.conf").write_text(upstream)
         usual = f"""
-            include challenge.conf;
-            include {DEPLOY}/nginx-rules.conf;
+            include server.conf;
             add_header X-Rules $tailsift_rules always;
             {server}
             location / {{ {ASKS} try_files /nothing @page; }}"""
@@ -225,11 +225,15 @@ class Nginx:
 
 
 class Haproxy:
-    def __init__(self, folder, check=None, site=None):
+    def __init__(self, folder, check=None, site=None, config=None):
         self.folder, (self.port,) = folder, free_ports(1)
-        shipped = (DEPLOY / "haproxy.cfg").read_text().replace("bind :80", f"bind {HOST}:{self.port}")
+        shipped = (config or (DEPLOY / "haproxy.cfg").read_text()).replace(
+            "bind :80", f"bind {HOST}:{self.port}"
+        )
         shipped = shipped.replace("9465", str(check or shared_gate())).replace("/etc/haproxy", str(folder))
-        (folder / "haproxy.lua").write_text(patient("haproxy.lua"))
+        (folder / "haproxy.lua").write_text(
+            patient("haproxy.lua", folder if config and "lua" in config else DEPLOY)
+        )
         backend = f"server one {HOST}:{site}" if site else "http-request return status 200"
         (folder / "haproxy.cfg").write_text(
             "global\n  nbthread 1\n  maxconn 64\n  log stderr local0 err\n"

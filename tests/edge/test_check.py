@@ -11,22 +11,28 @@ import threading
 import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.local_checker import LocalChecker
 from tailsift.edge.checking.messages import FIELDS, CheckRequest, Site
+from tailsift.edge.exports import haproxy as haproxy_export
+from tailsift.edge.exports import nginx as nginx_export
+from tailsift.edge.exports.common import Options
 from tailsift.engine import Engine, shard_of
 from tailsift.engine.terms.slots import GROUP_STARTS, Slot
 from tailsift.formats import parse_records
+from tailsift.settings.proxies import ProxySettings
 from tests.broker import HOST, free_ports
 from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
-from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API
+from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API, rule
 from tests.edge.servers import (
     ASKS,
-    DEPLOY,
+    CHECKS,
     Client,
+    Haproxy,
     Nginx,
     Request,
     patient,
@@ -211,7 +217,7 @@ def nginx(folder, check):
     (folder / "passwords").write_text("a:{PLAIN}b\n")
     login = "auth_basic on; auth_basic_user_file passwords;"
     private = f"location /private {{ {ASKS} {login} try_files /nothing @page; }}"
-    server = Nginx(folder, check=check, server=f"include {DEPLOY}/nginx-check.conf; {private}")
+    server = Nginx(folder, check=check, server=f"{CHECKS} {private}")
     (folder / "tailsift.conf").write_text('map "" $tailsift_action {} map "" $tailsift_rules {}')
     with server.serving():
         yield server.port
@@ -338,16 +344,38 @@ def test_a_proof_that_only_forward_authentication_sees_gets_a_pass(watch, suspec
         )
 
 
-def test_the_nginx_files_of_the_first_release_lock_nobody_out(watch, suspect):
-    """They ask with these headers, and can show only their own page, which sets that cookie."""
-    with Client(watch.port) as client:
-        cookies = ["tailsift=", f"tailsift={suspect['ip']}"]
-        assert [client.ask(as_asked(suspect, Host="tailsift", Cookie=each)).status for each in cookies] == [
-            401,
-            204,
-        ]
-        assert client.ask(as_asked(suspect, Cookie=cookies[1])).status == 401
-    assert "Copy deploy/edge/nginx-*.conf again" in watch.output.read_text()
+@pytest.mark.parametrize("way", ["nginx-rules", "nginx-check", "haproxy"])
+def test_the_files_of_the_first_release_work_as_its_manual_said(watch, suspect, tmp_path, way):
+    """version_1 has those of commit 31d183f. They can show only their own page, which sets that cookie."""
+    released, scraper = Path(__file__).parent / "version_1", as_sent(suspect)
+    rules = [rule(("user_agent", "contains", ["GPTBot"]), id="b")]
+    rules += [rule(("ip", "cidr", [f"{scraper.ip}/32"]), id="c", action="challenge")] * (way != "nginx-check")
+    options, cookie = (
+        Options(ProxySettings(trusted=(HOST,))),
+        f"tailsift={HOST if way == 'haproxy' else scraper.ip}",
+    )
+    if way == "haproxy":
+        server = Haproxy(tmp_path, config=(released / "haproxy.cfg").read_text())
+    else:
+        names = ["challenge", "rules", *["check"] * (way == "nginx-check")]
+        site = "".join(patient(f"nginx-{name}.conf", released) for name in names)
+        server = Nginx(tmp_path, site=site + "location / { try_files /nothing @page; }")
+        (tmp_path / "http.conf").write_text(
+            f"upstream tailsift_check {{ server {HOST}:{watch.port}; keepalive 64; }}"
+        )
+    export = (haproxy_export if way == "haproxy" else nginx_export).write(rules, options).text
+    with server.serving(export) as client:
+        page = until(lambda: (answer := client.ask(scraper)).status == 429 and answer, "a challenge", 10)
+        assert f'"{cookie}"'.encode() in page.body
+        assert client.action(scraper.having(Cookie=cookie)) == "allow"
+        assert client.action(as_sent(coming("person")[0])) == "allow"
+        assert client.action(Request(user_agent="GPTBot/1.0")) == "block"
+    if way == "nginx-check":
+        assert "nginx has the files of tailsift 0.1.0" in watch.output.read_text()
+        with Client(watch.port) as client:
+            assert client.ask(as_asked(suspect, Cookie=cookie)).status == 401, (
+                "only those files take the cookie"
+            )
 
 
 def test_watch_keeps_a_private_secret(watch):

@@ -1,12 +1,10 @@
 """A report's texts for HAProxy and Anubis, pasted into a shell and loaded by the real programs."""
 
-import shlex
-import subprocess
-
 import pytest
 
 from tests.broker import HOST
-from tests.edge.live import TAILSIFT, as_sent, combined, coming, past
+from tests.edge.live import as_sent, combined, coming, past
+from tests.edge.pasting import lines_to_add, pasted
 from tests.edge.servers import Haproxy, program, with_a_pass
 from tests.edge.test_anubis import in_a_browser, serving_its_file, solved
 from tests.invoking import invoke
@@ -27,12 +25,6 @@ def texts(tmp_path_factory):
     return found
 
 
-def paste(text, usual_folder, folder):
-    script = f'tailsift() {{ {shlex.join(TAILSIFT)} "$@"; }}\n{text.replace(usual_folder, str(folder))}'
-    done = subprocess.run(["bash", "-e"], input=script, capture_output=True, text=True)
-    assert (done.returncode, "left out" in done.stderr) == (0, False), done.stderr
-
-
 def challenged(action):
     """One of the scraper's next requests, once most of them are seen to be challenged, and no person's."""
     scraper = list(map(as_sent, coming("scraper")))
@@ -43,13 +35,18 @@ def challenged(action):
 
 
 def test_haproxy_challenges_the_attack(texts, tmp_path):
-    paste(texts["HAProxy"], "/etc/haproxy", tmp_path)
-    with Haproxy(tmp_path).serving() as client:
+    own = "defaults\n  mode http\n  timeout connect 5s\n  timeout server 5s\n"
+    own += "backend site\n  server one 127.0.0.1:8080\n"
+    added = "\n".join(lines_to_add(texts["HAProxy"]))
+    config = f"{own}{added}\n  bind :80\n  timeout client 30s\n  default_backend site\n"
+    with (
+        pasted(texts["HAProxy"], "/etc/haproxy", tmp_path) as port,
+        Haproxy(tmp_path, port, config=config).serving() as client,
+    ):
         assert client.action(with_a_pass(client, challenged(client.action))) == "allow"
 
 
 def test_anubis_challenges_the_attack(texts, tmp_path):
-    paste(texts["Anubis"], "/etc/anubis", tmp_path)
-    with serving_its_file(tmp_path, "proxy") as client:
+    with pasted(texts["Anubis"], "/etc/anubis", tmp_path), serving_its_file(tmp_path, "proxy") as client:
         request = challenged(lambda each: client.action(in_a_browser(each)))
         assert client.action(in_a_browser(request, solved(client, request))) == "allow"

@@ -97,7 +97,7 @@ def reloaded(machine):
 def by_hand(folder, server, http=""):
     """As the manual has it."""
     http = f"access_log logs/access.log; include {DEPLOY}/nginx-http.conf; include tailsift.conf; {http}"
-    includes = f"include {DEPLOY}/nginx-challenge.conf; include {DEPLOY}/nginx-rules.conf;"
+    includes = f"include {DEPLOY}/nginx-server.conf;"
     site = f"server {{ LISTEN; server_name a.example; {includes} location / {{ {ASKS} }} {server} }}"
     machine = Machine(folder, {"a": site}, http)
     (folder / "rules").touch()
@@ -113,6 +113,7 @@ HITS = "log_format hits '$tailsift_action'; access_log logs/hits.log hits if=$ta
     [
         (f"location /x {{ {ASKS} location /x/y {{ }} }}", "", "Include nginx-nested.conf"),
         (f"location /x {{ {ASKS} limit_except GET {{ allow ::1; deny all; }} }}", "", "refuses everyone"),
+        (f"location /x {{ {ASKS} location /x/y {{ satisfy any; }} }}", "", "Put `auth_request off;`"),
         ("", "satisfy any;", "overrides the `satisfy any` at"),
         (
             f"location /x {{ auth_request /who; location /x/y {{ {ASKS} }} }}",
@@ -120,17 +121,18 @@ HITS = "log_format hits '$tailsift_action'; access_log logs/hits.log hits if=$ta
             "overrides the auth_request at",
         ),
         (
-            f"}} server {{ LISTEN; rewrite ^/a /b last; include {DEPLOY}/nginx-challenge.conf;",
+            f"}} server {{ LISTEN; rewrite ^/a /b last; include {DEPLOY}/nginx-server.conf;",
             "",
             "before the",
         ),
         ("} server { LISTEN; auth_request /.tailsift/check;", "", "an older tailsift's files"),
-        (f"}} server {{ LISTEN; location / {{ {ASKS} }}", "", "lacks nginx-challenge.conf"),
+        (f"}} server {{ LISTEN; location / {{ {ASKS} }}", "", "lacks nginx-server.conf"),
         (f"location /x {{ {ASKS} error_page 404 /y; }}", "", "401 in place of the challenge"),
         ("", "error_page 404 /y;", "error_page hides the one at"),
         ("access_log logs/own.log;", HITS, "seems that nobody is hit"),
         (
-            f"location /x {{ {ASKS} limit_except GET {{ deny all; }} location /x/y {{ satisfy any; }} }}",
+            f"location /x {{ {ASKS} limit_except GET {{ deny all; }}"
+            " location /x/y { auth_request off; satisfy any; } }",
             HITS,
             None,
         ),

@@ -83,6 +83,91 @@ def answers(machine, **fields):
     }
 
 
+def enforce_rules(machine):
+    machine.setup("--write", f"--set=edge.check_listen={shared_gate()}")
+    # The shared gate has no engine, so it answers the check as it does a request that a rule has matched.
+    machine.edit("tailsift/server.conf", "/auth-request", "/rules-only")
+    name = "tailsift/nginx-server.conf"
+    machine.write(name, (machine.conf / name).read_text().replace("100ms", "5s"))
+    rules = [
+        rule(("user_agent", "contains", ["suspect"]), id="c", action="challenge"),
+        rule(("user_agent", "contains", ["thief"]), id="b"),
+    ]
+    machine.state.mkdir(parents=True)
+    (machine.state / "nginx-export.conf").write_text(exports.write(rules, Options()).text)
+
+
+APP = "proxy_pass http://unix:FOLDER/app;"
+# For each, its lines, the URLs at which a suspect is challenged, and those at which it is not.
+COMMON_SITES = {
+    "debian": ("index index.html; location / { try_files $uri $uri/ =404; }", "/ /absent /wp-admin", ""),
+    "bare": ("root FOLDER/www; error_page 404 /other.html;", "/ /absent /a.css /wp-admin", ""),
+    "blog": (
+        rf"""index index.php; error_page 404 /other.html; rewrite ^/feed$ /index.php?feed=1 last;
+        location = /other.html {{ internal; }}
+        location / {{ try_files $uri $uri/ /index.php?$args; }}
+        location ~ /\. {{ deny all; }}
+        location ~ \.php$ {{ try_files $uri =404; {APP} }}
+        location ~ ^/styles/(.*)$ {{ alias FOLDER/www/$1; error_page 404 = /index.php; }}
+        location ^~ /wp-admin/ {{
+            location ~ \.php$ {{ auth_basic x; auth_basic_user_file FOLDER/users; {APP} }}
+            location /wp-admin/open {{ try_files /a.css =404; }}
+        }}""",
+        "/ /post?p=1 /feed /index.php /absent.php /styles/a.css /styles/b.css /wp-admin/open",
+        "/.git/config /wp-admin/index.php",
+    ),
+    "proxy": (
+        f"""error_page 502 = @down;
+        location / {{ try_files $uri @app; }}
+        location @app {{ {APP} }}
+        location @down {{ return 503 later; }}
+        location /v1/ {{ rewrite ^/v1(/.*) $1 break; {APP} }}
+        location /gone/ {{ proxy_pass http://unix:FOLDER/gone; }}
+        location /read/ {{ limit_except GET {{ deny all; }} {APP} }}
+        location /write/ {{ limit_except GET {{ allow {HOST}; deny all; }} {APP} }}""",
+        "/a.css /a%2Fb?c=%20 /v1/x /gone/ /read/",
+        "/write/",
+    ),
+    "users": (r"server_name ~^(.+)\.example$; set $page $1; try_files /$page.html =404;", "", "/"),
+}
+
+
+def test_common_sites_answer_as_before_and_challenge_wherever_they_can(tmp_path_factory):
+    sites = {
+        name: f"server {{ LISTEN; {f'server_name {name}.example;' * (name != 'users')} {lines} }}"
+        for name, (lines, _, _) in COMMON_SITES.items()
+    }
+    sites["app"] = 'server { listen unix:FOLDER/app; access_log off; return 200 "$request"; }'
+    machine = Machine(folder := tmp_path_factory.mktemp("m"), sites)
+    (folder / "users").write_text("jo:{PLAIN}secret\n")
+    (folder / "www/wp-admin").mkdir()
+    for name in ("other.html", "users.html", "a.css", "index.php"):
+        (folder / "www" / name).write_text(name)
+    places = {
+        (f"{name}.example", url): url in asked.split()
+        for name, (_, asked, spared) in COMMON_SITES.items()
+        for url in f"{asked} {spared}".split()
+    }
+
+    def visits():
+        ways = [{}, {"method": "POST"}, {"more": PASSWORD}]
+        return [machine.ask(*place, **way)[::2] for place in places for way in ways]
+
+    with machine.serving():
+        before = visits()
+    assert {status for status, _ in before} >= {200, 301, 401, 403, 404, 405, 503}
+    said = machine.setup("--write")
+    assert re.findall(r"Never challenged: location (\S+)", said) == ["/write/"]
+    assert "left alone: it uses `$1`" in said
+    assert ["no export" in each or "not running" in each for each in machine.doctor()[0]] == [True, True]
+    with machine.serving():  # while tailsift has yet to start
+        assert visits() == before
+    enforce_rules(machine)
+    with machine.serving():
+        assert visits() == before
+        assert {each: machine.ask(*each, user_agent="suspect").status == 429 for each in places} == places
+
+
 def test_the_sites_answer_and_log_as_before_and_only_suspects_are_refused(machine):
     def logged():
         sizes = {log.name: len(log.read_bytes().splitlines()) for log in machine.log.parent.iterdir()}
@@ -95,19 +180,7 @@ def test_the_sites_answer_and_log_as_before_and_only_suspects_are_refused(machin
     logs = logged()
     assert before["shop.example", "/api", False][:2] == (401, b"who are you")
     said = machine.setup("--write")
-    machine.setup("--write", f"--set=edge.check_listen={shared_gate()}")
-    # The shared gate has no engine, so it answers the check as it does a request that a rule has matched.
-    machine.edit("tailsift/nginx-check.conf", "/auth-request", "/rules-only")
-    machine.write(
-        "tailsift/nginx-challenge.conf",
-        (machine.conf / "tailsift/nginx-challenge.conf").read_text().replace("100ms", "5s"),
-    )
-    rules = [
-        rule(("user_agent", "contains", ["suspect"]), id="c", action="challenge"),
-        rule(("user_agent", "contains", ["thief"]), id="b"),
-    ]
-    machine.state.mkdir(parents=True)
-    (machine.state / "nginx-export.conf").write_text(exports.write(rules, Options()).text)
+    enforce_rules(machine)
     with machine.serving():
         assert answers(machine) == before
         until(lambda: machine.log.read_text().count("\n") == sum(logs.values()), "the last line")
@@ -217,9 +290,7 @@ def test_the_mode_changes_one_line_of_the_operators_settings(machine):
     assert counting.startswith(
         '# mine\n[judge]\nharm = 0.02  # low\ncount_only = true # why\n[allow]\npaths = ["/a"]\n'
     )
-    assert (machine.conf / "tailsift/nginx-challenge.conf").read_text().count(
-        "x-real-ip $http_x_real_ip;"
-    ) == 2
+    assert "$http_x_real_ip" in (machine.conf / "tailsift/http.conf").read_text()
     machine.setup("--write", "--enforce")
     assert "It enforces." in machine.setup("--write")
     assert settings.read_text() == counting.replace("true", "false")

@@ -19,8 +19,8 @@ from tailsift.web import report
 from tailsift.web.overview import by_importance
 from tests.detection.closed_loop import Server
 from tests.detection.solvers import TURN, swarm
-from tests.edge.live import TAILSIFT
-from tests.edge.servers import Nginx, Request, until
+from tests.edge.pasting import lines_to_add, pasted
+from tests.edge.servers import Nginx, Request, patient, until
 from tests.formats.samples import line, parse
 from tests.incidents import SCANNER, START, record, scanned
 from tests.invoking import invoke
@@ -105,22 +105,29 @@ def test_the_copied_text_stops_the_attack_in_nginx_and_lets_a_browser_in(attacke
     )
 
     # Only the places of the programs and files differ from a real server's.
-    text, snippet = copied("nginx"), tmp_path / "snippets/tailsift.conf"
-    step = re.search(r"# +(include .*;)", text)[1]
-    nginx = Nginx(tmp_path, site=f"{step} location / {{ try_files /nothing @page; }}")
-    text = text.replace("/etc/nginx/conf.d", str(tmp_path)).replace("/etc/nginx", str(tmp_path))
-    text = text.replace("'nginx -", f"'{shlex.join(nginx.command)} -")
-    snippet.parent.mkdir()
-    snippet.touch()
+    text = copied("nginx")
+    http, server, location, nested, error_page = lines_to_add(text)
+    serve = "try_files /nothing @page;"
+    inside = f"{location} {error_page} error_page 404 /a; {serve} location /a {{ {nested} }}"
+    site = f"{server} location / {{ {inside} }}"
+    nginx = Nginx(tmp_path, site="location / { try_files /nothing @page; }")
+    text = text.replace("/etc/nginx/conf.d", "/etc/nginx").replace(
+        "'nginx -", f"'{shlex.join(nginx.command)} -"
+    )
     sample = data["cases"][0]["incident"]["samples"][0]
     scraper = Request(sample["ip"], sample["url"], sample["user_agent"], sample["referer"])
-    with nginx.serving("# Written by tailsift export\n") as client:
+    main = tmp_path / "nginx.conf"
+    main.write_text(main.read_text().replace("include http.conf;", "# http"))
+    with nginx.serving("# Written by tailsift export\n") as client, pasted(text, "/etc/nginx", tmp_path):
         assert client.action(scraper) == "allow"
-        script = f'tailsift() {{ {shlex.join(TAILSIFT)} "$@"; }}\n{text}'
-        subprocess.run(["bash", "-e"], input=script.encode(), check=True)
+        (tmp_path / "snippets/nginx-server.conf").write_text(
+            patient("nginx-server.conf", tmp_path / "snippets")
+        )
+        main.write_text(main.read_text().replace("# http", http).replace(f"location / {{ {serve} }}", site))
         subprocess.run([*nginx.command, "-s", "reload"], check=True)
-        until(lambda: client.action(scraper) != "allow", "the rules to apply", patience=10)
+        until(lambda: client.action(scraper) == "challenge", "the rules to apply", patience=30)
         assert client.action(Request()) == "allow"
+        assert client.action(scraper.having(Cookie=f"tailsift={scraper.ip}")) == "challenge"
         # A rule that challenges everyone.
         nginx.export.write_text('map "" $tailsift_action { default challenge; }')
         subprocess.run([*nginx.command, "-s", "reload"], check=True)

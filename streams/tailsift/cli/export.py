@@ -52,6 +52,12 @@ def say(message: str) -> None:
 @click.command()
 @click.argument("target", type=click.Choice(["nginx", "haproxy", "anubis", "cloudflare"]))
 @click.option("--output", metavar="FILE", type=click.Path(path_type=Path), help="Replace FILE, in one step.")
+@click.option(
+    "--snippets",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also write there the files with which nginx or HAProxy enforces the rules.",
+)
 @click.option("--follow", is_flag=True, help="Keep FILE or the zone current, as rules come and go.")
 @click.option("--check", metavar="COMMAND", help="Run this on each new FILE; a failure restores the old.")
 @click.option("--reload", metavar="COMMAND", help="Then run this, to make the server load FILE.")
@@ -90,6 +96,7 @@ def export(
     target: str,
     rules: tuple[str, ...],
     output: Path | None,
+    snippets: Path | None,
     follow: bool,
     check: str | None,
     reload: str | None,
@@ -112,6 +119,8 @@ def export(
         raise click.UsageError("--follow, --check and --reload need --output")
     if follow and (at or "-" in rules):
         raise click.UsageError("--follow goes with neither --at nor standard input")
+    if snippets and target not in ("nginx", "haproxy"):
+        raise click.UsageError("--snippets is for nginx and HAProxy")
 
     from tailsift.clauses import report_left_out
     from tailsift.edge.exports.common import Options
@@ -121,6 +130,8 @@ def export(
     options = Options(settings.proxies, _sources(sources, getattr(module, "SOURCE", None)), plan, not at)
     source, write = open_rules(rules, settings, at), functools.partial(module.write, options=options)
     _explain_absences(source.book, at)
+    if snippets:
+        _write_snippets(target, snippets, settings)
     destination: Destination | None = None
     if zone:
         from tailsift.edge.exports.cloudflare_api import Zone
@@ -141,6 +152,17 @@ def export(
         destination.install(text)
     else:
         click.echo(text, nl=False)
+
+
+def _write_snippets(target: str, folder: Path, settings: "Settings") -> None:
+    from tailsift.edge.exports.snippets import snippets_of
+    from tailsift.files import replace_file
+    from tailsift.nginx.probing import reachable
+
+    check = settings.edge.check_address
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in snippets_of(target, check and (reachable(check[0]), check[1])).items():
+        replace_file(folder / name, text.encode())
 
 
 def _sources(given: tuple[str, ...], syntax: str | None) -> dict[str, str]:

@@ -85,7 +85,7 @@ class Doctor:
             self._nginx.test()
         except TailsiftError as error:
             text = f"nginx cannot reload, so it goes on as it was, and so does enforcement. {error}."
-            if missing := re.search(r'unknown "tailsift_(http|location|challenge)_conf"', text):
+            if missing := re.search(r'unknown "tailsift_(http|location|server)_conf"', text):
                 text += f" An include of nginx-{missing[1]}.conf is missing."
             elif re.search(r'unknown (log format )?"tailsift', text):
                 text += (

@@ -5,17 +5,23 @@ site does, it is left out, and the site's report says so.
 """
 
 import hashlib
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tailsift.nginx.config import Directive
-from tailsift.nginx.scopes import CHALLENGE_LOCATION, Scope, is_off, page_for_401, shows_challenge
+from tailsift.nginx.scopes import (
+    CHALLENGE_LOCATION,
+    Scope,
+    interception,
+    is_off,
+    page_for_401,
+    shows_challenge,
+)
 
-HTTP, EXPORT, SERVER, BLOCKS_ONLY = "http.conf", "export.conf", "server.conf", "nginx-rules.conf"
+HTTP, EXPORT, SERVER, BLOCKS_ONLY = "http.conf", "export.conf", "server.conf", "blocks-only.conf"
 LOCATION, NESTED = "nginx-location.conf", "nginx-nested.conf"
 LOG, NO_CHECK, CHALLENGE_PAGE = "log.conf", "no-check.conf", "challenge-page.conf"
-_UPSTREAMS = ("proxy", "fastcgi", "uwsgi", "scgi", "grpc")
 _SCRIPTS = ("auth_jwt", "auth_pam", "auth_ldap", "auth_gss", "js_content", "perl")
 # A block stops inheriting error pages only by having one, and nginx never sends this status.
 _NO_PAGES = "error_page 599 /;"
@@ -77,6 +83,11 @@ def _site(server: Scope, conflict: str, shared: set[_Place], folder: str) -> Sit
         site.state = "left alone: it has `access_log off`, and tailsift judges a site by its log"
     elif server.only_returns:
         site.state = "left alone: it only redirects or returns"
+    elif _uses_numbered_captures(server):
+        site.state = (
+            "left alone: it uses `$1` from its `server_name`, which tailsift's patterns would overwrite."
+            " Name the capture, as in `(?<name>...)`"
+        )
     elif conflict:
         site.state = f"blocks only, and no challenges: {conflict}"
         site.includes[server] = (BLOCKS_ONLY,)
@@ -95,6 +106,15 @@ def _site(server: Scope, conflict: str, shared: set[_Place], folder: str) -> Sit
         elif logs and not is_off(logs):
             site.includes[scope] += (LOG,)
     return site
+
+
+def _uses_numbered_captures(server: Scope) -> bool:
+    """A rewrite, an `if` or a location with a pattern has captures of its own."""
+    if not any(name.startswith("~") and "(" in name for name in server.names):
+        return False
+    plain = [each for each in server.children if each.is_location and "~" not in each.directive.args[0][:1]]
+    lines = (each for scope in (server, *plain) for each in scope.contents if each.name != "rewrite")
+    return any(re.search(r"\$[1-9]", each.text) for each in lines)
 
 
 def _add_check(site: Site, scope: Scope, is_checked: bool) -> None:
@@ -166,7 +186,7 @@ def _conflict(scope: Scope) -> str:
     for each in (scope, *(child for child in scope.children if not child.is_location)):
         if shows_challenge(page := page_for_401(each)):
             continue
-        if intercepting := _intercepting(each):
+        if intercepting := interception(each):
             return (
                 f"with `{intercepting.name} on`, the challenge's error page would replace the application's"
                 f" 401. If that is harmless, add `error_page 401 = {CHALLENGE_LOCATION};` before any other"
@@ -174,13 +194,6 @@ def _conflict(scope: Scope) -> str:
         if page and _sends_401(each):
             return f"the challenge would replace its own page for 401 ({page.place})"
     return ""
-
-
-def _intercepting(scope: Scope) -> Directive | None:
-    for kind in _UPSTREAMS:
-        if scope.own(f"{kind}_pass") and scope.value(f"{kind}_intercept_errors") == "on":
-            return scope.effective(f"{kind}_intercept_errors")[0]
-    return None
 
 
 def _sends_401(scope: Scope) -> bool:

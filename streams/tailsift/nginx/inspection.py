@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tailsift.nginx.config import Directive
-from tailsift.nginx.scopes import CHALLENGE_LOCATION, CHECK_PATH, Scope, is_off, page_for_401, shows_challenge
+from tailsift.nginx.scopes import (
+    CHALLENGE_LOCATION,
+    CHECK_PATH,
+    Scope,
+    interception,
+    is_off,
+    page_for_401,
+    shows_challenge,
+)
 
 
 class Finding(NamedTuple):
@@ -43,7 +51,7 @@ def is_connected(server: Scope) -> bool:
 
 
 def has_challenge(server: Scope) -> bool:
-    return server.sets("$tailsift_challenge_conf")
+    return server.sets("$tailsift_server_conf")
 
 
 def _asks(scope: Scope) -> bool:
@@ -85,11 +93,17 @@ def _location(scope: Scope, server_challenges: bool) -> Iterator[Finding]:
         if parent_asks or (server_challenges and not scope.parent.is_location):
             yield Finding("note", f"{title} does not ask tailsift, so it is never challenged.")
     elif not server_challenges:
-        yield Finding("FAULT", f"{title} refuses everyone, because its server lacks nginx-challenge.conf.")
+        yield Finding("FAULT", f"{title} refuses everyone, because its server lacks nginx-server.conf.")
     elif any(child.admits_other_methods for child in scope.children):
         yield Finding("FAULT", f"{title} refuses everyone in its limit_except. It must not ask tailsift.")
     elif not scope.sets("$tailsift_satisfy"):
-        if scope.value("satisfy") != "any":
+        if scope.value("satisfy") == "any":
+            yield Finding(
+                "FAULT",
+                f"{title} inherits the question to tailsift, whose yes would stand in for its password after"
+                " a rewrite. Put `auth_request off;` in it.",
+            )
+        else:
             yield Finding("FAULT", f"{title} refuses everyone. Include nginx-nested.conf at its top.")
     elif scope.parent.value("satisfy") == "any":
         place = scope.inherited("satisfy")[0].place
@@ -106,6 +120,11 @@ def _error_pages(scope: Scope) -> Iterator[Finding]:
             "FAULT",
             f"{title} has an error_page of its own, so its visitors get a 401 in place of the challenge."
             f" Put `error_page 401 = {CHALLENGE_LOCATION};` before it.",
+        )
+    if not pages and shows_challenge(page_for_401(scope)) and (cause := interception(scope)):
+        yield Finding(
+            "note",
+            f"In {title}, nginx's page for 401 replaces the application's, because of `{cause.name} on`.",
         )
     hidden = [each for each in scope.inherited("error_page") if not shows_challenge(each)]
     if hidden and pages and all(map(shows_challenge, pages)):

@@ -1,19 +1,16 @@
 """The text of the files that setup has nginx include."""
 
-from importlib.resources import files
-
-from tailsift.nginx.includes import CHALLENGE_PAGE, EXPORT, HTTP, LOCATION, LOG, NESTED, NO_CHECK, SERVER
+from tailsift.edge.exports.snippets import snippets_of
+from tailsift.nginx.includes import BLOCKS_ONLY, CHALLENGE_PAGE, EXPORT, HTTP, LOG, NO_CHECK, SERVER
 from tailsift.nginx.layout import Layout, folder_of, plain
 from tailsift.nginx.probing import reachable
 from tailsift.nginx.program import Nginx
 from tailsift.nginx.scopes import CHALLENGE_LOCATION, Scope
 from tailsift.settings import Settings
-from tailsift.settings.proxies import ProxySettings
-from tailsift.settings.worker import Address, host_and_port
+from tailsift.settings.worker import Address
 
 EXPORT_TEST = "test-export.nginx"  # a whole configuration, which no `include *.conf` must find
 HEADING = "# Written by tailsift setup, which will replace any edits.\n"
-_SNIPPETS = ("nginx-challenge.conf", "nginx-rules.conf", "nginx-check.conf")
 _LOGGED = {
     "time": "msec",
     **{
@@ -26,17 +23,16 @@ _LOGGED = {
 _VARIABLES = ("action", "rules", "export", "result", "location_conf")
 
 
-def shipped(name: str) -> str:
-    return (files("tailsift.nginx") / "files" / name).read_text()
-
-
 def own_files(
     nginx: Nginx, http: Scope, layout: Layout, settings: Settings, check: Address
 ) -> dict[str, str]:
     folder = plain(folder_of(nginx))
-    return {name: _snippet(name, settings.proxies) for name in (*_SNIPPETS, LOCATION, NESTED)} | {
-        HTTP: _http(nginx, http, settings, check),
-        SERVER: "".join(f"include {folder}/{name};\n" for name in _SNIPPETS),
+    snippets = snippets_of("nginx", (reachable(check[0]), check[1]))
+    shipped_http = snippets.pop("nginx-http.conf")
+    return snippets | {
+        HTTP: _http(nginx, http, settings, shipped_http),
+        SERVER: f"include {folder}/nginx-server.conf;\nset $tailsift_check /auth-request;\n",
+        BLOCKS_ONLY: "if ($tailsift_action = block) {\n    return 403;\n}\n",
         LOG: f"access_log {plain(layout.log)} tailsift;\n",
         NO_CHECK: "auth_request off;\n",
         CHALLENGE_PAGE: f"error_page 401 = {CHALLENGE_LOCATION};\n",
@@ -49,27 +45,18 @@ def own_files(
     }
 
 
-def _snippet(name: str, proxies: ProxySettings) -> str:
-    """nginx passes tailsift only the headers that it is told to."""
-    if not (header := proxies.client_header):
-        return shipped(name)
-    line = "proxy_set_header Host tailsift;"
-    return shipped(name).replace(line, f"{line}\n    proxy_set_header {header} ${_variable(header)};")
-
-
 def _variable(header: str) -> str:
     return "http_" + header.replace("-", "_")
 
 
-def _http(nginx: Nginx, http: Scope, settings: Settings, check: Address) -> str:
+def _http(nginx: Nginx, http: Scope, settings: Settings, shipped: str) -> str:
     headers = map(_variable, settings.proxies.headers.values())
     fields = [f'"{key}":"${name}"' for key, name in (_LOGGED | {name: name for name in headers}).items()]
-    upstream = host_and_port((reachable(check[0]), check[1]))
     lines = [
         "# These are empty until another file sets them, so that any other include may be removed.",
         *(f'geo $tailsift_{name} {{ default ""; }}' for name in _VARIABLES),
         # If the block has an auth_request of its own, no site is challenged.
-        *[shipped("nginx-http.conf").replace("127.0.0.1:9465", upstream)] * (not http.own("auth_request")),
+        *[shipped] * (not http.own("auth_request")),
         "log_format tailsift escape=json '{" + ",'\n    '".join(fields) + "}';",
     ]
     if not http.own("access_log"):

@@ -10,6 +10,7 @@ from tailsift.nginx.config import Config, Directive
 
 CHECK_PATH, CHALLENGE_LOCATION = "/.tailsift/check", "@tailsift_401"
 _BLOCKS = ("server", "location", "if", "limit_except")
+_UPSTREAMS = ("proxy", "fastcgi", "uwsgi", "scgi", "grpc")
 
 
 class Scope:
@@ -83,6 +84,14 @@ class Scope:
 
 def is_off(logs: list[Directive]) -> bool:
     return any(each.args[:1] == ("off",) for each in logs)
+
+
+def interception(scope: Scope) -> Directive | None:
+    """The directive by which nginx's error pages replace those of the block's application."""
+    for kind in _UPSTREAMS:
+        if scope.own(f"{kind}_pass") and scope.value(f"{kind}_intercept_errors") == "on":
+            return scope.effective(f"{kind}_intercept_errors")[0]
+    return None
 
 
 def page_for_401(scope: Scope) -> Directive | None:

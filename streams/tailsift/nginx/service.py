@@ -3,12 +3,13 @@
 import os
 import signal
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import tailsift.nginx
 from tailsift.errors import TailsiftError
 from tailsift.nginx.layout import SERVICE, Layout, folder_of, plain
-from tailsift.nginx.own_files import EXPORT_TEST, HEADING, shipped
+from tailsift.nginx.own_files import EXPORT_TEST, HEADING
 from tailsift.nginx.program import Nginx, run
 from tailsift.service.watch.state_folder import running_pid
 
@@ -26,7 +27,8 @@ def watch_command(nginx: Nginx, layout: Layout, pid_file: Path) -> list[str]:
 def unit_text(command: list[str], groups: set[int]) -> str:
     words = (f'"{word.replace("$", "$$")}"' if " " in word else word for word in command)
     listed = " ".join(map(str, sorted(groups)))
-    return HEADING + shipped(SERVICE).format(python=command[0], command=" ".join(words), groups=listed)
+    template = (files(tailsift.nginx) / "files" / SERVICE).read_text()
+    return HEADING + template.format(python=command[0], command=" ".join(words), groups=listed)
 
 
 def uses_systemd(layout: Layout) -> bool:

@@ -89,5 +89,5 @@ def _for_released_nginx_files(request: Request, ruling: CheckAnswer) -> bytes:
 def _warn_of_released_files() -> None:
     log.warning(
         "nginx has the files of tailsift 0.1.0, whose challenge any scraper can pass."
-        " Copy deploy/edge/nginx-*.conf again: see docs/challenge.md"
+        " Replace them with today's: see docs/challenge.md"
     )

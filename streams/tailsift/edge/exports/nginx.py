@@ -111,6 +111,8 @@ def _client(proxies: ProxySettings) -> str:
     return (
         f"geo $tailsift_trusted {{\n{trusted}}}\n"
         f'map "$tailsift_trusted{header}" $tailsift_ip {{ default $remote_addr; "~^1(.+)" $1; }}\n'
+        # nginx-server.conf tells tailsift this, so that it need not know the header's name.
+        f'map "$tailsift_trusted{header}" $tailsift_client {{ "~^1(.+)" $1; }}\n'
     )
 
 

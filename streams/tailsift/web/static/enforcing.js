@@ -2,34 +2,60 @@
 
 const LIFETIMES = { "1 hour": 3600, "1 day": 86400, "1 week": 7 * 86400, "30 days": 30 * 86400 };
 
-// This challenge needs no running tailsift: a browser passes it by setting a cookie.
-const NGINX_SERVER = String.raw`if ($tailsift_action = block) { return 403; }
-set $tailsift_seen "$tailsift_action $remote_addr $cookie_tailsift";
-if ($tailsift_seen ~ "^challenge (\S+) (?!\1$)") { rewrite ^ /.tailsift/cookie last; }
-location = /.tailsift/cookie {
-    internal;
-    default_type text/html;
-    add_header Cache-Control no-store always;
-    return 429 '<body onload="const pass = \'tailsift=$remote_addr\', held = () => document.cookie.split(\'; \').includes(pass); if (!held()) { document.cookie = pass + \'; path=/; max-age=86400\'; if (held()) location.reload() }">This site needs JavaScript and cookies.</body>';
-}`;
-
 const hereDocument = (command, text) => `${command} <<'END'\n${text}\nEND`;
 
-// Each takes a function that gives the export command for a target and its options.
+const toAdd = (...lines) => lines.map((line) => `#      ${line}`);
+const refusal = (kind, type) =>
+  `http-request return status 429 content-type "${type}" hdr Cache-Control no-store hdr Retry-After 60 lf-string %[var(txn.tailsift_${kind})] if { var(txn.tailsift_${kind}) -m found }`;
+
+const challenge = (settings) => [
+  "# This serves the challenge, and without it challenged requests are let in. Start it at each boot too.",
+  `nohup tailsift challenge ${settings} >> /var/log/tailsift-challenge.log 2>&1 &`.replace("  ", " "),
+];
+
+// Each takes a function that gives the export command for a target and its options, and the settings' options.
 const RECIPES = {
-  nginx: (exported) => [
+  nginx: (exported, settings) => [
     "# 1. Paste this into a root shell on the web server. It replaces any earlier copy.",
-    exported("nginx", "--output /etc/nginx/conf.d/tailsift.conf --check 'nginx -t' --reload 'nginx -s reload'"),
-    "mkdir -p /etc/nginx/snippets",
-    hereDocument("cat > /etc/nginx/snippets/tailsift.conf", NGINX_SERVER),
-    "# 2. The first time only, add this line to each server block, and run nginx -s reload:",
-    "#    include snippets/tailsift.conf;",
+    exported("nginx", "--output /etc/nginx/conf.d/tailsift.conf --snippets /etc/nginx/snippets --check 'nginx -t' --reload 'nginx -s reload'"),
+    ...challenge(settings),
+    "# 2. The first time only, add these lines, and run nginx -s reload.",
+    "#    In the http block:",
+    ...toAdd("include snippets/nginx-http.conf;"),
+    "#    At the top of each server block:",
+    ...toAdd("include snippets/nginx-server.conf;"),
+    "#    At the top of each of its locations, unless satisfy any, auth_request or limit_except applies there:",
+    ...toAdd("include snippets/nginx-location.conf;"),
+    "#    But in a location inside one of those (or auth_request off; if it has satisfy any or limit_except):",
+    ...toAdd("include snippets/nginx-nested.conf;"),
+    "#    Also in each of those locations that has an error_page of its own:",
+    ...toAdd("error_page 401 = @tailsift_401;"),
   ],
-  HAProxy: (exported) => [
+  HAProxy: (exported, settings) => [
     "# 1. Paste this into a root shell on the proxy. It replaces any earlier copy.",
-    exported("haproxy", "--output /etc/haproxy/tailsift.cfg"),
-    "# 2. The first time only, set up your frontend as in deploy/edge/haproxy.cfg.",
-    "# 3. Reload HAProxy.",
+    exported("haproxy", "--output /etc/haproxy/tailsift.cfg --snippets /etc/haproxy"),
+    ...challenge(settings),
+    "# 2. The first time only, start HAProxy with -f /etc/haproxy/tailsift.cfg before your own file, and add these",
+    "#    lines to yours. The frontend then inherits nothing from your defaults, so repeat there what it needs.",
+    ...toAdd(
+      "global",
+      "  lua-load-per-thread /etc/haproxy/haproxy.lua",
+      "backend tailsift_pass",
+      "  mode http",
+      "  timeout connect 1s",
+      "  timeout server 2s",
+      "  http-request add-header X-Forwarded-For %[src]",
+      "  http-request set-header X-Forwarded-Host %[req.fhdr(host)]",
+      "  http-request set-uri %[pathq]",
+      "  server tailsift 127.0.0.1:9465",
+      "frontend YOURS from tailsift",
+      "  http-request deny if { var(txn.tailsift_action) -m str block }",
+      "  http-request lua.tailsift 127.0.0.1 9465 if { var(txn.tailsift_action) -m str challenge }",
+      `  ${refusal("page", "text/html; charset=utf-8")}`,
+      `  ${refusal("text", "text/plain")}`,
+      "  use_backend tailsift_pass if { path /.tailsift/pass }",
+    ),
+    "# 3. Reload HAProxy, or restart it the first time.",
   ],
   Anubis: (exported) => [
     "# 1. Paste this into a root shell. Anubis does not end rules, so remove them yourself.",
@@ -79,7 +105,7 @@ function enforcingView({ cases, export_options }) {
     const lines = chosen.map((rule) => ruleLine(rule, until)).join("\n");
     const exported = (name, options) => hereDocument(`tailsift export ${name} - ${options} ${export_options}`.trim(), lines);
     for (const tab of tabs) tab.setAttribute("aria-pressed", tab.textContent === target);
-    text.textContent = `${RECIPES[target]?.(exported).join("\n") ?? lines}\n`;
+    text.textContent = `${RECIPES[target]?.(exported, export_options).join("\n") ?? lines}\n`;
     text.hidden = copy.hidden = !chosen.length;
     copy.textContent = "Copy";
     const ending = chosen.length ? `, until ${stamp(until)} UTC` : "";
