@@ -22,7 +22,7 @@ const RECIPES = {
     "# 2. The first time only, add these lines, and run nginx -s reload.",
     "#    In the http block:",
     ...toAdd("include snippets/nginx-http.conf;"),
-    "#    At the top of each server block:",
+    "#    At the top of each server block (if it relies on the error_page lines of the http block, repeat them there):",
     ...toAdd("include snippets/nginx-server.conf;"),
     "#    At the top of each of its locations, unless satisfy any, auth_request or limit_except applies there:",
     ...toAdd("include snippets/nginx-location.conf;"),
