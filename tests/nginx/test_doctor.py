@@ -144,6 +144,11 @@ def test_it_names_the_traps_of_a_setup_by_hand(tmp_path, server, http, expected)
     assert [expected in each for each in faults] == [True] * bool(expected)
 
 
+def test_it_notes_where_an_applications_401_page_is_replaced(tmp_path):
+    machine = by_hand(tmp_path, "location /x { fastcgi_pass unix:/app; fastcgi_intercept_errors on; }")
+    assert "replaces the application's, because of `fastcgi_intercept_errors on`" in machine.doctor()[1]
+
+
 def test_it_names_an_include_that_is_missing(tmp_path):
     machine = by_hand(tmp_path, "")
     machine.edit("sites-available/a", ASKS, "")
