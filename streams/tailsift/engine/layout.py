@@ -362,7 +362,7 @@ CURRENT, BEST, ALARM = range(3)  # the scratch findings
 # One term as a request found it. `trait` numbers the text of a term that the judge made.
 READING = _record(
     row="i8", slot="i4", trait="i4", tf="i8", df="i8", streak="i8", day_tf="i8", day_df="i8", day_streak="i8",
-    tfidf="f8", expected="f8", tail="f8", weight="f8",
+    tfidf="f8", prior="f8", trials="f8", weight="f8",
 )  # fmt: skip
 
 

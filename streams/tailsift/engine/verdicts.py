@@ -19,6 +19,7 @@ from tailsift.engine.judge.traits import trait_texts
 from tailsift.engine.layout import Action, Output, Records
 from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.slots import LABELS, SLOTS, Slot, Terms
+from tailsift.engine.windows.scores import tail_of_reading
 from tailsift.kernels.compiler import fixed_kernel, signed, step
 from tailsift.kernels.intrinsics import copy_bytes
 from tailsift.kernels.json import (
@@ -237,7 +238,7 @@ def _put_string(out: Bytes, at: int, text: Text, index: int) -> int:
 
 @step
 def _put_reading(out: Bytes, at: int, words: _Words, terms: Terms, reading: Record) -> int:
-    span = terms.spans[reading.row, reading.slot]
+    span, expected = terms.spans[reading.row, reading.slot], reading.prior * reading.trials
     at = _put_string(
         out, put(out, at, _TERM), words.text, words.first_label[reading.slot] + max(reading.trait, 0)
     )
@@ -246,9 +247,9 @@ def _put_reading(out: Bytes, at: int, words: _Words, terms: Terms, reading: Reco
     at = put_count(out, put(out, at, _DF), reading.df)
     at = put_count(out, put(out, at, _STREAK), reading.streak)
     at = put_number(out, put(out, at, _TFIDF), reading.tfidf)
-    at = put_number(out, put(out, at, _EXPECTED), reading.expected)
-    at = put_number(out, put(out, at, _TAIL), reading.tail)
-    at = put_number(out, put(out, at, _INTENSITY), math.log2(reading.tf / reading.expected))
+    at = put_number(out, put(out, at, _EXPECTED), expected)
+    at = put_number(out, put(out, at, _TAIL), tail_of_reading(reading))
+    at = put_number(out, put(out, at, _INTENSITY), math.log2(reading.tf / expected))
     return put_number(out, put(out, at, _WEIGHT), reading.weight)
 
 

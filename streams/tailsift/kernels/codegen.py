@@ -64,8 +64,10 @@ def register_step(function: Callable[..., Any], is_inlined: bool) -> None:
     register(function)
 
 
-def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> MachineCode:
-    dispatcher = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+def compile_kernel(
+    function: Callable[..., Any], arguments: tuple[Any, ...], releases_gil: bool
+) -> MachineCode:
+    dispatcher = numba.njit(nogil=releases_gil, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher.compile(types := tuple(map(numba.typeof, arguments)))
     result = dispatcher.overloads[types]
     module = result.library._final_module

@@ -34,23 +34,28 @@ def kernel(function: Function) -> Function:
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         if (types := _type_of(arguments)) not in versions:
-            versions[types] = _load(function, arguments)
+            versions[types] = _load(function, arguments, releases_gil=True)
         return versions[types](*arguments)
 
     return cast(Function, call)
 
 
-def fixed_kernel(function: Function) -> Function:
+def fixed_kernel(function: Function, releases_gil: bool = True) -> Function:
     """A kernel whose arguments' types never vary, so that they need not be worked out at each call."""
     versions: list[Callable[..., Any]] = []
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         if not versions:
-            versions.append(_load(function, arguments))
+            versions.append(_load(function, arguments, releases_gil))
         return versions[0](*arguments)
 
     return cast(Function, call)
+
+
+def short_kernel(function: Function) -> Function:
+    """A fixed kernel that keeps the GIL, since to get that back from another thread would take longer."""
+    return fixed_kernel(function, releases_gil=False)
 
 
 def step(function: Function) -> Function:
@@ -85,7 +90,7 @@ def _type_of(value: Any) -> object:
     return value.dtype if isinstance(value, np.generic) else type(value)
 
 
-def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[..., Any]:
+def _load(function: Callable[..., Any], arguments: tuple[Any, ...], releases_gil: bool) -> Callable[..., Any]:
     with _loading:
         path = machine_code.path_of(function, repr(_type_of(arguments)))
         if not (code := machine_code.read(path)):
@@ -95,5 +100,5 @@ def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callable[
 
             while _new_steps:
                 codegen.register_step(*_new_steps.pop())
-            machine_code.write(path, code := codegen.compile_kernel(function, arguments))
+            machine_code.write(path, code := codegen.compile_kernel(function, arguments, releases_gil))
         return machine_code.link(code)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.behaviours import COUNTERS
 from tailsift.engine.layout import FIRST_CAMPAIGN, HORIZONS, HOURS, SKETCH_SIZE, Records
 from tailsift.engine.terms.slots import Slot
-from tailsift.kernels.compiler import fixed_kernel, step
+from tailsift.kernels.compiler import short_kernel, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.intrinsics import clear_record
 from tailsift.kernels.text import Bytes, Record
@@ -44,7 +44,7 @@ def open_campaign(site: Record, campaigns: Records, finding: Record, of_others: 
     return place
 
 
-@fixed_kernel
+@short_kernel
 def open_for_review(sites: Records, index: int, campaigns: Records, findings: Records) -> int:
     return open_campaign(sites[index], campaigns, findings[-1], False)
 
@@ -99,7 +99,7 @@ def count_cost(campaign: Record, action: int, requests: float, size: float, dura
     campaign.duration_ms += duration_ms
 
 
-@fixed_kernel
+@short_kernel
 def count_views(campaigns: Records, place: int, ring: Records, places: NDArray[np.intp]) -> None:
     """Add sampled views to a campaign's size. Each counts for as many views as it represents."""
     campaign = campaigns[place]
@@ -125,7 +125,7 @@ def count_sender(campaign: Record, view: Record) -> None:
         campaign.sketches[sketch, register] = max(campaign.sketches[sketch, register], rank)
 
 
-@fixed_kernel
+@short_kernel
 def distinct_senders(sketch: Bytes) -> int:
     """HyperLogLog's estimate (Flajolet and others, 2007). Its standard error here is 6.5%."""
     total, empty = 0.0, 0

@@ -39,7 +39,7 @@ from tailsift.engine.terms.slots import Arrival, Client, Slot
 from tailsift.engine.windows.clock import IN_FULL
 from tailsift.engine.windows.table import find, find_short, short_key
 from tailsift.engine.windows.tallies import ADDRESS, WHOLE_SITE, add, address_key, fade, set_segment_keys
-from tailsift.kernels.compiler import fixed_kernel, inlined_step, step
+from tailsift.kernels.compiler import inlined_step, short_kernel, step
 from tailsift.kernels.text import Record
 
 COUNTED_VIEWS = 10  # of one visit, towards what people read
@@ -188,7 +188,7 @@ def amend_view(
     view.marks = view.marks & ~lost | gained
 
 
-@fixed_kernel
+@short_kernel
 def withdraw_views(state: State, index: int, scratch: Scratch, places: NDArray[np.intp]) -> None:
     """Take recent views out of their segments' tallies, now that a campaign explains them."""
     for place in places:

@@ -16,7 +16,7 @@ from tailsift.engine.judge.visits import FEW_PAGES
 from tailsift.engine.layout import HORIZONS, HOURS, SAMPLE_SIZE, Records, Sample, Scratch, State, Table
 from tailsift.engine.terms.slots import JUDGED_SLOTS, Client, Slot
 from tailsift.engine.windows.table import find_short, short_key
-from tailsift.kernels.compiler import fixed_kernel, signed, step
+from tailsift.kernels.compiler import short_kernel, signed, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.intrinsics import copy_bytes, copy_record
 from tailsift.kernels.text import Bytes, Record
@@ -141,7 +141,7 @@ def texts_of(state: State, short_keys: NDArray[np.uint32]) -> list[str | None]:
     return [str(ring[start:end], "utf-8", "ignore") if end else None for start, end in spans.tolist()]
 
 
-@fixed_kernel
+@short_kernel
 def _find_texts(
     terms: Table, shard: Records, ring: Bytes, short_keys: NDArray[np.uint32], spans: NDArray[np.int64]
 ) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from tailsift.engine.layout import Records, Scratch, State, Table
 from tailsift.engine.terms.slots import Arrival, Client, PathKind, Rarity, Slot
 from tailsift.engine.windows.table import find_short, short_key
-from tailsift.kernels.compiler import fixed_kernel, step
+from tailsift.kernels.compiler import short_kernel, step
 from tailsift.kernels.hashing import combine
 from tailsift.kernels.text import Record
 
@@ -59,7 +59,7 @@ def add_traits(scratch: Scratch, site: Record, facts: Record, listed: int) -> in
     return count
 
 
-@fixed_kernel
+@short_kernel
 def update_traits(state: State, index: int, views: Records) -> None:
     """Give sampled views the rarity that they would have now.
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tailsift.engine.judge.visits import ENOUGH_PEOPLE
 from tailsift.engine.layout import Records
 from tailsift.engine.terms.slots import WEIGHED_SLOTS
-from tailsift.kernels.compiler import fixed_kernel, signed, step
+from tailsift.kernels.compiler import short_kernel, signed, step
 
 _MOST_PEOPLE = 512
 _KEY, _SLOT, _EXAMPLE, _MEMBERS, _PEOPLE = range(5)
@@ -36,7 +36,7 @@ def frequent_terms(
     ], compared
 
 
-@fixed_kernel
+@short_kernel
 def _find(
     members: Records, people: Records, onset: float, least: float, table: _Rows, found: _Rows
 ) -> tuple[int, int]:

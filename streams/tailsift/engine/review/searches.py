@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailsift.engine.layout import SAMPLE_SIZE, Records
-from tailsift.kernels.compiler import fixed_kernel, step
+from tailsift.kernels.compiler import short_kernel, step
 from tailsift.kernels.intrinsics import copy_record
 from tailsift.kernels.text import Record
 
 Places = NDArray[np.intp]
 
 
-@fixed_kernel
+@short_kernel
 def find_members(ring: Records, taken: int, since: float, serial: int, out: Records) -> int:
     """Fill the end of `out` with a campaign's latest views, and return where they begin."""
     first = len(out)
@@ -28,7 +28,7 @@ def find_members(ring: Records, taken: int, since: float, serial: int, out: Reco
     return first
 
 
-@fixed_kernel
+@short_kernel
 def find_uncounted(ring: Records, taken: int, since: float, campaign: Record, out: Places) -> int:
     """The same for the places of the views in a campaign's segment that no campaign has counted."""
     first = len(out)
@@ -51,7 +51,7 @@ def with_keys(views: Records, slot: int, ordered: NDArray[np.uint32]) -> Records
     return views.take(places[: _find_keys(views, int(slot), ordered, places)])
 
 
-@fixed_kernel
+@short_kernel
 def _find_keys(views: Records, slot: int, ordered: NDArray[np.uint32], out: Places) -> int:
     count = 0
     for place in range(len(views) if len(ordered) else 0):
@@ -69,7 +69,7 @@ def due_places(campaigns: Records, clock: float) -> list[int]:
     return places[: _find_due(campaigns, clock, places)].tolist()  # type: ignore[no-any-return]
 
 
-@fixed_kernel
+@short_kernel
 def _find_due(campaigns: Records, clock: float, out: Places) -> int:
     count = 0
     for place in range(len(campaigns)):
@@ -78,7 +78,7 @@ def _find_due(campaigns: Records, clock: float, out: Places) -> int:
     return count
 
 
-@fixed_kernel
+@short_kernel
 def next_due(campaigns: Records, latest: float) -> float:
     for place in range(len(campaigns)):
         if is_watched(campaigns[place]):

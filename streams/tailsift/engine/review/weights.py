@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tailsift.engine.layout import Records
 from tailsift.engine.review.sampled_views import Floats
 from tailsift.engine.terms.slots import GROUP_STARTS, GROUPS, TRAIT_SLOTS, WEIGHED_SLOTS, Slot
-from tailsift.kernels.compiler import fixed_kernel, signed
+from tailsift.kernels.compiler import short_kernel, signed
 from tailsift.kernels.text import Bytes
 
 Codes = NDArray[np.intp]
@@ -64,7 +64,7 @@ class Vocabulary:
         return np.bincount(codes.ravel(), flat, len(self.keys)).astype(np.float64, copy=False)
 
 
-@fixed_kernel
+@short_kernel
 def _number(
     views: Records,
     table: NDArray[np.uint32],
@@ -145,7 +145,7 @@ def learn(vocabulary: Vocabulary, campaign: Members, reference: Coded) -> Weight
     )
 
 
-@fixed_kernel
+@short_kernel
 def _categorise(
     slot_of: Bytes,
     ours: Floats,
@@ -175,7 +175,7 @@ def _categorise(
                 out[code] = slot * _TIERS + 1 + (ratio >= 12)
 
 
-@fixed_kernel
+@short_kernel
 def _choose(codes: Codes, votes: Floats, categories: Bytes, chosen: Bytes, totals: Floats) -> None:
     """Categories rise with the slot, so the least in a group is its most specific."""
     for group in range(GROUPS):

@@ -55,8 +55,14 @@ def read_term(row: Record, site: Record, limits: Record, reading: Record) -> Non
     days = np.uint64(row.days)
     reading.tf, reading.df, reading.streak = row.tf + 1, frequency(row.windows), streak(row.windows)
     reading.day_tf, reading.day_df, reading.day_streak = row.day_tf + 1, frequency(days), streak(days)
-    reading.tfidf, reading.tail = term_tfidf(row, site, limits), _tail(row, site)
-    reading.expected = _prior(row, site) * (site.in_window + 1)
+    reading.tfidf = term_tfidf(row, site, limits)
+    reading.prior, reading.trials = _prior(row, site), site.in_window + 1
+
+
+@step
+def tail_of_reading(reading: Record) -> float:
+    """It is costly, so it is left to the thread that writes the verdict."""
+    return tail_of(PRIOR_MULTIPLE * reading.prior, reading.trials, float(reading.tf))
 
 
 @step

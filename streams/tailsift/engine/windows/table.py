@@ -7,7 +7,7 @@ starts again from nothing.
 import numpy as np
 from numpy.typing import NDArray
 
-from tailsift.kernels.compiler import fixed_kernel, signed, step
+from tailsift.kernels.compiler import short_kernel, signed, step
 from tailsift.kernels.intrinsics import among_eight
 
 WAYS = 8
@@ -69,7 +69,7 @@ def places_of(keys: NDArray[np.uint64], short_keys: NDArray[np.uint32]) -> NDArr
     return places
 
 
-@fixed_kernel
+@short_kernel
 def _find_short_keys(
     keys: NDArray[np.uint64], short_keys: NDArray[np.uint32], places: NDArray[np.int64]
 ) -> None:
