@@ -33,6 +33,7 @@ from tailsift.engine import Engine
 from tailsift.errors import TailsiftError
 from tailsift.kernels.compiler import on_first_compile
 from tailsift.service.alerts import Receiver, receivers_of
+from tailsift.service.compiling import compile_reviews
 from tailsift.service.endpoints import serve_health
 from tailsift.service.health import Health
 from tailsift.service.listeners import Job
@@ -61,6 +62,7 @@ def run_worker(
     with on_first_compile((compiled := threading.Event()).set):
         _load_kernels(settings)
     if compiled.is_set():
+        compile_reviews()
         start_again()
     warm_up(settings)
     gc.freeze()

@@ -43,6 +43,7 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
 
     from tailsift.cli.replay_runner import replay_logs
     from tailsift.demo import write_demo_log
+    from tailsift.service.compiling import compile_reviews
 
     outcomes: Counter[tuple[str, str]] = Counter()
     with tempfile.TemporaryDirectory() as folder:
@@ -53,6 +54,7 @@ def demo(keep: Path | None, seed: int, settings: "Settings") -> None:
             outcomes.update(zip(labels.gather(verdicts["line"] - 1), verdicts["action"], strict=True))
 
         replay_logs([str(log.absolute())], settings, {}, on_verdicts=count_outcomes, next_steps=False)
+    compile_reviews()  # The demo is also run to compile for a service, and its own log has no conviction.
     click.echo("\n".join(_table(outcomes)))
     click.echo("\nNext, replay a log of your own: tailsift replay /var/log/nginx/access.log")
     if keep:

@@ -41,12 +41,17 @@ def write_log(path: Path, hits: Iterable[Hit]) -> list[str]:
     """Write the hits in order of time, and return each line's label."""
     ordered = sorted(hits, key=attrgetter("second"))
     with path.open("w", encoding="utf-8", newline="\n") as log:
-        log.writelines(
+        log.writelines(log_lines(ordered))
+    return [hit.client.label for hit in ordered]
+
+
+def log_lines(hits: Iterable[Hit]) -> Iterator[str]:
+    """In the combined format, and in order of time."""
+    for second, client, url, size, referer, status, method in sorted(hits, key=attrgetter("second")):
+        yield (
             f'{client.address} - - [{_timestamp(int(second))}] "{method} {url} {client.protocol}" '
             f'{status} {size} "{referer}" "{client.agent}"\n'
-            for second, client, url, size, referer, status, method in ordered
         )
-    return [hit.client.label for hit in ordered]
 
 
 @functools.lru_cache(maxsize=1)

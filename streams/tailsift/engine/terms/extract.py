@@ -10,7 +10,6 @@ from tailsift.columns import times_of
 from tailsift.engine.terms.slots import FACTS, KINDS, SLOTS, Policy, Slot, Terms, slots_of
 from tailsift.engine.terms.urls import (
     Spans,
-    find,
     is_among,
     is_own_path,
     is_pass_path,
@@ -23,7 +22,7 @@ from tailsift.engine.terms.user_agents import Vocabulary, split_agent, vocabular
 from tailsift.kernels.addresses import LONGEST_NETWORK, read_address, write_network
 from tailsift.kernels.compiler import fixed_kernel, inlined_step, signed, step
 from tailsift.kernels.hashing import hash_bytes
-from tailsift.kernels.intrinsics import copy_bytes
+from tailsift.kernels.intrinsics import copy_bytes, find
 from tailsift.kernels.text import Bytes, Record, Text
 
 _SITE = SLOTS  # a slot beyond the terms, while they are being found

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tailsift.engine.terms.slots import PathKind, Slot
 from tailsift.kernels.compiler import signed, step
-from tailsift.kernels.intrinsics import copy_bytes
+from tailsift.kernels.intrinsics import copy_bytes, find
 from tailsift.kernels.text import Bytes
 
 Spans = NDArray[np.int32]
@@ -49,18 +49,12 @@ _CODE, _MEDIA, _PRIVATE, _ACCOUNT, _CONVENTION = (
     packed(words.split())
     for words in (_CODE_ENDINGS, _MEDIA_ENDINGS, _PRIVATE_ENDINGS, _ACCOUNT_WORDS, _CONVENTIONS)
 )
+_LEAST_ACCOUNT = int(_ACCOUNT.min())  # An escaped alphabet is all short words, which need no search.
 _WELL, _AJAX = packed(["well", "ajax"])
 _LETTERS = np.array([ord(chr(byte).lower()) if chr(byte).isalnum() else 0 for byte in range(128)] + [0] * 128)
 _ESCAPED = packed(["23", "3b"])
 _TRACKING = packed(TRACKING_KEYS)
 _OWN_FOLDER, _PASS_PATH = (np.array(list(path), np.uint8) for path in (b"/.tailsift/", b"/.tailsift/pass"))
-
-
-@step
-def find(text: Bytes, start: int, end: int, byte: int) -> int:
-    while start < end and text[np.uint64(start)] != byte:
-        start += 1
-    return start
 
 
 @step
@@ -199,7 +193,7 @@ def kind_of_path(text: Bytes, start: int, end: int) -> int:
             kind = PathKind.CONVENTION.value
         elif word == _AJAX:  # a page's own call, wherever it lives
             is_call = True
-        elif kind == PathKind.PAGE and is_among(word, _ACCOUNT):
+        elif kind == PathKind.PAGE and word >= _LEAST_ACCOUNT and is_among(word, _ACCOUNT):
             kind = PathKind.ACCOUNT.value
     if kind == PathKind.ACCOUNT and (is_call or hyphens > 2):  # so many make an article's title
         kind = PathKind.PAGE.value
