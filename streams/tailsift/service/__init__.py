@@ -2,6 +2,7 @@
 
 listeners        ports, with the limits on their connections, and the HTTP server
 endpoints        starts the probes, the console, the inline check and the decisions API
+compiling        compiles the review's kernels before there is an attack
 health           the probes and the watchdog
 metrics          the Prometheus metrics
 alerts           which incidents raise an alert, and its delivery
