@@ -3,8 +3,8 @@
     python bench/operating.py LOG [--version-1 FILE]
 
 `watch` first reads LOG, so that it has sites, incidents and rules. Each command is a whole process, and a
-correction returns once it has taken effect. FILE is a `watch-state` that version 0.1.0 saved under the default
-settings. The exit status is 1 if a command takes over five seconds.
+correction returns once it has taken effect. FILE is a `watch-state` that version 0.1.0 saved under the
+default settings. The exit status is 1 if a command takes over five seconds.
 """
 
 import argparse

@@ -38,6 +38,17 @@ def test_a_cache_that_cannot_be_written_stops_nothing(tmp_path):
     assert compiles(tmp_path / "a file")
 
 
+def test_a_forked_process_can_load_further_kernels():
+    further = """
+import os
+from tailsift.kernels.hashing import combine
+if not os.fork():
+    os._exit(0 if kernel(combine)(np.uint64(1), np.uint64(2)) == combine(1, 2) else 1)
+sys.exit(os.wait()[1] != 0)
+"""
+    subprocess.run([sys.executable, "-c", PROGRAM + further], check=True, capture_output=True)
+
+
 def test_each_layout_of_array_gets_its_own_code():
     is_plain, text = kernel(intrinsics.is_plain), np.frombuffer(b"a\nb\nc\n", np.uint8)
     assert [is_plain(each, 0, 3, 0) for each in (text, text[::2], text[::2].copy())] == [False, True, True]

@@ -70,11 +70,9 @@ def compile_kernel(
     dispatcher = numba.njit(nogil=releases_gil, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher.compile(types := tuple(map(numba.typeof, arguments)))
     result = dispatcher.overloads[types]
-    module = result.library._final_module
     return MachineCode(
         result.library._get_compiled_object(),
         result.fndesc.llvm_cpython_wrapper_name,
         result.fndesc.env_name,
-        [each.name for each in (*module.functions, *module.global_variables) if each.is_declaration],
         result.library.has_dynamic_globals,
     )

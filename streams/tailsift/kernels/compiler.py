@@ -11,6 +11,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -29,12 +30,12 @@ _loading = threading.RLock()
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, once for each set of argument types. It runs without the GIL."""
-    versions: dict[object, Callable[..., Any]] = {}
+    versions, folder = dict[object, Callable[..., Any]](), machine_code.folder_for(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         if (types := _type_of(arguments)) not in versions:
-            versions[types] = _load(function, arguments, releases_gil=True)
+            versions[types] = _load(function, arguments, folder, releases_gil=True)
         return versions[types](*arguments)
 
     return cast(Function, call)
@@ -42,12 +43,12 @@ def kernel(function: Function) -> Function:
 
 def fixed_kernel(function: Function, releases_gil: bool = True) -> Function:
     """A kernel whose arguments' types never vary, so that they need not be worked out at each call."""
-    versions: list[Callable[..., Any]] = []
+    versions, folder = list[Callable[..., Any]](), machine_code.folder_for(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         if not versions:
-            versions.append(_load(function, arguments, releases_gil))
+            versions.append(_load(function, arguments, folder, releases_gil))
         return versions[0](*arguments)
 
     return cast(Function, call)
@@ -90,9 +91,11 @@ def _type_of(value: Any) -> object:
     return value.dtype if isinstance(value, np.generic) else type(value)
 
 
-def _load(function: Callable[..., Any], arguments: tuple[Any, ...], releases_gil: bool) -> Callable[..., Any]:
+def _load(
+    function: Callable[..., Any], arguments: tuple[Any, ...], folder: Path, releases_gil: bool
+) -> Callable[..., Any]:
     with _loading:
-        path = machine_code.path_of(function, repr(_type_of(arguments)))
+        path = folder / machine_code.file_name(function, repr(_type_of(arguments)))
         if not (code := machine_code.read(path)):
             for announce in _listeners:
                 announce()

@@ -1,12 +1,10 @@
 """Keeps compiled kernels on disk, for each version of their source, and links them into the process."""
 
-import builtins
 import ctypes
 import functools
 import hashlib
 import importlib.machinery
 import importlib.util
-import itertools
 import os
 import re
 import sys
@@ -27,22 +25,24 @@ _PACKAGE = Path(__file__).parent.parent
 _ALSO_COMPILED = ("compiler.py", "codegen.py", "instructions.py", "machine_code.py", "layout.py", "slots.py")
 # numba gives a kernel the signature of a C extension's function: self, arguments and keywords.
 _EntryPoint = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-_numbers = itertools.count()
-_linked: list[object] = []  # LLVM unloads code that nothing refers to
 
 
 class MachineCode(msgspec.Struct):
     object_file: bytes
     entry_point: str  # the name of the function that takes Python objects
     environment: str  # the name of a pointer that must be set, though kernels read nothing through it
-    imports: list[str]  # the names that the object file uses and does not define
     has_addresses: bool  # of large constant arrays, which hold only in the process that compiled it
 
 
-def path_of(function: Callable[..., Any], types: str) -> Path:
+def folder_for(function: Callable[..., Any]) -> Path:
+    """Ask as soon as the function is imported, since its source may be upgraded while the process runs."""
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("tailsift")
-    room, digest = function.__module__.split(".")[1], hashlib.sha256(types.encode()).hexdigest()[:16]
-    return Path(root, f"{room}-{_version_of(room)}", f"{function.__module__}.{function.__name__}-{digest}")
+    room = function.__module__.split(".")[1]
+    return Path(root, f"{room}-{_version_of(room)}")
+
+
+def file_name(function: Callable[..., Any], types: str) -> str:
+    return f"{function.__module__}.{function.__name__}-{hashlib.sha256(types.encode()).hexdigest()[:16]}"
 
 
 def read(path: Path) -> MachineCode | None:
@@ -61,36 +61,30 @@ def write(path: Path, code: MachineCode) -> None:
 
 
 def link(code: MachineCode) -> Callable[..., Any]:
-    builder, symbols = llvm.JITLibraryBuilder().add_object_img(code.object_file), _numbas_symbols()
-    for name in symbols.keys() & code.imports:
-        builder.import_symbol(name, symbols[name])
-    builder.add_current_process().export_symbol(code.entry_point).export_symbol(code.environment)
-    _linked.append(library := builder.link(_linker(), f"kernel{next(_numbers)}"))
-    ctypes.c_void_p.from_address(library[code.environment]).value = id(None)
-    entry_point = _EntryPoint(library[code.entry_point])
+    linker = _linker()
+    linker.add_object_file(llvm.ObjectFileRef.from_data(code.object_file))
+    linker.finalize_object()
+    ctypes.c_void_p.from_address(linker.get_global_value_address(code.environment)).value = id(None)
+    entry_point = _EntryPoint(linker.get_function_address(code.entry_point))
     return lambda *arguments: entry_point(None, arguments, None)
 
 
 @functools.cache
 def _linker() -> Any:
+    """Set up as numba's own is. The C functions that its code calls come from its extension module alone."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    spec: Any = importlib.machinery.PathFinder.find_spec("numba._helperlib", [str(_numbas_folder())])
+    for name, address in importlib.util.module_from_spec(spec).c_helpers.items():
+        llvm.add_symbol(f"numba_{name}", address)
+    llvm.add_symbol("_Py_NoneStruct", id(None))
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 
 
 def _numbas_folder() -> Path:
     spec: Any = importlib.util.find_spec("numba")
     return Path(spec.origin).parent
-
-
-@functools.cache
-def _numbas_symbols() -> dict[str, int]:
-    """The C functions that numba's code calls, from its extension module alone."""
-    spec = importlib.machinery.PathFinder.find_spec("numba._helperlib", [str(_numbas_folder())])
-    assert spec
-    helpers = importlib.util.module_from_spec(spec).c_helpers
-    errors = {f"PyExc_{name}": id(each) for name, each in vars(builtins).items() if name.endswith("Error")}
-    return {f"numba_{name}": address for name, address in helpers.items()} | errors
 
 
 @functools.cache
