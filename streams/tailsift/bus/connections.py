@@ -85,7 +85,10 @@ def connect_admin(kafka: KafkaSettings) -> KafkaAdminClient:
     if "sasl_oauth_token_provider" in options:
         tokens_of(kafka).current()  # Within the client, a failure here would look like the broker's.
     try:
-        return KafkaAdminClient(**options, bootstrap_timeout_ms=1000 * kafka.connect_seconds)
+        # By default, a client would sleep for up to 30 s after the broker is back, and hold up a checkpoint.
+        return KafkaAdminClient(
+            **options, bootstrap_timeout_ms=1000 * kafka.connect_seconds, reconnect_backoff_max_ms=1000
+        )
     except errors.KafkaError as error:
         cause = _failure.cause or str(error)
         if "disconnected" in cause and kafka.protocol.startswith("SASL"):
