@@ -133,3 +133,66 @@ def test_following_refuses_a_doubtful_log_at_its_first_start(tmp_path):
     written(path, [line(agent=BROWSER)])
     batches = follow_logs([str(path)], DEFAULTS, tmp_path / "state", "test", lambda _: True)
     assert sum(len(batch.requests) for batch in batches) == 1
+
+
+class Followed:
+    """A log that grows while it is followed."""
+
+    def __init__(self, folder, lines):
+        self.path, self.state, self.batches = folder / "access.log", folder / "state", None
+        self.path.write_bytes(b"".join(each + b"\n" for each in lines))
+        self.start()
+
+    def start(self, settings=DEFAULTS):
+        if self.batches:
+            self.batches.close()
+        self.batches = follow_logs([str(self.path)], settings, self.state, "test", lambda _: False)
+
+    def after(self, *lines):
+        """How many requests come of two polls, once these lines are added."""
+        with self.path.open("ab") as file:
+            file.writelines(each + b"\n" for each in lines)
+        count = polls = 0
+        while polls < 2:
+            count, polls = count + (size := len(next(self.batches).requests)), polls + (not size)
+        return count
+
+
+@pytest.fixture
+def followed(tmp_path, monkeypatch):
+    monkeypatch.setattr("tailsift.formats.files.live_layouts._PAUSE_PER_SECOND", 0)
+    made = []
+    yield lambda *lines: made.append(Followed(tmp_path, lines)) or made[0]
+    made[0].batches.close()
+
+
+VISITOR = line(agent=BROWSER)
+WITH_HOST = VISITOR.replace(b' "Mozilla', b' "www.example.com" "Mozilla')
+
+
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_lines_in_a_new_layout_wait_until_the_format_is_given(followed, caplog, earlier):
+    log = followed(*[VISITOR] * earlier)
+    assert log.after() == earlier
+    assert log.after(*[VISITOR] * earlier, WITH_HOST, WITH_HOST) == earlier
+    assert "`user_agent` is in doubt" in caplog.text
+    log.start()
+    assert log.after(WITH_HOST) == 0
+    log.start(settings_with({"logs.format": "combined"}))
+    assert log.after() == 3
+
+
+def test_a_sender_holds_up_no_log_whose_layout_has_been_seen_to_be_right(followed):
+    log = followed(ORDINARY)
+    assert log.after() == 1
+    log.path.unlink()
+    log.path.touch()
+    log.start()
+    for each in (*HOSTILE, line(agent="http://a.example/" + "a" * 5000) + b' "-"'):
+        assert log.after(each) == 1
+
+
+def test_a_sender_who_is_first_in_an_empty_log_only_delays_his_own_lines(followed):
+    log = followed()
+    assert log.after() == log.after(*HOSTILE[:1] * 1000) == 0
+    assert log.after(VISITOR) == 1001

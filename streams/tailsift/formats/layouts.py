@@ -85,6 +85,11 @@ class LayoutCheck:
         cleared = self._cleared.union(*(each._cleared for each in rotations if each._quotes & self._quotes))
         return [field for field in _DOUBTS if self._leads[field] > 0 and field not in cleared]
 
+    @property
+    def right_shapes(self) -> set[int]:
+        """The lines' numbers of quotes, if their layout has been seen to be right."""
+        return self._quotes if self.is_settled and not self.doubts() else set()
+
     def refusal(self, doubts: list[str]) -> str:
         return (
             f"{self.name} is nearly in the combined format, but "

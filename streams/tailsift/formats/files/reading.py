@@ -188,13 +188,17 @@ def first_time(name: str, settings: Settings, layout: LayoutCheck | None = None)
     return min(times, default=-1 if logs.damage else None)
 
 
-def check_layouts(names: Iterable[str], skipped: Collection[str], settings: Settings) -> None:
-    """Refuse logs whose fields are in doubt. The `skipped` ones only help to clear the others."""
+def check_layouts(names: Iterable[str], skipped: Collection[str], settings: Settings) -> list[int]:
+    """Refuse logs whose fields are in doubt. The `skipped` ones only help to clear the others.
+
+    Returns the shapes of the lines that were seen to be right.
+    """
     layouts = {name: LayoutCheck(display_name(name), settings) for name in names}
     for name, layout in layouts.items():
         with suppress(UnknownFormatError, FileNotFoundError):
             first_time(name, settings, layout)
     _refuse_doubtful([layouts[name] for name in layouts if name not in skipped], layouts.values())
+    return sorted({shape for layout in layouts.values() for shape in layout.right_shapes})
 
 
 def _refuse_doubtful(layouts: Iterable[LayoutCheck], others: Collection[LayoutCheck]) -> None:

@@ -18,6 +18,7 @@ from tailsift.formats.definitions import formats_of
 from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, StateFolder, digest
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
 from tailsift.formats.files.lines import BLOCK_BYTES
+from tailsift.formats.files.live_layouts import LayoutGuard, Screen
 from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
 from tailsift.formats.files.reading import FileParser, check_layouts, first_time
 from tailsift.formats.files.rotations import File, Rotations, is_rotation
@@ -59,14 +60,15 @@ class Tailer:
         for name in names:
             if name == STANDARD_INPUT or not (Path(name).is_dir() or Path(name).is_file()):
                 raise TailsiftError(f"--follow takes files and folders that exist, and {name} is none")
-        self._settings, self._logs, self._tails = settings, list[tuple[Rotations, State]](), list[FileTail]()
+        self._settings, self._tails = settings, list[FileTail]()
+        self._logs: list[tuple[Rotations, State, LayoutGuard]] = []
         for path in paths:
             if not any(is_rotation(path, other) or other in path.parents for other in paths):
                 rotations, state = stack.enter_context(closing(Rotations(path))), state_of(path)
                 if state.history is None:
                     names_rotations = any(is_rotation(each, path) for each in paths)
-                    state.history = _history(rotations, settings, is_wanted=names_rotations)
-                self._logs.append((rotations, state))
+                    _begin(rotations, state, settings, is_wanted=names_rotations)
+                self._logs.append((rotations, state, LayoutGuard(state, settings)))
 
     @property
     def is_exact(self) -> bool:
@@ -106,18 +108,20 @@ def _read(tails: list["FileTail"]) -> Iterator[tuple[Parsed, list[int]]]:
         yield parsed, [tail.yielded for tail in tails]
 
 
-def _history(rotations: Rotations, settings: Settings, *, is_wanted: bool) -> list[str]:
-    """The rotations that exist at the first run, and are to be skipped."""
+def _begin(rotations: Rotations, state: State, settings: Settings, *, is_wanted: bool) -> None:
+    """At the first run, check the layout, and note the rotations that are to be skipped."""
     files = [] if rotations.is_folder or is_wanted else rotations.files()
     heads = {digest(_head_of(file, settings)): file.is_live for file in files}
     if not rotations.is_folder:
         first_time(str(rotations.path), settings)  # refuses an unknown format
     skipped = {file.name for file in files if not file.is_live}
-    check_layouts([file.name for file in rotations.files()], skipped, settings)
-    return [head for head, is_live in heads.items() if not is_live]
+    state.shapes = check_layouts([file.name for file in rotations.files()], skipped, settings)
+    state.history = [head for head, is_live in heads.items() if not is_live]
 
 
-def _changed_files(rotations: Rotations, state: State, settings: Settings) -> Iterator["FileTail"]:
+def _changed_files(
+    rotations: Rotations, state: State, guard: LayoutGuard, settings: Settings
+) -> Iterator["FileTail"]:
     """Yield a tail for each file that has changed since the last poll."""
     files, busy = rotations.files(), set[Cursor]()
     state.forget_all_but({file.status.st_ino for file in files})
@@ -126,7 +130,7 @@ def _changed_files(rotations: Rotations, state: State, settings: Settings) -> It
             rotations.release(file)
             continue
         with suppress(FileNotFoundError):  # rotated again; the next poll finds it
-            tail = FileTail(file, state, settings, busy, in_folder=rotations.is_folder)
+            tail = FileTail(file, state, guard, settings, busy, in_folder=rotations.is_folder)
             if tail.is_wanted():
                 yield tail
             else:
@@ -148,14 +152,21 @@ class FileTail:
     """Reads one file from its cursor, in one poll. `busy` has the cursors that other files are using."""
 
     def __init__(
-        self, file: File, state: State, settings: Settings, busy: set[Cursor], *, in_folder: bool
+        self,
+        file: File,
+        state: State,
+        guard: LayoutGuard,
+        settings: Settings,
+        busy: set[Cursor],
+        *,
+        in_folder: bool,
     ) -> None:
         self.file, self.start, self.yielded = file, -1, 0
         self._state, self._settings, self._busy, self._in_folder = state, settings, busy, in_folder
         self._cursor: Cursor | None = None
         self._unconfirmed: deque[tuple[int, int, Cursor]] = deque()  # each with its count, and its last line
         self._recent, self._offset, self._confirmed_line, self._is_done = b"", 0, 0, False
-        self._head = _head_of(file, settings)
+        self._head, self._guard = _head_of(file, settings), guard
 
     def is_wanted(self) -> bool:
         """Whether to read the file: it is a log, and was not rotated before tailing first began."""
@@ -177,13 +188,17 @@ class FileTail:
             may_grow = stream.is_plain and (self.file.is_live or self._in_folder)
             is_settled = not may_grow and self.file.idle_seconds > _SETTLED_SECONDS
             parser, last_line = FileParser(stream.name, self._settings, self._cursor.position), 0
+            screen = Screen(self._guard, stream.name, self._blocks(stream))
             for parsed in parser.batches(
-                self._blocks(stream), to_the_end=lambda: is_settled and not stream.damage
+                screen.passed(), to_the_end=lambda: is_settled and not (stream.damage or screen.held)
             ):
                 last_line = parsed.requests["line"][-1] if len(parsed.requests) else last_line
                 self.yielded += 1
                 self._unconfirmed.append((self.yielded, last_line, self._cursor_at(parser)))
                 yield parsed
+            if screen.held:
+                screen.look_ahead()
+                return
             self._is_done = may_grow or is_settled or self._recent[-1:] in b"\n"
 
     def confirm(self, line: int, count: int) -> None:
