@@ -87,8 +87,7 @@ def test_runs_that_began_and_ended_while_watch_was_down_raise_nothing(tmp_path):
     alerts = Alerts(AlertSettings(webhook="http://127.0.0.1/"), [STORY[4]], tmp_path)  # It is never started.
     alerts.add(STORY[5:9])
     alerts.caught_up([STORY[8]])
-    ((_, queue),) = alerts._queues
-    assert [queue.get() for _ in range(queue.qsize())] == [STORY[4], STORY[5], STORY[8]]
+    assert alerts._outboxes[0]._waiting == [STORY[4], STORY[5], STORY[8]]
 
 
 def test_watch_logs_each_change(caplog):

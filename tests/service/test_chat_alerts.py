@@ -3,13 +3,14 @@
 import asyncio
 import re
 from collections import defaultdict
+from unittest import mock
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from msgspec.structs import replace
 
-from tailsift.service.alerts import receivers_of
+from tailsift.service.alerts import Receiver, key_of, receivers_of, track_open
 from tailsift.service.watch.alerting import Alerts
 from tailsift.settings.worker import AlertSettings
 from tests.incidents import record
@@ -75,24 +76,58 @@ def test_text_from_the_log_stays_in_its_code_span_and_within_the_limits(text):
     assert taken["discord"][0]["allowed_mentions"] == {"parse": []}
 
 
-def test_a_restart_of_watch_sends_nothing_again(tmp_path):
-    async def start(settings, saved, scored, expected):
-        alerts = Alerts(settings, saved, tmp_path)
-        alerts.add(scored)
-        alerts.caught_up([each for each in scored[-1:] if each.state != "close"])
-        jobs = list(map(asyncio.create_task, alerts.jobs()))
-        await asyncio.sleep(0.4)
-        async with asyncio.timeout(30):
-            while sum(expected in file.read_text() for file in tmp_path.glob("alerts-*")) < len(jobs):
-                await asyncio.sleep(0.05)
-        for job in jobs:
-            job.cancel()
+async def run_watch(folder, settings, saved, backlog=(), live=(), is_delivering=True):
+    """One run of `watch`. It ends once every receiver has had all that there is for it."""
 
+    async def remind(_, firing):
+        idle.add(asyncio.current_task())
+
+    alerts, idle, still_open = Alerts(settings, saved, folder), set(), {each.id: each for each in saved}
+    alerts.add(backlog)
+    for each in backlog:
+        track_open(still_open, each)
+    alerts.caught_up(still_open.values())
+    alerts.add(live)
+    jobs = list(map(asyncio.create_task, alerts.jobs() if is_delivering else ()))
+    with mock.patch.object(Receiver, "remind", remind):
+        async with asyncio.timeout(60):
+            while len(idle) < len(jobs):
+                await asyncio.sleep(0.02)
+    for job in jobs:
+        job.cancel()
+
+
+RUNS = {
+    "restarts, one of them before a save": [
+        {"saved": [], "backlog": [OPEN]},
+        {"saved": [], "backlog": [OPEN]},
+        {"saved": [OPEN]},
+        {"saved": [OPEN], "backlog": [CLOSE]},
+    ],
+    "an attack that ended while no alert went out": [
+        {"saved": [], "live": [OPEN, CLOSE], "is_delivering": False},
+        {"saved": []},
+        {"saved": []},
+    ],
+    "a crash before a save, and an end in the backlog": [
+        {"saved": [], "live": [OPEN]},
+        {"saved": [], "backlog": [OPEN, CLOSE]},
+    ],
+    "starting afresh": [{"saved": [], "live": [OPEN]}, {"saved": []}, {"saved": []}],
+}
+
+
+@pytest.mark.parametrize("runs", RUNS.values(), ids=RUNS)
+def test_watch_tells_of_an_attack_and_of_its_end_once_each(tmp_path, runs):
     async def starts(settings):
-        await start(settings, [], [OPEN], "firing")
-        await start(settings, [], [OPEN], "firing")  # It was killed before it had saved.
-        await start(settings, [OPEN], [], "firing")
-        await start(settings, [OPEN], [CLOSE], "resolved")
+        for run in runs:
+            await run_watch(tmp_path, settings, **run)
 
     for bodies in with_stand_ins(starts).values():
         assert ["has ended" in str(body) for body in bodies] == [False, True]
+
+
+def test_a_file_with_only_the_keys_of_delivered_alerts_still_counts(tmp_path):
+    (tmp_path / "alerts-slack.json").write_text(f'["{key_of(OPEN)}"]')
+    taken = with_stand_ins(lambda settings: run_watch(tmp_path, settings, [OPEN], [CLOSE]))
+    assert (len(taken["slack"]), len(taken["discord"])) == (1, 2)

@@ -1,11 +1,12 @@
 """Alerts for `tailsift watch`. They go out from another thread, so a receiver that is down delays nothing."""
 
 import asyncio
-import queue
-from collections.abc import Iterable
+import threading
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tailsift.files import PRIVATE, replace_file
 from tailsift.records import Incident
@@ -22,25 +23,27 @@ class Alerts:
     """An attack that began and ended in the backlog, before `watch` caught up, raises no alert."""
 
     def __init__(self, settings: AlertSettings, still_open: Iterable[Incident], folder: Path) -> None:
-        self._folder = folder
-        self._queues = [(receiver, queue.SimpleQueue[Incident]()) for receiver in receivers_of(settings)]
-        self._is_live, self._from_before = False, {incident.id: incident for incident in still_open}
-        self.add(list(self._from_before.values()))
+        self._outboxes = [_Outbox(receiver, folder) for receiver in receivers_of(settings)]
+        self._is_live, still_open = False, list(still_open)
+        for outbox in self._outboxes:
+            outbox.add(still_open)
 
     def jobs(self) -> list[Job]:
-        return [_deliver(receiver, records, self._folder) for receiver, records in self._queues]
+        return [outbox.deliver() for outbox in self._outboxes]
 
-    def add(self, incidents: Iterable[Incident]) -> None:
-        for incident in incidents:
-            for _, records in self._queues if self._is_live or incident.id in self._from_before else ():
-                records.put(incident)
-            if incident.state == "close":  # if it resumes within the backlog, that raises no alert
-                self._from_before.pop(incident.id, None)
+    def add(self, incidents: Sequence[Incident]) -> None:
+        for outbox in self._outboxes:
+            outbox.add(incidents, only_firing=not self._is_live)
 
-    def caught_up(self, still_open: Iterable[Incident]) -> None:
+    def caught_up(self, still_open: Collection[Incident]) -> None:
+        """It also ends the alerts of attacks that the state no longer has, as after starting afresh."""
         if not self._is_live:
-            self._is_live = True
-            self.add(still_open)
+            self._is_live, ids = True, {each.id for each in still_open}
+            for outbox in self._outboxes:
+                gone = (each for each in outbox.firing if each.id not in ids)
+                outbox.add(
+                    [*(replace(each, state="close", time=each.last_seen) for each in gone), *still_open]
+                )
 
 
 class IncidentLog:
@@ -64,32 +67,64 @@ class IncidentLog:
             log.info("%s %s %s at %s: %s", kind, incident.id, what, incident.time, incident.description)
 
 
-class _Delivered:
-    """The keys of the alerts that a receiver has had.
+class _Stored(msgspec.Struct):
+    keys: list[str] = []  # of the alerts that have been delivered, or are waiting
+    waiting: list[Incident] = []
+    firing: list[Incident] = []
 
-    They have a file of their own, because the state is saved too seldom to keep a crash from repeating one.
+
+class _Outbox:
+    """One receiver's alerts.
+
+    They have a file of their own, because the state is saved too seldom to keep a crash from repeating one,
+    and may be deleted. An alert is in that file before the state that has passed it is saved.
     """
 
-    def __init__(self, file: Path) -> None:
-        self._file, self.keys = file, list[str]()
+    def __init__(self, receiver: Receiver, folder: Path) -> None:
+        self._receiver, self._file = receiver, folder / f"alerts-{receiver.name}.json"
+        self._attacks, self._lock = Attacks(), threading.Lock()
         try:
-            self.keys = msgspec.json.decode(file.read_bytes(), type=list[str]) if file.exists() else []
+            text = self._file.read_bytes() if self._file.exists() else b"{}"
+            stored = msgspec.json.decode(text, type=_Stored | list[str])  # It used to have only the keys.
         except ValueError:
-            log.warning("%s is damaged, so open alerts are sent again", file)
+            log.warning("%s is damaged, so open alerts are sent again", self._file)
+            stored = _Stored()
+        stored = _Stored(stored) if isinstance(stored, list) else stored
+        self._keys, self._waiting = stored.keys, stored.waiting
+        self._attacks.firing = {each.id: each for each in stored.firing}
 
-    def add(self, incident: Incident, firing: Iterable[Incident]) -> None:
-        still_open = set(map(key_of, firing))
-        older, latest = self.keys[:-_ENDED_REMEMBERED], self.keys[-_ENDED_REMEMBERED:]
-        self.keys = [*filter(still_open.__contains__, older), *latest, key_of(incident)]
-        replace_file(self._file, msgspec.json.encode(self.keys), PRIVATE)
+    @property
+    def firing(self) -> list[Incident]:
+        with self._lock:
+            return list(self._attacks.firing.values())
 
+    def add(self, incidents: Iterable[Incident], only_firing: bool = False) -> None:
+        attacks, has_changed = self._attacks, False
+        with self._lock:
+            for incident in incidents:
+                if (incident.id in attacks.firing or not only_firing) and attacks.note(incident):
+                    has_changed = True
+                    if key_of(incident) not in self._keys:
+                        self._keys.append(key_of(incident))
+                        self._waiting.append(incident)
+            if has_changed:
+                self._save()
 
-async def _deliver(receiver: Receiver, records: queue.SimpleQueue[Incident], folder: Path) -> None:
-    attacks, delivered = Attacks(), _Delivered(folder / f"alerts-{receiver.name}.json")
-    while True:
-        await asyncio.sleep(0.25)
-        while not records.empty():
-            if attacks.note(incident := records.get()) and key_of(incident) not in delivered.keys:
-                await receiver.announce(incident)
-                await asyncio.to_thread(delivered.add, incident, attacks.firing.values())
-        await receiver.remind(attacks.firing.values())
+    async def deliver(self) -> None:
+        while True:
+            await asyncio.sleep(0.25)
+            while self._waiting:
+                await self._receiver.announce(self._waiting[0])
+                await asyncio.to_thread(self._forget_first)
+            await self._receiver.remind(await asyncio.to_thread(lambda: self.firing))
+
+    def _forget_first(self) -> None:
+        with self._lock:
+            del self._waiting[0]
+            self._save()
+
+    def _save(self) -> None:
+        firing = list(self._attacks.firing.values())
+        older, latest = self._keys[:-_ENDED_REMEMBERED], self._keys[-_ENDED_REMEMBERED:]
+        self._keys = [*filter(set(map(key_of, firing)).__contains__, older), *latest]
+        replace_file(self._file, msgspec.json.encode(_Stored(self._keys, self._waiting, firing)), PRIVATE)
