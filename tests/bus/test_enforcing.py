@@ -156,6 +156,8 @@ def test_any_worker_checks_any_site_and_serves_the_decisions(deployment, tmp_pat
             return cookie and one.ask(ruled.having(Cookie=cookie)).headers["x-tailsift-result"] == "passed"
 
     until(is_passed_by_both, "the workers to share a secret")
+    group = f"{deployment.group}.challenge"
+    assert not deployment.admin.list_group_offsets({group: None})[group], "a lag exporter could read it"
 
     deployment.produce("rules", [written(("ip", "cidr", ["192.0.2.1"]), id="own").encode()], key=b"own")
     deployment.produce("rules", [b"nonsense"], key=b"other")

@@ -1,8 +1,7 @@
 """A worker's console, inline check and decisions API.
 
 Any worker accepts a check, and forwards it to the worker that owns the site's partition. To find each other,
-workers commit their addresses as offset metadata of their partitions, in the group `GROUP.edge`. They share
-the challenge's secret in the same way, in `GROUP.challenge`.
+workers commit their addresses as offset metadata of their partitions, in the group `GROUP.edge`.
 """
 
 import asyncio
@@ -17,6 +16,7 @@ import aiohttp
 import platformdirs
 
 from tailsift.bus.admin import Admin, Commit, GroupOffsets
+from tailsift.bus.challenge_secret import shared_secret
 from tailsift.bus.context import Context
 from tailsift.bus.controls import open_controls
 from tailsift.bus.memory_limit import spare_bytes
@@ -25,8 +25,6 @@ from tailsift.bus.rules import RulesTopic
 from tailsift.bus.scoring import Scorer
 from tailsift.edge import log
 from tailsift.edge.challenge.gate import Gate
-from tailsift.edge.challenge.passes import Passes
-from tailsift.edge.challenge.secret import new_secret
 from tailsift.edge.checking.batches import Batches
 from tailsift.edge.checking.checker import Checker
 from tailsift.edge.checking.endpoints import check_routes
@@ -39,7 +37,6 @@ from tailsift.service.endpoints import serve_checks, serve_console, serve_decisi
 from tailsift.service.listeners import Job
 from tailsift.service.operating.routes import operations
 from tailsift.settings import Settings
-from tailsift.settings.edge import SHORTEST_SECRET
 from tailsift.settings.worker import address_of, host_and_port
 from tailsift.web.live_console import Host
 
@@ -140,27 +137,10 @@ async def _serve_check(context: Context, scorer: Scorer, address: tuple[str, int
     host = socket.gethostname() if host in ("0.0.0.0", "::") else host
     async with aiohttp.ClientSession() as session:
         router = _Router(context, scorer, Peers(settings, session))
-        gate = Gate(settings.edge.challenge_secret or new_secret(), settings)
-        sharing = [] if settings.edge.challenge_secret else [_share_secret(context, gate.passes)]
+        gate = Gate(settings.edge.challenge_secret or await shared_secret(settings.kafka), settings)
         routes = check_routes(Checker(settings, router.ask), gate, settings) | peer_routes(router.local)
         own = host_and_port((host, port))
-        await asyncio.gather(serve_checks(address, routes), router.exchange_addresses(own), *sharing)
-
-
-async def _share_secret(context: Context, passes: Passes) -> None:
-    """Workers that start together may each write theirs. They go on reading, so all end with the last one."""
-    kafka = context.settings.kafka
-    admin = Admin(kafka)
-    group = GroupOffsets(admin, f"{kafka.group}.challenge", context.topics[kafka.merged])
-    try:
-        while True:
-            if len(shared := (await group.read()).get(0, Commit(0)).metadata) >= SHORTEST_SECRET:
-                passes.secret = shared
-            else:  # It is the first start, or Kafka has let the commit expire.
-                await group.write({0: Commit(0, passes.secret)})
-            await asyncio.sleep(_REFRESH_SECONDS)
-    finally:
-        threading.Thread(target=admin.close, daemon=True).start()
+        await asyncio.gather(serve_checks(address, routes), router.exchange_addresses(own))
 
 
 async def _serve_decisions(settings: Settings, address: tuple[str, int]) -> None:

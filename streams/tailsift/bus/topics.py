@@ -24,6 +24,7 @@ _CHANGELOG_CONFIG = _COMPACTED | {"segment.ms": "3600000", "min.cleanable.dirty.
 # The workers delete what they no longer need, and Kafka frees it a segment at a time.
 _PURGED = {"cleanup.policy": "delete", "segment.bytes": str(64 << 20), "max.message.bytes": "1048588"}
 _NO_RETENTION_LIMIT = {"retention.ms": "-1", "retention.bytes": "-1"}
+_KEPT_FOR_EVER = _NO_RETENTION_LIMIT | {"cleanup.policy": "delete"}
 _KEPT_AN_HOUR = {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "3600000"}
 # Log shippers use the event's time as the timestamp. Kafka would delete old records, and refuse future ones.
 _REQUESTS_CONFIG = {"message.timestamp.type": "LogAppendTime"}
@@ -51,10 +52,10 @@ def ensure_topics(kafka: KafkaSettings, names: Sequence[str]) -> dict[str, Topic
             if topics.keys() >= set(kafka.own_topics):
                 _check_partitions(kafka, topics)
                 _check_config(admin, kafka.changelog, _COMPACTED)
-                _check_config(admin, kafka.checkpoints, _NO_RETENTION_LIMIT | {"cleanup.policy": "delete"})
+                _check_config(admin, kafka.checkpoints, _KEPT_FOR_EVER)
                 _check_config(admin, kafka.merged, {"cleanup.policy": "delete"})
-            if kafka.corrections in topics:
-                _check_config(admin, kafka.corrections, _NO_RETENTION_LIMIT | {"cleanup.policy": "delete"})
+            for name in topics.keys() & {kafka.corrections, kafka.secret}:
+                _check_config(admin, name, _KEPT_FOR_EVER)
             return topics
     except errors.KafkaError as error:
         raise TailsiftError(f"cannot set up the topics at {kafka.broker}: {error}") from None
@@ -89,7 +90,8 @@ def _create(admin: KafkaAdminClient, kafka: KafkaSettings, name: str, known: Map
         kafka.merged: (count, _PURGED),
         kafka.changelog: (count, _CHANGELOG_CONFIG),
         kafka.checkpoints: (count, _PURGED | _NO_RETENTION_LIMIT),
-        kafka.corrections: (1, {"cleanup.policy": "delete"} | _NO_RETENTION_LIMIT),
+        kafka.corrections: (1, _KEPT_FOR_EVER),
+        kafka.secret: (1, _KEPT_FOR_EVER),
         kafka.status: (count, _KEPT_AN_HOUR),
         kafka.watermarks: (1, _KEPT_AN_HOUR),
     }.get(name, (1, {}))

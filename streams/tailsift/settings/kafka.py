@@ -122,6 +122,10 @@ class KafkaSettings(Section, frozen=True):
         return f"{self.group}.watermarks"
 
     @property
+    def secret(self) -> str:
+        return f"{self.group}.secret"
+
+    @property
     def output_topics(self) -> list[str]:
         return [self.verdicts_topic, self.incidents_topic, self.rules_topic, self.rejects_topic]
 
