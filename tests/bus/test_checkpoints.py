@@ -88,7 +88,7 @@ def test_a_manifest_keeps_its_stored_field_names():
     written["position"] = {
         name: written["position"][name] for name in stored["position"]
     }  # it has new ones too
-    assert written == stored
+    assert written == stored | {"settings": None}
 
 
 def test_the_latest_finished_checkpoint_counts_and_two_are_kept(deployment, run):

@@ -6,14 +6,12 @@ up to them without notifying, to learn which attacks are open and which records 
 
 import time
 
-import msgspec
 from aiokafka import TopicPartition
 
 from tailsift.bus.admin import Commit, GroupOffsets
 from tailsift.bus.consumers import open_poller
 from tailsift.bus.context import Context
-from tailsift.records import Incident
-from tailsift.service import log
+from tailsift.bus.open_incidents import incident_in
 from tailsift.service.alerts import Attacks, Receiver
 
 _RECENT_SECONDS = 600  # A new receiver hears of attacks that ended within this time, and of all open ones.
@@ -41,7 +39,7 @@ async def notify(context: Context, receiver: Receiver) -> None:
                 number = fetch.partition
                 positions[number] = min(fetch.end, notify_from[number]) if replaying else fetch.end
                 for record in fetch.records():
-                    if record.offset >= positions[number] or not (incident := _decoded(record.value)):
+                    if record.offset >= positions[number] or not (incident := incident_in(record.value)):
                         continue
                     if not attacks.note(incident) or replaying:
                         continue
@@ -52,11 +50,3 @@ async def notify(context: Context, receiver: Receiver) -> None:
             has_no_lag = len(poller.lags) == len(positions) and not any(poller.lags.values())
             if has_no_lag and not replaying and await receiver.remind(attacks.firing.values()):
                 await group.write({number: Commit(offset) for number, offset in positions.items()})
-
-
-def _decoded(value: bytes | None) -> Incident | None:
-    try:
-        return msgspec.json.decode(value or b"", type=Incident)
-    except msgspec.DecodeError as error:
-        log.warning("a record of the incidents topic is not an incident: %s", error)
-        return None

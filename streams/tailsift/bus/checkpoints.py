@@ -7,6 +7,7 @@ table. Recovery reads the small table, and then the chunks of one checkpoint.
   safe to resume from, even one from a worker that had lost the partition without knowing.
 - Chunks carry their checkpoint's key, which is never used twice, so two writers cannot spoil each other's.
 - A checkpoint is deleted only when a later one is complete.
+- It starts with the settings that decide verdicts, so that requests are scored again under the same ones.
 """
 
 import asyncio
@@ -27,6 +28,7 @@ from tailsift.bus.producer import Producer
 from tailsift.engine import Engine, saving
 from tailsift.errors import TailsiftError
 from tailsift.service import log
+from tailsift.service.operating.reloading import pack_reloadable, with_reloadable
 from tailsift.settings import Settings
 
 FORMAT = 1
@@ -58,6 +60,7 @@ class Manifest(msgspec.Struct):
     shards: list[tuple[int, str]] = []  # the size and SHA-256 of each
     first: int = 0  # The chunks lie between the offsets `first` and `end`.
     end: int = 0
+    settings: tuple[int, str] | None = None  # their size and SHA-256, if they come before the shards
 
     @property
     def size(self) -> int:
@@ -101,12 +104,19 @@ class CheckpointStore:
         await self.add_packed(partition, manifest, await asyncio.to_thread(snapshot.pack))
 
     async def add_packed(self, partition: int, manifest: Manifest, packed: bytes) -> None:
+        manifest.shards.append(await self._write(partition, manifest, packed))
+
+    async def add_settings(self, partition: int, manifest: Manifest, settings: Settings) -> None:
+        """Call it before anything else is added."""
+        manifest.settings = await self._write(partition, manifest, pack_reloadable(settings))
+
+    async def _write(self, partition: int, manifest: Manifest, packed: bytes) -> tuple[int, str]:
         kafka, key = self.settings.kafka, manifest.key.encode()
         for start in range(0, len(packed), kafka.batch_bytes):
             chunk = packed[start : start + kafka.batch_bytes]
             offset = await self.producer.send_and_wait(kafka.checkpoints, partition, [chunk], [key])
             manifest.first, manifest.end = manifest.first if manifest.end else offset, offset + 1
-        manifest.shards.append((len(packed), await asyncio.to_thread(_digest, packed)))
+        return len(packed), await asyncio.to_thread(_digest, packed)
 
     async def finish(self, partition: int, manifest: Manifest, previous: Manifest | None) -> None:
         """Write the manifest, and delete the checkpoints before `previous`, which is known to be intact."""
@@ -151,15 +161,20 @@ class CheckpointStore:
     async def _restore(self, partition: int, manifest: Manifest) -> Restored | None:
         """Returns None if a chunk is missing or a checksum is wrong."""
         engine, unread, packed = Engine(self.settings), list(manifest.shards), bytearray()
+        unread[:0] = [manifest.settings] if manifest.settings else []
         async with aclosing(self._chunks(partition, manifest)) as chunks:
             while unread and (chunk := await anext(chunks, None)):
                 packed += chunk
                 if len(packed) >= unread[0][0]:
                     if await asyncio.to_thread(_digest, packed) != unread.pop(0)[1]:
                         return None
-                    if not unread and manifest.position.waiting_from is not None:
+                    if len(unread) == len(manifest.shards):
+                        engine = Engine(with_reloadable(engine.settings, bytes(packed)))
+                    elif not unread and manifest.position.waiting_from is not None:
                         return Restored(manifest, engine, bytes(packed))
-                    engine.shards.update([await asyncio.to_thread(saving.unpack, packed, self.settings)])
+                    else:
+                        shard = await asyncio.to_thread(saving.unpack, packed, engine.settings)
+                        engine.shards.update([shard])
                     packed = bytearray()
         return None if unread else Restored(manifest, engine, b"")
 

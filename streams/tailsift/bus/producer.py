@@ -53,8 +53,10 @@ class Producer:
             values = Spans(data, np.append(0, ends[:-1] + 1), ends)
             await self._send(topic, partition, Spans.over(Text.of(sites)), values)
 
-    async def send_incidents(self, partition: int, incidents: Sequence[Incident]) -> None:
-        await self.send(self._kafka.incidents_topic, partition, *_values_and_ids(incidents))
+    async def send_incidents(
+        self, partition: int, incidents: Sequence[Incident], headers: Headers = ()
+    ) -> None:
+        await self.send(self._kafka.incidents_topic, partition, *_values_and_ids(incidents), headers)
 
     async def send_rules(self, owner: Owner, partition: int, values: Column, ids: Column) -> None:
         await self.send(self._kafka.rules_topic, partition, values, ids, owner.headers())
@@ -63,7 +65,7 @@ class Producer:
         """The verdicts go out while the caller scores the next batch."""
         # Rules go first, because they are few and a web server is waiting for them.
         await self.send_rules(owner, partition, *_values_and_ids(outcome.rules))
-        await self.send_incidents(partition, outcome.incidents)
+        await self.send_incidents(partition, outcome.incidents, owner.headers())
         await self._verdicts_queued()
         sending = self.send_by_site(self._kafka.verdicts_topic, partition, outcome.lines, outcome.sites)
         self._verdicts = asyncio.create_task(sending)

@@ -15,6 +15,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
+import msgspec
 from aiokafka import TopicPartition
 
 from tailsift.bus.admin import Commit, GroupOffsets
@@ -24,6 +25,7 @@ from tailsift.bus.corrections import CorrectionLog
 from tailsift.bus.fetches import Fetch, Records
 from tailsift.bus.layouts import LayoutGate
 from tailsift.bus.merge.sort_buffer import SortBuffer
+from tailsift.bus.open_incidents import open_incidents
 from tailsift.bus.owners import Owner
 from tailsift.bus.private_apis import Offsets
 from tailsift.bus.tasks import Content, SourceTopic, StreamTask
@@ -31,8 +33,10 @@ from tailsift.bus.topics import TopicReplacedError
 from tailsift.engine import Engine, Outcome, saving
 from tailsift.errors import TailsiftError
 from tailsift.formats.files.merging import NO_REQUESTS
+from tailsift.records import Incident
 from tailsift.service import log, metrics
 from tailsift.service.operating.controls import log_corrections
+from tailsift.settings import Settings
 from tailsift.web.live_console import Console
 
 Commits = Mapping[TopicPartition, Commit]
@@ -160,6 +164,7 @@ class Scorer:
         requests = await self._describe(context.kafka.requests_topic)
         merged, merger = await self._describe(context.kafka.merged), await context.merger_group.read()
         await self.corrections.catch_up()  # After the commits were read, so that it covers their marks.
+        left_open: dict[int, list[Incident]] | None = None
         # Tasks that are still in memory go first.
         for number in sorted(assignment - self.running.keys(), key=lambda each: each not in self._loaded):
             if self._assignment is not assignment:
@@ -173,8 +178,16 @@ class Scorer:
                     log.warning(
                         "partition %d: %s is a new topic, and is read from its start", number, requests.name
                     )
+                has_lost_state = not task.position.requests_topic_id and any(
+                    number in each.commits for each in (requests, merged)
+                )
+                is_new = task.resume(requests, merged, merger.get(number))
+                if has_lost_state:
+                    left_open = await open_incidents(context) if left_open is None else left_open
+                    closes = [msgspec.structs.replace(each, state="close") for each in left_open[number]]
+                    await self._announce(task, Outcome.without_requests(closes, []))
                 # Without a first checkpoint, the next owner could not tell at which offset the state began.
-                if task.resume(requests, merged, merger.get(number)) and not await self._save(task):
+                if is_new and not await self._save(task):
                     self._loaded.pop(number, None)
                 elif task is in_memory and any(mark.point < task.point for mark in task.pending_marks):
                     self._loaded.pop(number, None)  # Another owner has corrected what this one had scored.
@@ -193,9 +206,9 @@ class Scorer:
 
     async def correct(self) -> None:
         """Bring the tasks up to date with the corrections and the settings, even if no request is coming."""
-        if any(map(self._needs_correcting, self.tasks)):
+        if any(self._needs_correcting(task, self._context.settings) for task in self.tasks):
             async with self.exclusively():
-                await self._correct(self.tasks)
+                await self._correct(self.tasks, self._context.settings)
 
     async def end_silent_incidents(self) -> None:
         for task in self.tasks:
@@ -246,6 +259,17 @@ class Scorer:
                 self._stopped, self._assignment, self.running, self._loaded = True, None, {}, {}
                 raise
 
+    @asynccontextmanager
+    async def _with_settings_saved(self, task: StreamTask) -> AsyncIterator[None]:
+        """As `exclusively`, once the task has taken any new settings and a checkpoint has them."""
+        while True:
+            async with self.exclusively():
+                await self._correct([task], self._context.settings)
+                if not task.has_new_settings or self.running.get(task.partition) is not task:
+                    yield
+                    return
+            await self._save(task)
+
     async def _finish_and_stop(self) -> None:
         await self._parsed.join()
         await self.stop()
@@ -265,9 +289,9 @@ class Scorer:
     async def _score_slice(self, parsed: _Slice) -> None:
         task, fetch, records, content, _ = parsed
         is_last = fetch.is_last and records.end == fetch.end
-        async with self.exclusively():
+        async with self._with_settings_saved(task):
             for piece in task.split(fetch.topic, records):
-                await self._correct([task])
+                await self._correct([task], task.settings)
                 if self.running.get(task.partition) is not task or task.next_read != (
                     fetch.topic,
                     piece.start,
@@ -294,7 +318,8 @@ class Scorer:
             if self._loaded[partition].position.progress >= self._store.progress(partition):
                 return self._loaded[partition]
             del self._loaded[partition]  # Its memory is needed for the checkpoint.
-        settings, started = self._store.settings, time.monotonic()
+        settings = self._store.settings = self._context.settings
+        started = time.monotonic()
         try:
             saved, engine, waiting = await self._store.load(partition) or (None, Engine(settings), b"")
         except TailsiftError as error:
@@ -309,18 +334,20 @@ class Scorer:
             engine.correct(self.corrections.in_force_at(position.corrections_end))
         buffer, owner = SortBuffer(waiting), self._owner_of(partition)
         return StreamTask(
-            partition, self._context.partitions, settings, engine, position, saved, buffer, owner
+            partition, self._context.partitions, engine.settings, engine, position, saved, buffer, owner
         )
 
-    def _needs_correcting(self, task: StreamTask) -> bool:
-        is_news = task.settings is not self._context.settings or not (task.has_announced or task.is_replaying)
+    def _needs_correcting(self, task: StreamTask, settings: Settings) -> bool:
+        is_news = task.needs_settings(settings) or not (task.has_announced or task.is_replaying)
         return task.needs_mark(self.corrections.end) or is_news or bool(task.due_marks)
 
-    async def _correct(self, tasks: list[StreamTask]) -> None:
+    async def _correct(self, tasks: list[StreamTask], settings: Settings) -> None:
         context, corrections = self._context, self.corrections
         tasks = [each for each in tasks if self.running.get(each.partition) is each]
-        if not (tasks := list(filter(self._needs_correcting, tasks))):
+        if not (tasks := [each for each in tasks if self._needs_correcting(each, settings)]):
             return
+        if changing := [task for task in tasks if task.needs_settings(settings)]:
+            await self._commit_offsets(self._uncommitted(changing))  # So a next owner knows to score again.
         if marked := [task for task in tasks if task.needs_mark(corrections.end)]:
             for task in marked:
                 task.add_mark(corrections.end)
@@ -332,7 +359,7 @@ class Scorer:
         for task in (each for each in tasks if self._loaded.get(each.partition) is each):
             earlier = task.engine.corrections
             outcome = await context.compute(
-                functools.partial(task.catch_up, context.settings, corrections.in_force_at)
+                functools.partial(task.catch_up, settings, corrections.in_force_at)
             )
             if task.is_replaying:
                 continue
@@ -390,11 +417,12 @@ class Scorer:
                     return False
                 manifest, copies = store.begin(task.partition, task.position), list[saving.Snapshot]()
                 unsaved_since, task.unsaved_since, task.unsaved_bytes = task.unsaved_since, None, 0
-                task.has_new_settings, waiting = False, await context.compute(task.buffer.pack)
+                settings, waiting = task.settings, await context.compute(task.buffer.pack)
+                await store.add_settings(task.partition, manifest, settings)
                 for number, shard in sorted(task.engine.shards.items()):
                     while sum(copy.size for copy in copies) > _SNAPSHOT_BYTES:
                         await store.add(task.partition, manifest, copies.pop(0))
-                    copying = functools.partial(saving.snapshot, number, shard, context.settings)
+                    copying = functools.partial(saving.snapshot, number, shard, settings)
                     copies.append(await context.compute(copying))
             while copies:
                 await store.add(task.partition, manifest, copies.pop(0))
@@ -403,6 +431,7 @@ class Scorer:
             if self.console:
                 await asyncio.to_thread(self.console.save, is_optional=True)
             await store.finish(task.partition, manifest, task.checkpoint)
+            task.saved_settings = settings
             # The checkpoint before this one is kept too, in case this one is damaged.
             oldest = task.checkpoint.position.last_mark if task.checkpoint else 0
             task.marks, task.checkpoint = [mark for mark in task.marks if mark.serial > oldest], manifest

@@ -95,10 +95,11 @@ class StreamTask:
     replayed_at: float | None = None
     has_announced: bool = False  # It has sent the rules as its settings and its corrections leave them.
     sent_blocks: dict[str, Rule] = field(default_factory=dict)
-    has_new_settings: bool = False
+    has_replayed: bool = False
     reread_from: int | None = None  # the position's `waiting_from`, as of the commit
 
     def __post_init__(self) -> None:
+        self.saved_settings = self.settings
         self.clocks = LogClocks(self.engine, self.position.clock_offsets)
         self.silences = Silences(self.engine, self.position.silenced)
 
@@ -138,17 +139,27 @@ class StreamTask:
         return [mark for mark in self.pending_marks if mark.point <= self.point or not self.is_replaying]
 
     def needs_mark(self, end: int) -> bool:
-        """Whether the corrections before `end` are to be applied here.
-
-        They wait a little for the requests that the last owner may have scored, so that repeats are the same.
-        """
+        """Whether the corrections before `end` are to be applied here."""
         latest = self.pending_marks[-1].end if self.pending_marks else self.position.corrections_end
+        return not self._may_repeat() and latest != end and len(self.marks) < MOST_MARKS
+
+    def needs_settings(self, settings: Settings) -> bool:
+        """After a clean stop nothing is scored again, so the settings of a restart hold at once."""
+        must_wait = self._may_repeat() if self.has_replayed else self.is_replaying
+        return settings is not self.settings and not must_wait
+
+    @property
+    def has_new_settings(self) -> bool:
+        """Until they are saved, nothing may be scored. A next owner could not tell where they began."""
+        return self.settings is not self.saved_settings
+
+    def _may_repeat(self) -> bool:
+        """A change waits a little for the requests that the last owner may have scored, to repeat them."""
         if self.is_replaying:
-            return False
+            return True
         self.replayed_at = self.replayed_at or time.monotonic()
         topic, offset = self.next_read
-        is_held = offset < self.doubtful.get(topic, 0) and time.monotonic() < self.replayed_at + _HOLD_SECONDS
-        return latest != end and not is_held and len(self.marks) < MOST_MARKS
+        return offset < self.doubtful.get(topic, 0) and time.monotonic() < self.replayed_at + _HOLD_SECONDS
 
     def add_mark(self, end: int) -> None:
         serial = max([self.position.last_mark, *(mark.serial for mark in self.marks)]) + 1
@@ -157,9 +168,10 @@ class StreamTask:
     def catch_up(self, settings: Settings, in_force_at: Callable[[int], list[Correction]]) -> Outcome:
         """Take new settings, and apply the marks that are due. Returns the last record of each change."""
         outcomes, position = [], self.position
-        if settings is not self.settings:
+        if self.needs_settings(settings):
             outcomes.append(self.engine.reconfigure(settings))
-            self.settings, self.has_new_settings = settings, True
+            self.settings = settings
+            position.progress += 1
         for mark in self.due_marks:
             outcomes.append(self.engine.correct(in_force_at(mark.end)))
             position.last_mark, position.corrections_end = mark.serial, mark.end
@@ -211,6 +223,7 @@ class StreamTask:
             {} if is_new else {each.name: each.ranges[partition].stop for each in (requests, merged)}
         )
         self.switch_by, self.replayed_at, self.sent_blocks, self.has_announced = None, None, {}, False
+        self.has_replayed = self.is_replaying
         return is_new
 
     def split(self, topic: str, records: Records) -> list[Records]:

@@ -1,8 +1,10 @@
-"""Reads the settings again at SIGHUP."""
+"""Reads the settings again at SIGHUP, and packs those that it can change for a checkpoint."""
 
 import signal
+import zlib
 from collections.abc import Callable
 
+import msgspec
 from msgspec.structs import replace
 
 from tailsift.engine.sender_policies import Senders
@@ -12,6 +14,27 @@ from tailsift.settings import Settings
 
 # The others give the saved state its meaning, or belong to files, ports and connections that are open.
 _RELOADED = ("allow", "robots", "judge", "ceilings", "verdicts")
+
+
+def pack_reloadable(settings: Settings) -> bytes:
+    return zlib.compress(msgspec.json.encode({each: getattr(settings, each) for each in _RELOADED}))
+
+
+def with_reloadable(present: Settings, packed: bytes) -> Settings:
+    """It is `present` itself if the packed sections are the same, or if this version refuses them."""
+    try:
+        earlier = _with_sections(present, msgspec.json.decode(zlib.decompress(packed), type=Settings))
+        if earlier == present:
+            return present
+        Senders(earlier)
+    except (ValueError, TailsiftError) as error:
+        log.warning("the settings that were saved with the state no longer hold: %s", error)
+        return present
+    return earlier
+
+
+def _with_sections(present: Settings, other: Settings) -> Settings:
+    return replace(present, **{each: getattr(other, each) for each in _RELOADED})
 
 
 class Reloader:
@@ -42,7 +65,7 @@ class Reloader:
         log.info("read the settings again; changed: %s", ", ".join(taken) or "nothing")
         if left := [f"{section}.{key}" for section, key in changed if section not in _RELOADED]:
             log.warning("these settings change only at a restart: %s", ", ".join(left))
-        return replace(present, **{each: getattr(new, each) for each in _RELOADED}) if taken else present
+        return _with_sections(present, new) if taken else present
 
     def _ask(self, *_: object) -> None:
         self._is_asked = True
