@@ -67,8 +67,8 @@ def headline(name: str, ratios: Mapping[Log, float], at_least: float) -> bool:
 
 def head(log: Path, lines: int, folder: Path) -> Path:
     start = folder / f"first-{lines}.log"
-    with log.open("rb") as whole:
-        start.write_bytes(b"".join(itertools.islice(whole, lines)))
+    with log.open("rb") as whole, start.open("wb") as part:
+        part.writelines(itertools.islice(whole, lines))
     return start
 
 
