@@ -46,8 +46,8 @@ def write_log(path: Path, hits: Iterable[Hit]) -> list[str]:
 
 
 def log_lines(hits: Iterable[Hit]) -> Iterator[str]:
-    """In the combined format, and in order of time."""
-    for second, client, url, size, referer, status, method in sorted(hits, key=attrgetter("second")):
+    """In the combined format."""
+    for second, client, url, size, referer, status, method in hits:
         yield (
             f'{client.address} - - [{_timestamp(int(second))}] "{method} {url} {client.protocol}" '
             f'{status} {size} "{referer}" "{client.agent}"\n'

@@ -170,7 +170,7 @@ class Engine:
     def process(self, requests: pl.DataFrame, terms: bool = False) -> Outcome:
         """Judge and count a batch of `REQUEST_COLUMNS`. With `terms`, each verdict lists all its terms."""
         # Each chunk's terms are let go before the next one's are made, so a batch may be of any size.
-        return self._score(requests, self._chunks(requests, self.senders), terms, writes_now=True)
+        return self._score(requests, self._chunks(requests, self.senders), terms, writes_now=True).written()
 
     def prepare(self, requests: pl.DataFrame) -> Prepared:
         """The part of `process` that another thread may do, while earlier batches are being scored."""

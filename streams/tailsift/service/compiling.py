@@ -14,8 +14,8 @@ def compile_reviews() -> None:
     """Score made-up traffic, in which a campaign gets weights and one is convicted."""
     sim, settings = Simulation(seconds=900), Settings()
     probes = (Hit(800 + number, _SCANNER, f"/backup{number}.sql", 0, status=404) for number in range(30))
-    lines = log_lines(sim.combine(calm_day(sim), probes, rotating_scraper(sim, 860, 40)))
-    records = [each.encode() for each in lines]
+    hits = sim.combine(calm_day(sim), probes, rotating_scraper(sim, 860, 40))
+    records = [each.encode() for each in log_lines(sorted(hits, key=lambda hit: hit.second))]
     Engine(settings).process(
         parse_records(records, settings, partition=0, offsets=range(len(records))).requests
     )

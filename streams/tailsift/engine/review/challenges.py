@@ -49,7 +49,7 @@ def _test(field: str, op: str, values: tuple[str, ...], negated: bool) -> Callab
 
 
 def live_rules(review: Review, campaign: Campaign, action: str) -> list[Rule]:
-    now = review.real_time(review.site.clock)
+    now = review.now
     return [rule for rule in campaign.rules if rule.action == action and rule.until > now]
 
 

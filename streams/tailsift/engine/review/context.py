@@ -38,11 +38,11 @@ class Review:
         return self.state.models[self.index, campaign.model]
 
     def real_time(self, clock: float) -> datetime:
-        return self.now if clock == self.site.clock else moment(clock - self.site.shift)
+        return moment(clock - self.site.shift)
 
     @cached_property
     def now(self) -> datetime:
-        return moment(self.site.clock - self.site.shift)
+        return self.real_time(self.site.clock)
 
     def open_campaigns(self) -> list[Campaign]:
         return [self.known.campaigns[place] for place in self.are_watched.nonzero()[0].tolist()]
@@ -114,7 +114,7 @@ class Review:
 
     def set_rules(self, campaign: Campaign, rules: list[Rule]) -> None:
         """Withdraw those that are not replaced. The next `schedule` publishes the new ones."""
-        earlier, now = {rule.id: rule for rule in campaign.rules}, self.real_time(self.site.clock)
+        earlier, now = {rule.id: rule for rule in campaign.rules}, self.now
         campaign.rules = []
         for rule in rules:
             old = earlier.pop(rule.id, rule)
@@ -139,7 +139,7 @@ class Review:
 
     def withdraw_rules(self, campaign: Campaign) -> None:
         """End the campaign's rules now. Its incident still lists them."""
-        now = self.real_time(self.site.clock)
+        now = self.now
         for number, rule in enumerate(campaign.rules):
             if rule.until > now:
                 campaign.rules[number] = msgspec.structs.replace(rule, until=now)
@@ -160,7 +160,7 @@ class Review:
         record["least_load"], record["due_load"] = 0, math.inf
 
     def report(self, campaign: Campaign, closing: bool = False) -> None:
-        record, now = self.record(campaign), self.real_time(self.site.clock)
+        record, now = self.record(campaign), self.now
         state: Stage = "close" if closing else "update" if record["is_open"] else "open"
         incident = report(self.known, campaign, record, now, state)
         self.published.append(incident)
@@ -175,7 +175,7 @@ class Review:
         too_soon = self.real_time(due_at + 30)
         for number, rule in enumerate(campaign.rules):
             if rule.until <= too_soon:
-                since, end = self.real_time(self.site.clock), self.real_time(math.ceil(until))
+                since, end = self.now, self.real_time(math.ceil(until))
                 campaign.rules[number] = msgspec.structs.replace(rule, since=since, until=end)
                 self._publish(campaign, campaign.rules[number])
 

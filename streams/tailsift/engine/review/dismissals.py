@@ -51,7 +51,7 @@ def screen(review: Review, published: list[Incident | Rule]) -> list[Incident | 
     dismissals = {each.id: each for each in review.known.dismissals}
     opened = {each.id for each in published if isinstance(each, Incident) and each.state == "open"}
     with_rules = {each.incident for each in published if isinstance(each, Rule)}
-    hidden, added, now = set[str](), list[Incident | Rule](), review.real_time(review.site.clock)
+    hidden, added, now = set[str](), list[Incident | Rule](), review.now
     for place, campaign in review.known.campaigns.items():
         live_rules = [rule for rule in campaign.rules if rule.until > now]
         is_new = campaign.id in opened or (campaign.id in with_rules and not _is_open(review, campaign))
@@ -79,7 +79,7 @@ def _is_open(review: Review, campaign: Campaign) -> bool:
 
 
 def _report(review: Review, campaign: Campaign, state: Stage) -> Incident:
-    now = review.real_time(review.site.clock)
+    now = review.now
     incident = report(review.known, campaign, review.record(campaign), now, state)
     return replace(incident, rules=[], no_rule="it was dismissed") if campaign.dismissal else incident
 

@@ -98,5 +98,5 @@ def _amend(review: Review, campaign: Campaign) -> bool:
     if record["is_pardoned"]:  # What is served under a pardon is no sign that the weights fail.
         campaign.screens_from = review.site.clock + LEAST_SPAN + LOOK_SECONDS
     record["is_screened"] = not record["is_escalated"] and should_screen(review, campaign)
-    has_wound_down = campaign.rules and campaign.rules[0].until <= review.real_time(review.site.clock)
+    has_wound_down = campaign.rules and campaign.rules[0].until <= review.now
     return bool(record["is_open"] and not has_wound_down and readopt(review, campaign))
