@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
+from itertools import pairwise
 
-from tests.bus.traffic import SITES, by_id
+from tests.bus.traffic import SITES, by_id, replay
 
 FORGET_THE_COMMITS = """
 from tailsift.bus.tasks import StreamTask
@@ -46,6 +47,22 @@ def agreement(found, expected):
     ]
 
 
+def assert_scored_in_order_of_time(deployment, traffic, requests):
+    """The order within a second depends on Kafka's timestamps, so the oracle replays the order that it had."""
+    found = one_verdict_each(deployment, requests)
+    order = list(by_id(deployment.values("verdicts")))
+    (log := deployment.folder / "as-scored.jsonl").write_bytes(
+        b"".join(traffic.lines[int(name[1:])] for name in order)
+    )
+    assert by_id(replay(log, deployment.folder)[0]) == found
+    steps_back = 0
+    for site in SITES:
+        times = [found[name]["time"] for name in order if found[name]["site"] == site]
+        steps_back += sum(later < earlier for earlier, later in pairwise(times))
+    # Each task scores its own partition's requests at once, until it meets another's.
+    assert steps_back <= len(SITES)
+
+
 def attacks(incidents):
     return Counter(each["site"] for each in by_id(incidents).values() if each["kind"] == "attack")
 
@@ -60,7 +77,7 @@ def test_two_workers_share_a_backlog_on_six_unkeyed_partitions_and_give_a_replay
     merged = [json.loads(re.search(r"merging partitions (\[.*?\])", each.said)[1]) for each in workers]
     assert sorted(merged[0] + merged[1]) == list(range(6))
     assert deployment.count("verdicts") == len(traffic.lines)
-    assert min(agreement(one_verdict_each(deployment, len(traffic.lines)), traffic.verdicts)) > 0.99
+    assert_scored_in_order_of_time(deployment, traffic, len(traffic.lines))
     assert attacks(deployment.values("incidents"))[SITES[0]] == attacks(traffic.incidents)[SITES[0]] > 0
     assert [reject["excerpt"] for reject in deployment.values("rejects")] == ["not a request"]
 
@@ -90,7 +107,7 @@ def test_a_keyed_topic_turns_unkeyed_and_grows_while_workers_die(deployment, tra
     third.stop()
     found = one_verdict_each(deployment, bounds[3])
     assert [found[each["id"]] for each in traffic.verdicts[: bounds[0]]] == traffic.verdicts[: bounds[0]]
-    assert min(agreement(found, traffic.verdicts[: bounds[3]])) > 0.98
+    assert_scored_in_order_of_time(deployment, traffic, bounds[3])
 
 
 def test_a_split_site_is_scored_in_every_partition_with_each_client_in_one(deployment, traffic):
