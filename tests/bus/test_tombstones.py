@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tailsift.bus.context import Context
+from tailsift.bus.corrections import CorrectionLog
 from tailsift.bus.owners import OWNER_HEADER, TASK_HEADER, Owner
 from tailsift.bus.producer import open_producer
 from tailsift.bus.rules import RulesTopic
@@ -60,6 +61,7 @@ def clean(deployment):
             with closing(context.admin):
                 task = SimpleNamespace(owner=Owner(f"{deployment.group}/0", 5, 5000))
                 scorer = SimpleNamespace(running={0: task}, exclusively=exclusively, still_owns=still_owns)
+                scorer.corrections = CorrectionLog(context)
                 await RuleCleaner(context, scorer).clean()
                 await producer.flush()
 

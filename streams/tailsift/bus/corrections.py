@@ -1,6 +1,7 @@
 """A worker's copy of the corrections topic."""
 
 import asyncio
+import time
 from bisect import bisect_left
 
 import msgspec
@@ -20,16 +21,22 @@ class CorrectionLog:
         self._context, self._name = context, context.kafka.corrections
         self._offsets, self._records = list[int](), list[Correction | None]()
         self._latest: list[Correction] = []
+        self._ids, self._undone = set[str](), set[str]()
         self.end = 0  # the offset up to which it has been read
 
     def in_force_at(self, end: int) -> list[Correction]:
         return self._latest if end >= self.end else in_force(self._records[: bisect_left(self._offsets, end)])
 
+    def is_in_force(self, name: str) -> bool:
+        return name in self._ids
+
+    def is_undone(self, name: str) -> bool:
+        return name in self._undone
+
     def withdrawals(self) -> list[Rule]:
         """Of the rules of all blocks that have been undone or replaced."""
-        ids = {each.id for each in self._latest}
-        blocks = (each for each in self._records if each and each.kind == "block" and each.id not in ids)
-        return [withdrawn(block_rule(block)) for block in blocks]
+        blocks = (each for each in self._records if each and each.kind == "block")
+        return [withdrawn(block_rule(block)) for block in blocks if not self.is_in_force(block.id)]
 
     async def follow(self) -> None:
         tp = TopicPartition(self._name, 0)
@@ -41,6 +48,14 @@ class CorrectionLog:
                         self._offsets.append(record.offset)
                         self._records.append(correction_in(record, self._name, log.warning))
                     self._latest, self.end = in_force(self._records), fetch.end
+                    self._ids = {each.id for each in self._latest}
+                    self._undone = {each.undoes for each in self._records if each}
+
+    async def wait_for_more(self, seconds: float) -> None:
+        """Until `follow` has read another record, or the time has passed."""
+        end, deadline = self.end, time.monotonic() + seconds
+        while self.end == end and time.monotonic() < deadline:
+            await asyncio.sleep(0.2)
 
     async def catch_up(self) -> None:
         """Wait until `follow` has read all that the topic holds now."""

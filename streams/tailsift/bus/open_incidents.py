@@ -16,7 +16,7 @@ from tailsift.service import log
 
 async def open_incidents(context: Context) -> dict[int, list[Incident]]:
     """The last record of each, by task. Other groups may write to the same topic."""
-    topic, latest = context.topics[context.kafka.incidents_topic], dict[str, tuple[Incident, str]]()
+    topic, latest = context.topics[context.kafka.incidents_topic], dict[str, tuple[Incident, int | None]]()
     ranges = await context.admin.offset_ranges(topic)
     unread = {TopicPartition(topic.name, number): each.start for number, each in enumerate(ranges) if each}
     async with open_poller(context.kafka, topic.name, range(topic.partitions), wait_ms=0) as poller:
@@ -24,18 +24,17 @@ async def open_incidents(context: Context) -> dict[int, list[Incident]]:
             for fetch in await poller.poll(unread, 1):
                 context.health.beat("consumer")
                 for record in fetch.records():
-                    group, _, task = owner.task.rpartition("/") if (owner := Owner.of(record)) else ("",) * 3
-                    if group in ("", context.kafka.group) and (incident := incident_in(record.value)):
-                        latest[incident.id] = incident, task
+                    owner = Owner.of(record) or Owner("")  # Release 0.1.0 wrote no header.
+                    if owner.group in ("", context.kafka.group) and (incident := incident_in(record.value)):
+                        latest[incident.id] = incident, owner.partition
                         if incident.state == "close":
                             del latest[incident.id]
                 unread[TopicPartition(topic.name, fetch.partition)] = fetch.end
             unread = {tp: at for tp, at in unread.items() if at < ranges[tp.partition].stop}
     found = defaultdict[int, list[Incident]](list)
     for incident, task in latest.values():
-        # Release 0.1.0 wrote no header.
         (by_site,) = partitions_of(pl.Series([incident.site]), context.settings, context.partitions)
-        found[int(task if task.isdecimal() else by_site) % context.partitions].append(incident)
+        found[int(by_site if task is None else task) % context.partitions].append(incident)
     return found
 
 

@@ -24,6 +24,15 @@ class Owner(NamedTuple):
         is_valid = len(numbers) == 2 and all(each.isdigit() and len(each) < 20 for each in numbers)
         return cls(task.decode(errors="replace"), *map(int, numbers if is_valid else ()))
 
+    @property
+    def group(self) -> str:
+        return self.task.rpartition("/")[0]
+
+    @property
+    def partition(self) -> int | None:
+        number = self.task.rpartition("/")[2]
+        return int(number) if number.isdecimal() and len(number) < 20 else None
+
     def headers(self) -> list[tuple[str, bytes]]:
         return [(TASK_HEADER, self.task.encode()), (OWNER_HEADER, b"%d/%d" % self[1:])]
 

@@ -9,9 +9,10 @@ An id can come back at any time, so a tombstone must not overtake a renewal:
   those. If one follows a rule that has yet to lapse, the task's owner writes that rule again.
 
 The owner also writes a rule again, or its withdrawal, if a paused worker's older version has followed it.
+And it withdraws the blocks that no engine knows of: those whose corrections were deleted, and those of another
+group that are undone in this one.
 """
 
-import asyncio
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +27,7 @@ from tailsift.bus.owners import Owner
 from tailsift.bus.partitioning import partitions_of
 from tailsift.bus.scoring import Scorer
 from tailsift.bus.topics import find_topic
+from tailsift.corrections import BLOCK_PREFIX
 from tailsift.edge.rulebook import decode_rule
 from tailsift.engine.sparing import withdrawn
 from tailsift.errors import TailsiftError
@@ -60,7 +62,7 @@ class RuleCleaner:
     async def run(self) -> None:
         deleted_at = -float("inf")
         while True:
-            await asyncio.sleep(_CHECK_SECONDS)
+            await self._scorer.corrections.wait_for_more(_CHECK_SECONDS)
             may_delete = time.monotonic() - deleted_at > _DELETE_EVERY_SECONDS
             if await self.clean(may_delete):
                 deleted_at = time.monotonic()
@@ -72,7 +74,11 @@ class RuleCleaner:
             return False
         async with scorer.exclusively():
             await producer.flush()
-            writes = self._writes(may_delete) if await self._catch_up() else {}
+            is_current = await self._catch_up()
+            await (
+                scorer.corrections.catch_up()
+            )  # It comes second, so that it has the correction of every block.
+            writes = self._writes(may_delete) if is_current else {}
             for (task, partition), records in writes.items():
                 if (running := scorer.running.get(task)) and await scorer.still_owns(running):
                     await producer.send_rules(running.owner, partition, list(records.values()), list(records))
@@ -82,10 +88,20 @@ class RuleCleaner:
         """Tombstones, and rules to write again, by task and partition."""
         now, writes, count = time.time(), dict[tuple[int, int], dict[bytes, bytes | None]](), 0
         for key, latest in self._latest.items():
-            is_due = latest.repair or (may_delete and latest.delete_at < now)
+            value = latest.repair or self._withdrawal(key, latest)
+            is_due = value or (may_delete and latest.delete_at < now)
             if is_due and latest.task in self._scorer.running and (count := count + 1) <= _MAX_WRITES:
-                writes.setdefault((latest.task, latest.partition), {})[key] = latest.repair
+                writes.setdefault((latest.task, latest.partition), {})[key] = value
         return writes
+
+    def _withdrawal(self, key: bytes, latest: _Latest) -> bytes | None:
+        """Of a block's rule that has outlived its correction."""
+        if not (latest.value and latest.owner and key.startswith(BLOCK_PREFIX.encode())):
+            return None
+        corrections, name = self._scorer.corrections, key.decode(errors="replace").removeprefix(BLOCK_PREFIX)
+        is_ours = latest.owner.group == self._context.kafka.group
+        has_ended = not corrections.is_in_force(name) if is_ours else corrections.is_undone(name)
+        return msgspec.json.encode(withdrawn(decode_rule(latest.value))) if has_ended else None
 
     async def _catch_up(self) -> bool:
         """Read the topic to its end. Returns False if that cannot be done now."""
@@ -131,9 +147,8 @@ class RuleCleaner:
             repair = earlier.value or msgspec.json.encode(withdrawn(rule))
             self._latest[record.key] = replace(earlier, repair=repair)
             return
-        group, _, number = (owner.task if owner else "").rpartition("/")
-        if group == context.kafka.group and number.isdecimal():
-            task, is_ours = int(number) % context.partitions, True
+        if owner and owner.group == context.kafka.group and owner.partition is not None:
+            task, is_ours = owner.partition % context.partitions, True
         else:
             # Release 0.1.0 wrote no header. A rule from a person or from another group is theirs to delete.
             is_ours = not owner and bool(rule.incident) and rule.id.startswith(f"{rule.incident}-")

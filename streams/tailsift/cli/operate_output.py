@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from tailsift.corrections import BLOCK_PREFIX
 from tailsift.edge.rule_words import conditions_in_words
 from tailsift.records import Correction, Rule
 from tailsift.service.operating.controls import Receipt
@@ -63,6 +64,8 @@ def rule_lines(rules: list[Rule], status: Status | None, corrections: list[Corre
             yield f"  {'and' if place else 'if '} {words}"
         if block:
             yield f"  Why: correction {block.id}, {_origin(block)}"
+        elif rule.id == BLOCK_PREFIX + rule.incident:
+            yield f"  Why: a block of another group of workers. `tailsift undo {rule.incident}` ends it."
         elif rule.incident:
             incident = incidents.get(rule.incident)
             yield f"  Why: incident {rule.incident}. {incident.description if incident else ''}".rstrip()

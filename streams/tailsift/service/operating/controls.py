@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from tailsift.corrections import MOST_IN_FORCE, in_force
+from tailsift.corrections import BLOCK_PREFIX, MOST_IN_FORCE, in_force
 from tailsift.errors import TailsiftError
 from tailsift.records import Correction, Rule
 from tailsift.service import log
@@ -42,6 +42,8 @@ class Receipt(msgspec.Struct):
 def submit(controls: Controls, correction: Correction) -> Receipt:
     """Store the correction, and wait until a detector that is running has applied it."""
     present, status = in_force(controls.log()), controls.status()
+    if correction.kind == "undo":
+        _check_undo(correction.undoes, present, controls)
     _check(correction, present, status)
     warnings, length = list(_warnings(correction, present, status)), controls.append(correction)
     deadline = time.monotonic() + _WAIT_SECONDS
@@ -58,11 +60,14 @@ def log_corrections(earlier: Sequence[Correction], present: Sequence[Correction]
             log.info("correction %s (%s, by %s) %s", each.id, each.kind, printable(each.by), what)
 
 
+def _check_undo(name: str, present: list[Correction], controls: Controls) -> None:
+    """A block of an earlier group of workers is known only by its rule."""
+    is_known = any(each.id == name for each in present)
+    if not (is_known or any(rule.id == BLOCK_PREFIX + name for rule in controls.rules())):
+        raise TailsiftError(f"no correction {name} is in force; `tailsift corrections` lists them")
+
+
 def _check(correction: Correction, present: list[Correction], status: Status | None) -> None:
-    if correction.kind == "undo" and correction.undoes not in {each.id for each in present}:
-        raise TailsiftError(
-            f"no correction {correction.undoes} is in force; `tailsift corrections` lists them"
-        )
     if correction.kind in ("allow", "block", "dismiss") and len(present) >= MOST_IN_FORCE:
         raise TailsiftError(
             f"{MOST_IN_FORCE:,} corrections are in force, which is the most. Undo some; one can hold many"
