@@ -48,7 +48,7 @@ def agreement(found, expected):
 
 
 def assert_scored_in_order_of_time(deployment, traffic, requests):
-    """The order within a second depends on Kafka's timestamps, so the oracle replays the order that it had."""
+    """The order within a second depends on Kafka's timestamps, so the oracle replays the order as it was."""
     found = one_verdict_each(deployment, requests)
     order = list(by_id(deployment.values("verdicts")))
     (log := deployment.folder / "as-scored.jsonl").write_bytes(

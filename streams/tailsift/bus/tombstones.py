@@ -9,8 +9,8 @@ An id can come back at any time, so a tombstone must not overtake a renewal:
   those. If one follows a rule that has yet to lapse, the task's owner writes that rule again.
 
 The owner also writes a rule again, or its withdrawal, if a paused worker's older version has followed it.
-And it withdraws the blocks that no engine knows of: those whose corrections were deleted, and those of another
-group that are undone in this one.
+And it withdraws the blocks that no engine knows of: those whose corrections were deleted, and those of
+another group that are undone in this one.
 """
 
 import time
