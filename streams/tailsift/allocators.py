@@ -1,9 +1,12 @@
 """Tunes the allocators, so that they neither hoard memory nor fetch it anew for every batch."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -15,6 +18,17 @@ def reuse_batch_memory() -> None:
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 96 << 20)
+
+
+@contextmanager
+def making_lasting_objects() -> Iterator[None]:
+    """For imports. The garbage collector would go through their objects again and again, and free none."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def share_one_heap() -> None:

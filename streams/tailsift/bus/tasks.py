@@ -269,7 +269,7 @@ class StreamTask:
         else:
             requests = self.buffer.take(content, position.offsets)
             size = int(requests[SIZE].to_numpy().sum()) if len(requests) else 0
-            outcome = self.engine.process(requests).written() if len(requests) else None
+            outcome = self.engine.process(requests) if len(requests) else None
             position.merged_offset, position.waiting_from = end, self.buffer.first_offset
         position.progress += end - records.start
         return requests, outcome, rejects, size

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tailsift.allocators import making_lasting_objects
 from tailsift.cli.options import (
     log_files,
     output_option,
@@ -42,6 +43,7 @@ def replay(
     if terms and outputs["verdicts"] is None:
         raise click.UsageError("--terms adds to the verdicts, so it needs --verdicts FILE")
 
-    from tailsift.cli.replay_runner import replay_logs
+    with making_lasting_objects():
+        from tailsift.cli.replay_runner import replay_logs
 
     replay_logs(files, settings, outputs, terms=terms, robots_txt=robots_txt)

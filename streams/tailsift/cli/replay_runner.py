@@ -46,8 +46,7 @@ def replay_logs(
 
                 def write(parsed: Parsed, outcome: Outcome) -> None:
                     summary.add(parsed, outcome)
-                    for piece in outcome.pieces if wanted.get("verdicts") else ():
-                        outputs.write(verdicts=piece)
+                    outputs.write(verdicts=outcome.lines if wanted.get("verdicts") else b"")
                     outputs.write(rejects=parsed.rejects, rules=outcome.rules, incidents=outcome.incidents)
                     if report:
                         report.add(parsed, outcome)

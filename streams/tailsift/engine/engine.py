@@ -28,6 +28,8 @@ from tailsift.kernels.text import Bytes
 from tailsift.records import Correction, Incident, Rule
 from tailsift.settings import Settings
 
+Piece = bytes | Callable[[], bytes]  # the lines of some verdicts, or a function that makes them
+
 _CHUNK = 12_000  # requests whose terms are held at once
 
 
@@ -37,7 +39,7 @@ class Outcome:
 
     sites: pl.Series
     actions: Bytes  # each request's `Action`, even if `judge.count_only` or a pause withholds it
-    writers: Sequence[Callable[[], bytes | memoryview]]  # each makes the lines of some of the verdicts
+    pieces: Sequence[Piece]
     incidents: list[Incident]
     rules: list[Rule]
     # The requests' `FACTS` and `VERDICT` records, in order, in the chunks in which they were scored.
@@ -48,18 +50,13 @@ class Outcome:
         return cls(pl.Series(dtype=pl.String), np.zeros(0, np.uint8), (), incidents, rules)
 
     @cached_property
-    def pieces(self) -> list[bytes | memoryview]:
-        """The `lines` in parts, which saves a copy."""
-        return [write() for write in self.writers]
-
-    @cached_property
     def lines(self) -> bytes:
         """The verdicts, as JSON lines."""
-        return b"".join(self.pieces)
+        return b"".join(each if isinstance(each, bytes) else each() for each in self.pieces)
 
     def written(self) -> Self:
         """The same with its lines made, and without the terms that they are made from. It is for keeping."""
-        return dataclasses.replace(self, writers=[partial(bytes, self.lines)])
+        return dataclasses.replace(self, pieces=[self.lines])
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
@@ -193,7 +190,7 @@ class Engine:
             known = {self._shards[number]: some for number, some in rows.items() if number in self._shards}
             out = inline_check.check(extracted, known, terms)
         lines = verdict_lines(requests, extracted, out, self._shown)
-        return Outcome(requests["site"], out.verdicts["action"], [partial(bytes, bytes(lines))], [], [])
+        return Outcome(requests["site"], out.verdicts["action"], [lines], [], [])
 
     def finish(self) -> list[Incident]:
         """Close the incidents that are still open, because the input has ended. Their rules run out."""
@@ -237,17 +234,17 @@ class Engine:
     def _score(
         self, requests: pl.DataFrame, chunks: Iterable[_Chunk], with_terms: bool, *, writes_now: bool
     ) -> Outcome:
-        writers, published, scored = list[Callable[[], bytes | memoryview]](), [], []
+        pieces, published, scored = list[Piece](), [], []
         for chunk in chunks:
             out = blank_output(len(chunk.requests), with_terms)
             published += self._scan(chunk, out)
             scored.append((chunk.terms.facts, out.verdicts))
             write = partial(verdict_lines, chunk.requests, chunk.terms, out, self._shown)
-            writers.append(partial(bytes, bytes(write())) if writes_now else write)
+            pieces.append(write() if writes_now else write)
         return Outcome(
             requests["site"],
             np.concatenate([np.zeros(0, np.uint8), *(verdicts["action"] for _, verdicts in scored)]),
-            writers,
+            pieces,
             self._amended_incidents(record for record in published if isinstance(record, Incident)),
             self.amended(record for record in published if isinstance(record, Rule)),
             tuple(scored),

@@ -6,6 +6,8 @@ The frame is read from the lines when it is asked for, so that the two cannot di
 
 import functools
 import math
+import mmap
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +99,20 @@ class _Batch(NamedTuple):
     include_request: bool
 
 
+class _Buffers(threading.local):
+    """Each thread keeps its buffer. Room for the worst case is so large that the system would map it anew."""
+
+    _kept: Bytes = np.empty(0, np.uint8)
+
+    def at_least(self, size: int) -> Bytes:
+        if len(self._kept) < size:
+            self._kept = np.frombuffer(mmap.mmap(-1, 2 * size, access=mmap.ACCESS_COPY), np.uint8)
+        return self._kept
+
+
+_buffers = _Buffers()
+
+
 def blank_output(count: int, with_terms: bool) -> Output:
     """Room for what the scan writes about this many requests."""
     return Output(
@@ -114,7 +130,7 @@ def verdict_frame(lines: bytes) -> pl.DataFrame:
     return frame.with_columns(pl.col("time").str.to_datetime(TIME_FORMAT, time_unit="ms", time_zone="UTC"))
 
 
-def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, settings: Settings) -> memoryview:
+def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, settings: Settings) -> bytes:
     from_files, included = "file" in requests and "line" in requests, settings.verdicts.include_request
     ids, sites, addresses = (Text.of(requests[name]) for name in ("id", "site", "ip"))
     # The kernel takes fixed types, so the sites stand in for any text that it will not write.
@@ -134,8 +150,8 @@ def verdict_lines(requests: pl.DataFrame, terms: Terms, out: Output, settings: S
         text_bytes += int((ends - starts).sum())
     room = MOST_BYTES_PER_BYTE * text_bytes + _FIXED_BYTES * (len(requests) + len(reasons) + len(readings))
     batch = _Batch(*texts, times, lines, settings.judge.count_only, included)
-    buffer = np.empty(room, np.uint8)
-    return buffer[: _write(batch, _words(), terms, out.verdicts, reasons, readings, buffer)].data
+    buffer = _buffers.at_least(room)
+    return buffer[: _write(batch, _words(), terms, out.verdicts, reasons, readings, buffer)].tobytes()
 
 
 def _by_row(readings: Records) -> Records:

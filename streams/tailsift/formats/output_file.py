@@ -18,10 +18,11 @@ class OutputFile:
         self._file.close()
 
     def empty(self) -> None:
-        if self._is_regular:
+        # Once a file has been truncated, ext4 starts to write it out when it is closed, and that takes time.
+        if self._is_regular and os.fstat(self._file.fileno()).st_size:
             self._file.truncate(0)
 
-    def write(self, lines: bytes | memoryview) -> None:
+    def write(self, lines: bytes) -> None:
         try:
             if self._is_regular and self._was_rotated():
                 self.sync()
@@ -46,7 +47,7 @@ class OutputFile:
             return not os.path.samestat(self._path.stat(), os.fstat(self._file.fileno()))
         return True
 
-    def _append(self, lines: bytes | memoryview) -> None:
+    def _append(self, lines: bytes) -> None:
         """If the disk fills, the line that did not fit is taken out again."""
         written = 0
         try:

@@ -44,11 +44,11 @@ class Outputs:
     def __init__(self, files: Mapping[str, OutputFile], piped: Collection[str]) -> None:
         self._files, self._piped = files, piped
 
-    def write(self, **records: bytes | memoryview | Sequence[msgspec.Struct]) -> None:
+    def write(self, **records: bytes | Sequence[msgspec.Struct]) -> None:
         """Write those that are wanted, with no buffer, so that whoever follows an output sees each batch."""
         for option, some in records.items():
             if some and (option in self._files or option in self._piped):
-                is_encoded = isinstance(some, bytes | memoryview)
+                is_encoded = isinstance(some, bytes)
                 lines: Any = some if is_encoded else msgspec.json.Encoder().encode_lines(some)
                 if option in self._files:
                     self._files[option].write(lines)

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from tailsift.engine import Outcome
 from tailsift.engine.layout import Records
+from tailsift.engine.review.sampled_views import distinct
 from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.terms.slots import Sender
 from tailsift.engine.verification import Verifier
+from tailsift.kernels.compiler import fixed_kernel
 from tailsift.records import Incident
 from tailsift.settings import Settings
 from tailsift.usage.records import CampaignUsage, Cost, GroupUsage, RobotUsage, Usage
@@ -72,16 +74,13 @@ class UsageCounter:
         self._start, self._end = min(self._start, facts["time"].min()), max(self._end, facts["time"].max())
         self._has_times |= requests["duration_ms"].null_count() < len(requests)
         robots, is_flagged = facts["robot"].astype(np.intp), verdicts["action"] > 0
-        flagged, named = np.flatnonzero(is_flagged), np.flatnonzero(robots >= 0)
-        senders = groups_of(requests, facts["sender"], is_flagged)
+        senders, named = groups_of(requests, facts["sender"], is_flagged), np.flatnonzero(robots >= 0)
         senders[named] = len(GROUPS) + robots[named]
-        amounts = facts["bytes"], facts["duration_ms"], facts["status"] >= 400, is_flagged
-        self._sums += _summed(senders, amounts, len(self._sums))
-        if len(flagged):
-            incidents, places = np.unique(verdicts["incident"][flagged], return_inverse=True)
-            sums = _summed(places, [each[flagged] for each in amounts], len(incidents))
-            for incident, row in zip(map("{:016x}".format, incidents.tolist()), sums, strict=True):
-                self._campaigns[incident] = self._campaigns.get(incident, 0) + row
+        incidents, _ = distinct(verdicts["incident"][is_flagged])
+        by_incident = np.zeros((len(incidents), _COSTS))
+        _add_costs(facts, verdicts, senders, self._sums, incidents, by_incident)
+        for incident, row in zip(map("{:016x}".format, incidents.tolist()), by_incident, strict=True):
+            self._campaigns[incident] = self._campaigns.get(incident, 0) + row
         if len(named):
             self._check_robots(requests, facts, named)
 
@@ -158,6 +157,21 @@ def _largest_share(cost: Cost, total: Cost) -> float:
     return max((part or 0) / whole for part, whole in pairs if whole)
 
 
-def _summed(rows: NDArray[np.intp], amounts: Iterable[NDArray[Any]], size: int) -> Sums:
-    """For each row number, how often it occurs, and then the total of each amount."""
-    return np.stack([np.bincount(rows, each, size) for each in (None, *amounts)], axis=1)
+@fixed_kernel
+def _add_costs(
+    facts: Records,
+    verdicts: Records,
+    senders: NDArray[np.intp],
+    by_sender: Sums,
+    incidents: NDArray[np.uint64],
+    by_incident: Sums,
+) -> None:
+    """`incidents` are those of the flagged requests, in order."""
+    for row in range(len(facts)):
+        request, is_flagged = facts[row], verdicts[row].action > 0
+        cost = 1.0, request.bytes, request.duration_ms, 1.0 * (request.status >= 400), 1.0 * is_flagged
+        place = np.searchsorted(incidents, verdicts[row].incident) if is_flagged else -1
+        for field, amount in enumerate(cost):
+            by_sender[senders[row], field] += amount
+            if is_flagged:
+                by_incident[place, field] += amount

@@ -1,5 +1,7 @@
 """Turns the fields that a format found into request columns. The same rules hold for every format."""
 
+import functools
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -79,8 +81,9 @@ def to_columns(
         made = make_ids(texts.values(), numbers_of.values(), times, source, positions)
         ids = _strings(made, nullable=False)
         columns["id"] = ids if own_ids is None or own_ids.null_count == len(ids) else own_ids.fill_null(ids)
-    arrays = [columns[name] if name in columns else _unknown(name, len(times)) for name in _TYPES]
-    requests = pl.DataFrame(pa.record_batch(arrays, schema=_SCHEMA))
+    known = pl.DataFrame(pa.record_batch(list(columns.values()), list(columns)))
+    unknown = _unknown_values(1 << len(times).bit_length())[: len(times)]
+    requests = pl.DataFrame([(known if name in columns else unknown).get_column(name) for name in _TYPES])
     if settings.logs.geo_files:
         from tailsift.formats.values.geoip import with_geoip  # few runs need its library
 
@@ -135,7 +138,8 @@ def _strings(text: Text, *, nullable: bool) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(text.offsets) - 1, buffers)
 
 
-def _unknown(name: str, rows: int) -> pa.Array:
-    if name in _NEVER_NULL:
-        return _strings(Text(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64)), nullable=False)
-    return pa.nulls(rows, _TYPES[name])
+@functools.cache
+def _unknown_values(rows: int) -> pl.DataFrame:
+    """Batches take slices of it for the columns that their format lacks."""
+    nulls = pl.DataFrame(schema=REQUEST_COLUMNS).clear(rows)
+    return nulls.with_columns(pl.col(_NEVER_NULL).fill_null(""))
