@@ -5,7 +5,7 @@ import random
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from tailsift.bus.record_batches import CODECS, HEADER_BYTES, nullable, read_batches, write_batches
+from tailsift.bus.record_batches import CODECS, HEADER_BYTES, is_intact, nullable, read_batches, write_batches
 from tailsift.errors import TailsiftError
 
 HEADERS = [("name", b"value"), ("empty", b"")]
@@ -77,3 +77,13 @@ def test_writing(compression):
             found += [(each.key, each.value, each.headers) for each in records]
         assert found == [(key, value, headers) for key, value in zip(keys, values, strict=True)]
     assert CODECS[batch.compression_type] == compression
+
+
+def test_any_flipped_bit_that_the_checksum_covers_is_noticed():
+    rng = random.Random(0)
+    for _ in range(100):
+        batch = their_batch(rng)
+        batch[22] &= ~8  # That bit was set after the checksum was made.
+        assert is_intact(memoryview(batch))
+        batch[rng.randrange(17, len(batch))] ^= 1 << rng.randrange(8)
+        assert not is_intact(memoryview(batch))

@@ -14,6 +14,7 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, cast
 
 import faust
@@ -32,7 +33,7 @@ from tailsift.bus.admin import Result
 from tailsift.bus.compression import Piece, unpack
 from tailsift.bus.connections import raise_unless_retriable
 from tailsift.bus.fetches import Fetch
-from tailsift.bus.record_batches import LENGTH_END, NewBatch
+from tailsift.bus.record_batches import LENGTH_END, NewBatch, is_intact
 from tailsift.bus.topics import TopicReplacedError
 from tailsift.errors import TailsiftError
 
@@ -125,10 +126,11 @@ class _Batch:
     is_control_batch = False
 
     def __init__(self, batch: Any, raw: memoryview) -> None:
-        self.raw, self.validate_crc = raw, batch.validate_crc
+        is_old = not hasattr(batch, "base_offset")  # It is in a format from before Kafka 0.11.
+        self.raw, self.validate_crc = raw, batch.validate_crc if is_old else partial(is_intact, raw)
         self.producer_id, self.is_transactional = batch.producer_id, batch.is_transactional
         self.next_offset, self.offset = batch.next_offset, batch.next_offset - 1
-        self.base_offset = getattr(batch, "base_offset", self.offset)  # Formats before Kafka 0.11 have none.
+        self.base_offset = self.offset if is_old else batch.base_offset
 
     def __iter__(self) -> Iterator["_Batch"]:
         return iter((self,))

@@ -19,6 +19,7 @@ from tailsift.bus.topics import Topic
 from tailsift.engine import Outcome
 from tailsift.errors import TailsiftError
 from tailsift.formats import Reject, reject_lines
+from tailsift.formats.files.lines import split_lines
 from tailsift.formats.spans import Spans
 from tailsift.kernels.text import Text
 from tailsift.records import Incident, Rule
@@ -48,9 +49,7 @@ class Producer:
 
     async def send_by_site(self, topic: str, partition: int, lines: bytes, sites: pl.Series) -> None:
         if lines:
-            data = np.frombuffer(lines, np.uint8)
-            ends = np.flatnonzero(data == ord("\n"))
-            values = Spans(data, np.append(0, ends[:-1] + 1), ends)
+            values = split_lines(np.frombuffer(lines, np.uint8), most=len(sites) + 1)
             await self._send(topic, partition, Spans.over(Text.of(sites)), values)
 
     async def send_incidents(

@@ -24,11 +24,12 @@ def worker(settings: "Settings") -> None:
     With --set worker.listen=9464 it serves /metrics, /healthz and /readyz on loopback. SIGHUP rereads the
     settings.
     """
-    from tailsift.allocators import share_one_heap
+    from tailsift.allocators import making_lasting_objects, share_one_heap
 
     share_one_heap()
 
-    from tailsift.bus.worker import run_worker
+    with making_lasting_objects():
+        from tailsift.bus.worker import run_worker
     from tailsift.kernels.compiler import on_first_compile
     from tailsift.service import log
     from tailsift.service.log_output import log_to_standard_error

@@ -45,7 +45,7 @@ def read_lines(blocks: Iterable[bytes], offset: int = 0, number: int = 0) -> Ite
     for block in blocks:
         buffer[held : held + len(block)] = np.frombuffer(block, np.uint8)
         rest, offset = read_only(buffer[: held + len(block)]), offset + len(block)
-        while len((spans := _split_lines(rest, _MOST_LINES)).ends):
+        while len((spans := split_lines(rest, _MOST_LINES)).ends):
             offsets, rest = offset - len(rest) + spans.ends + 1, rest[spans.ends[-1] + 1 :]
             yield from _with_content(spans, number, offsets, unfinished=False)
             number += len(offsets)
@@ -57,7 +57,7 @@ def read_lines(blocks: Iterable[bytes], offset: int = 0, number: int = 0) -> Ite
         yield from _with_content(last, number, np.array([offset]), unfinished=True)
 
 
-def _split_lines(data: Bytes, most: int) -> Spans:
+def split_lines(data: Bytes, most: int) -> Spans:
     """The first lines that end in a newline, without it."""
     starts = np.empty(most + 1, np.int64)
     count = _find_starts(data, starts)

@@ -15,6 +15,7 @@ from tailsift.columns import ORIGIN_COLUMNS, REQUEST_COLUMNS
 from tailsift.engine import Outcome
 from tailsift.engine.terms.known_robots import known_robots
 from tailsift.engine.verdicts import ACTION_NAMES
+from tailsift.formats.files.lines import split_lines
 from tailsift.search.encoded_columns import Codes, Integers, Mask, to_arrow
 from tailsift.usage.counting import GROUPS, groups_of
 
@@ -73,7 +74,7 @@ def _named(numbers: Integers, is_null: Mask | None, name_of: Callable[[int], str
 def _whole_verdicts(verdicts: bytes, count: int) -> Table:
     """They are seldom read, so they are compressed in blocks."""
     blocks, places = np.divmod(np.arange(count, dtype=np.int32), _LINES_IN_A_BLOCK)
-    ends = np.flatnonzero(np.frombuffer(verdicts, np.uint8) == ord("\n")) + 1
+    ends = split_lines(np.frombuffer(verdicts, np.uint8), most=count).ends + 1
     cuts = [0, *ends[_LINES_IN_A_BLOCK - 1 :: _LINES_IN_A_BLOCK].tolist(), len(verdicts)]
     texts = [bytes(cramjam.zstd.compress(verdicts[a:b], 1)) for a, b in itertools.pairwise(cuts)]
     numbers = blocks if verdicts else np.zeros(count, np.int32)
