@@ -11,7 +11,7 @@ import subprocess
 from tests.broker import free_ports
 from tests.conftest import ROOT
 from tests.edge.live import TAILSIFT
-from tests.edge.servers import program, running, until
+from tests.edge.servers import patient, program, running, until
 
 
 def steps(page):
@@ -33,6 +33,7 @@ def test_the_tutorial_ends_with_nginx_refusing_the_scraper(tailsift, tmp_path, m
     shutil.copytree(ROOT / "deploy/edge", tmp_path / "deploy/edge")
     upstream = tmp_path / "deploy/edge/nginx-http.conf"
     upstream.write_text(upstream.read_text().replace(":9465", f":{gate}"))
+    upstream.with_name("nginx-server.conf").write_text(patient("nginx-server.conf"))
     folder = tmp_path / "tutorial"
     folder.mkdir()
     monkeypatch.chdir(folder)

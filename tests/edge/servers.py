@@ -28,6 +28,8 @@ DEPLOY = ROOT / "deploy" / "edge"
 ASKS, NESTED = (f"include {DEPLOY}/nginx-{name}.conf;" for name in ("location", "nested"))
 CHECKS = "set $tailsift_check /auth-request;"
 ACTIONS = {200: "allow", 429: "challenge", 403: "block"}
+# The seconds that a server waits for tailsift. A test in which tailsift hangs has to sit them out.
+PATIENCE, BRIEF_PATIENCE = 8, 1
 
 
 def lacking(what):
@@ -155,10 +157,15 @@ def shared_gate():
     return serve_gate(Settings(proxies=ProxySettings(trusted=(HOST,))))
 
 
-def patient(name, folder=DEPLOY):
+def patient(name, folder=DEPLOY, seconds=PATIENCE):
     """A file of deploy/edge, but for its 100 ms, which a busy machine would miss, and so serve a request."""
-    text = (folder / name).read_text().replace("lb_try_duration 1s", "lb_try_duration 5s")
-    return text.replace("100ms", "1s").replace("settimeout(0.1)", "settimeout(1)")
+    return with_patience((folder / name).read_text(), seconds)
+
+
+def with_patience(text, seconds=PATIENCE):
+    text = text.replace("lb_try_duration 1s", "lb_try_duration 5s")
+    text = re.sub(r"(proxy_read_timeout|timeout server) 2s", rf"\1 {PATIENCE}s", text)  # for a proof
+    return text.replace("100ms", f"{seconds}s").replace("settimeout(0.1)", f"settimeout({seconds})")
 
 
 @contextlib.contextmanager
@@ -182,14 +189,14 @@ def running(command, log, port=None, **options):
 class Nginx:
     """With `realip`, it takes the client from X-Forwarded-For. `site` replaces the usual locations."""
 
-    def __init__(self, folder, *, realip=True, http="", server="", site="", check=None):
+    def __init__(self, folder, *, realip=True, http="", server="", site="", check=None, patience=PATIENCE):
         self.folder, self.export, self.log = folder, folder / "tailsift.conf", folder / "access.log"
         (self.port,) = free_ports(1)
         self.command = [program("nginx"), "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"]
         temporary = "".join(
             f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
-        (folder / "server.conf").write_text(patient("nginx-server.conf"))
+        (folder / "server.conf").write_text(patient("nginx-server.conf", seconds=patience))
         upstream = (DEPLOY / "nginx-http.conf").read_text().replace("9465", str(check or shared_gate()))
         (folder / "http.conf").write_text(upstream)
         usual = f"""
@@ -225,14 +232,12 @@ class Nginx:
 
 
 class Haproxy:
-    def __init__(self, folder, check=None, site=None, config=None):
+    def __init__(self, folder, check=None, site=None, config=None, patience=PATIENCE):
         self.folder, (self.port,) = folder, free_ports(1)
-        shipped = (config or (DEPLOY / "haproxy.cfg").read_text()).replace(
-            "bind :80", f"bind {HOST}:{self.port}"
-        )
+        shipped = (config or patient("haproxy.cfg")).replace("bind :80", f"bind {HOST}:{self.port}")
         shipped = shipped.replace("9465", str(check or shared_gate())).replace("/etc/haproxy", str(folder))
         (folder / "haproxy.lua").write_text(
-            patient("haproxy.lua", folder if config and "lua" in config else DEPLOY)
+            patient("haproxy.lua", folder if config and "lua" in config else DEPLOY, patience)
         )
         backend = f"server one {HOST}:{site}" if site else "http-request return status 200"
         (folder / "haproxy.cfg").write_text(

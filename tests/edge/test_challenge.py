@@ -19,6 +19,7 @@ from tests.broker import HOST
 from tests.edge.samples import rule
 from tests.edge.servers import (
     ASKS,
+    BRIEF_PATIENCE,
     Haproxy,
     Nginx,
     Request,
@@ -58,13 +59,12 @@ def site():
 
 
 @contextlib.contextmanager
-def serving(kind, folder, site, check=None):
+def serving(kind, folder, site, check=None, **options):
     if kind is nginx:
-        server = Nginx(
-            folder, check=check, server=f"location ~ ^/[^.] {{ {ASKS} proxy_pass http://{HOST}:{site}; }}"
-        )
+        location = f"location ~ ^/[^.] {{ {ASKS} proxy_pass http://{HOST}:{site}; }}"
+        server = Nginx(folder, check=check, server=location, **options)
     else:
-        server = Haproxy(folder, check, site)
+        server = Haproxy(folder, check, site, **options)
     with server.serving(kind.write(RULES, Options()).text) as server.client:
         yield server
 
@@ -150,7 +150,7 @@ def test_people_are_served_while_tailsift_is_down(kind, hangs, tmp_path, site):
         dead.bind((HOST, 0))
         if hangs:
             dead.listen()
-        with serving(kind, tmp_path, site, dead.getsockname()[1]) as server:
+        with serving(kind, tmp_path, site, dead.getsockname()[1], patience=BRIEF_PATIENCE) as server:
             assert [server.client.action(Request(url=url)) for url in ("/a", "/blocked")] == [
                 "allow",
                 "block",
@@ -239,7 +239,7 @@ def test_a_form_that_is_posted_first_keeps_its_body(server, browser, host):
             f'<form method=post action="{action}"><button name=said value="two teas">Go</button></form>'
         )
         page.get_by_text("Go").click()
-        page.get_by_text("served order two teas").wait_for(timeout=10_000)
+        page.get_by_text("served order two teas").wait_for()
         assert [each for each in page.seen if "POST" in each] == [
             "POST /order 429",
             "POST /.tailsift/pass 204",
@@ -259,7 +259,9 @@ def test_without_javascript_a_person_follows_three_steps(server, browser, monkey
         tree = {(node["role"]["value"], node["name"]["value"]) for node in nodes if not node["ignored"]}
         assert {("main", ""), ("heading", "One moment"), ("status", ""), ("button", "Ask for a pass")} <= tree
         page.keyboard.press("Tab")
-        page.keyboard.press("Enter")
+        # A 204 aborts the form's navigation. A reload that began before then would take that for its own end.
+        with page.expect_event("requestfailed", lambda request: request.method == "POST"):
+            page.keyboard.press("Enter")
         until(page.context.cookies, "the pass", 10)
         page.reload()
         assert page.locator("h1").inner_text() == "served a"

@@ -30,6 +30,7 @@ from tests.edge.live import NOW, as_asked, as_sent, coming, events, results
 from tests.edge.samples import ASSETS, CLIMBING, DISGUISED_PAGES, UNDER_API, rule
 from tests.edge.servers import (
     ASKS,
+    BRIEF_PATIENCE,
     CHECKS,
     Client,
     Haproxy,
@@ -217,7 +218,7 @@ def nginx(folder, check):
     (folder / "passwords").write_text("a:{PLAIN}b\n")
     login = "auth_basic on; auth_basic_user_file passwords;"
     private = f"location /private {{ {ASKS} {login} try_files /nothing @page; }}"
-    server = Nginx(folder, check=check, server=f"{CHECKS} {private}")
+    server = Nginx(folder, check=check, server=f"{CHECKS} {private}", patience=BRIEF_PATIENCE)
     (folder / "tailsift.conf").write_text('map "" $tailsift_action {} map "" $tailsift_rules {}')
     with server.serving():
         yield server.port
@@ -226,7 +227,8 @@ def nginx(folder, check):
 @contextlib.contextmanager
 def caddy(folder, check):
     port, spare = free_ports(2)
-    shipped = patient("Caddyfile").replace("9465", str(check)).replace("9466", str(spare))
+    shipped = patient("Caddyfile", seconds=BRIEF_PATIENCE)
+    shipped = shipped.replace("9465", str(check)).replace("9466", str(spare))
     site = f"http://:{port} {{\nbind {HOST}\nimport tailsift\nrespond served\n}}\n"
     (folder / "Caddyfile").write_text("{\nadmin off\n}\n" + shipped + site)
     environment = {"HOME": str(folder)}
@@ -237,7 +239,8 @@ def caddy(folder, check):
 @contextlib.contextmanager
 def traefik(folder, check, cdn=""):
     port, spare = free_ports(2)
-    shipped = patient("traefik.yml").replace("9465", str(check)).replace("9466", str(spare))
+    shipped = patient("traefik.yml", seconds=BRIEF_PATIENCE)
+    shipped = shipped.replace("9465", str(check)).replace("9466", str(spare))
     site = (
         "    site: {entryPoints: web, rule: PathPrefix(`/`), middlewares: [tailsift], service: ping@internal}"
     )
