@@ -4,15 +4,23 @@ import contextlib
 import json
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from tailsift.edge.exports.snippets import snippets_of
+from tailsift.nginx import own_files
+from tailsift.nginx.doctor import Doctor
 from tests.broker import HOST, free_ports
-from tests.edge.servers import ASKS, DEPLOY, program, until
+from tests.edge.servers import ASKS, DEPLOY, program, until, with_patience
 from tests.invoking import invoke
 from tests.nginx.machine import Machine
 
 SHOP = "server {\n    LISTEN;\n    server_name shop.example;\n    access_log logs/shop.log;\n}\n"
+
+
+def patient_snippets(*arguments):
+    return {name: with_patience(text) for name, text in snippets_of(*arguments).items()}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +32,10 @@ def machine(tmp_path_factory):
     secure = f"""server {{ listen {HOST}:{port} ssl proxy_protocol; server_name *.secure.example;
         ssl_certificate FOLDER/certificate; ssl_certificate_key FOLDER/key; }}"""
     machine = Machine(folder, {"shop": SHOP, "secure": secure})
-    with machine.serving() as machine.nginx:
-        machine.setup("--write")
+    with machine.serving() as machine.nginx, pytest.MonkeyPatch.context() as patch:
+        # Doctor reports a check that is late. It would also report an edit to the files that setup writes.
+        patch.setattr(own_files, "snippets_of", patient_snippets)
+        machine.setup("--write", "--set=edge.check_ms=8000")
         with machine.watching() as machine.watch:
             yield machine
 
@@ -44,12 +54,12 @@ def enforcement(machine):
 
 
 def test_it_counts_and_then_enforces_with_no_edit(machine, monkeypatch):
-    faults, said = machine.doctor()
+    faults, said = machine.doctor("--wait=60")
     assert faults == []
     assert said.count("logged, judged, and a blocked request is served") == 2, said
     machine.setup("--enforce", "--write")
     until(lambda: enforcement(machine) == "on", "watch to read its settings")
-    faults, said = machine.doctor()
+    faults, said = machine.doctor("--wait=60")
     assert faults == []
     assert said.count("a blocked request is refused") == 2
     assert "nginx has loaded the latest export" in said
@@ -57,7 +67,14 @@ def test_it_counts_and_then_enforces_with_no_edit(machine, monkeypatch):
     assert "no corrections" in invoke("corrections").output
 
 
-def test_an_export_that_nginx_never_loaded_and_a_proxys_addresses(machine):
+def test_an_export_that_nginx_never_loaded_and_a_proxys_addresses(machine, monkeypatch):
+    def is_loaded(doctor, *arguments, real=Doctor._is_loaded):
+        """Only this wait is meant to run out. Until doctor's rule is exported, nginx has the latest."""
+        with monkeypatch.context() as patch:
+            patch.setattr(doctor, "_patience", 2)
+            return real(doctor, *arguments)
+
+    monkeypatch.setattr(Doctor, "_is_loaded", is_loaded)
     machine.setup("--enforce", "--write")
     until(lambda: enforcement(machine) == "on", "watch to read its settings")
     for _ in range(25):
@@ -66,7 +83,7 @@ def test_an_export_that_nginx_never_loaded_and_a_proxys_addresses(machine):
     with edited(
         machine, "sites-available/shop", "server_name", f"listen {HOST}:{machine.check_port}; server_name"
     ):
-        faults, _ = machine.doctor("--wait=4")
+        faults, _ = machine.doctor("--wait=60")
     assert any("nginx has not loaded" in each for each in faults), faults
     assert any("come from a proxy or CDN" in each and "--trust private" in each for each in faults), faults
 
@@ -88,10 +105,20 @@ def test_a_clock_that_is_off_and_a_site_that_is_not_logged(machine):
 
 
 def reloaded(machine):
-    size = machine.log.stat().st_size
-    machine.ask("shop.example")
-    time.sleep(0.05)
-    return machine.log.stat().st_size == size
+    """Whether only one worker is left, which does not log the shop. An old one goes on for a while."""
+    workers, size = children_of(machine.nginx), machine.log.stat().st_size
+    for _ in range(2):  # A worker logs one request before it answers the next.
+        machine.ask("shop.example")
+    return len(workers) == 1 and children_of(machine.nginx) == workers and machine.log.stat().st_size == size
+
+
+def children_of(process):
+    found = set()
+    for folder in Path("/proc").iterdir():
+        with contextlib.suppress(OSError):  # A process may end meanwhile.
+            if folder.name.isdigit() and b"\nPPid:\t%d\n" % process.pid in (folder / "status").read_bytes():
+                found.add(folder.name)
+    return found
 
 
 def by_hand(folder, server, http=""):

@@ -169,8 +169,11 @@ def test_common_sites_answer_as_before_and_challenge_wherever_they_can(tmp_path_
 
 
 def test_the_sites_answer_and_log_as_before_and_only_suspects_are_refused(machine):
+    def lengths():
+        return {log.name: len(log.read_bytes().splitlines()) for log in machine.log.parent.iterdir()}
+
     def logged():
-        sizes = {log.name: len(log.read_bytes().splitlines()) for log in machine.log.parent.iterdir()}
+        sizes = lengths()
         for log in machine.log.parent.iterdir():
             log.write_text("")
         return sizes
@@ -183,7 +186,8 @@ def test_the_sites_answer_and_log_as_before_and_only_suspects_are_refused(machin
     enforce_rules(machine)
     with machine.serving():
         assert answers(machine) == before
-        until(lambda: machine.log.read_text().count("\n") == sum(logs.values()), "the last line")
+        # nginx logs a request after it has answered, and to one log after another.
+        until(lambda: sum(lengths().values()) >= 2 * sum(logs.values()), "the last lines")
         assert logged() == logs | {"tailsift.log": sum(logs.values())}
         suspects = answers(machine, user_agent="Mozilla/5.0 suspect")
         assert {machine.ask(f"{name}.example", user_agent="thief").status for name in ("shop", "staff")} == {
