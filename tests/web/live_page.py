@@ -6,6 +6,7 @@ They share one process, and follow one attack in order. Each can also be run alo
 import random
 import re
 from collections import Counter
+from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -58,7 +59,10 @@ class LivePage:
         expect(page.locator("#pulse").get_by_text("An attack is going on")).to_be_in_viewport()
         expect(page.locator("h1")).to_contain_text("1 attack")
         assert page.evaluate("scrollY") == 200
+        drawn = page.locator("main > div").element_handle()
         page.clock.fast_forward(30_000)  # The page may have heard of the attack before all of it had come.
+        # The figures may be right already, and the refresh must not replace what is clicked or measured next.
+        drawn.wait_for_element_state("hidden")
         expect(page.locator(".tile b").first).to_have_text(f"{detector.sent:,}")
 
         page.locator(".case summary", has_text="more").first.click()
@@ -239,9 +243,12 @@ class LivePage:
     def test_the_buttons_correct_it_and_a_closed_incident_outlasts_a_restart(self, detector, page):
         def press(name):
             button = page.get_by_role("button", name=name).first
-            button.click()
+            # Each pulse replaces its button, which loses a click if the mouse is down just then.
+            push = partial(button.press, "Enter") if name in ("Pause", "Resume") else button.click
+            expect(button).to_be_visible()
+            push()
             expect(button).to_contain_text("Press again")
-            button.click()
+            push()
             expect(page.locator("#receipt")).to_contain_text(re.compile(f"{name}.*: (done|stored)"))
 
         def in_force():
