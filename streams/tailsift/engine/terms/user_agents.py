@@ -5,7 +5,7 @@ One pass over a trie looks for some 1,500 words. A regular expression took 50 mi
 
 import functools
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from tailsift.engine.terms.known_robots import ROBOT_HINTS, known_robots
 from tailsift.engine.terms.slots import Sender, Slot
 from tailsift.engine.terms.urls import Spans, mark
 from tailsift.kernels.compiler import step
+from tailsift.kernels.intrinsics import word_at
 from tailsift.kernels.text import Bytes, Record
 
 # Edge also says Chrome, and Android also says Linux, so a later word in each list outranks an earlier one.
@@ -26,6 +27,7 @@ _PLATFORMS = ("Linux", "Macintosh", "Windows", "CrOS", "Android", "iPhone", "iPa
 _BROWSER_PREFIXES = ("^Mozilla/", "^Opera/")
 _LIKE = np.frombuffer(b"like ", np.uint8)
 _ZERO, _NINE = b"09"
+_SPREAD = np.uint64(0x9E3779B1)  # Knuth's multiplier for hashing
 
 
 class Meaning(IntEnum):
@@ -42,6 +44,7 @@ class Vocabulary(NamedTuple):
     letters: Bytes  # a byte's column in `children`
     children: NDArray[np.uint16]
     words: NDArray[np.void]  # the word that ends at each node
+    may_start: NDArray[np.bool_]  # by the hash of four bytes: whether a word may begin with them
 
 
 _WORD = np.dtype([("meaning", "i1"), ("at_start", "?"), ("rank", "i2")])
@@ -71,7 +74,24 @@ def vocabulary() -> Vocabulary:
     words = np.zeros(len(children), _WORD)
     words["meaning"] = -1
     words[list(ends)] = list(ends.values())
-    return Vocabulary(letters, children, words)
+    return Vocabulary(letters, children, words, _beginnings([word for word, _, _ in entries]))
+
+
+def _beginnings(words: list[str]) -> NDArray[np.bool_]:
+    """Few places in a user agent pass this test. At the others, a walk would soon end at a wrong branch."""
+    heads = [word.removeprefix("^").encode()[:4] for word in words]
+    may_start = np.zeros(2**16, np.bool_)
+    for size in set(map(len, heads)):
+        known = np.array([int.from_bytes(head, "little") for head in heads if len(head) == size], np.uint64)
+        any_rest = np.arange(256 ** (4 - size), dtype=np.uint64) << np.uint64(8 * size)
+        may_start[_hash_of_four(known[:, None] | any_rest)] = True
+    return may_start
+
+
+@step
+def _hash_of_four(word: Any) -> Any:
+    """Of a word's first four bytes, in 16 bits. Python may give it an array."""
+    return (word << np.uint64(32)) * _SPREAD >> np.uint64(48)
 
 
 @step
@@ -88,6 +108,8 @@ def split_agent(text: Bytes, start: int, end: int, known: Vocabulary, spans: Spa
     browser = platform = -1
     poses_as_browser, hints_at_robot, robot_length = start == end, False, 0
     for first in range(start, end):
+        if not known.may_start[_hash_of_four(word_at(text, first))]:  # `text` has room after its fields.
+            continue
         node, at = np.uint16(0), first
         while at < end:
             node = known.children[node, known.letters[text[np.uint64(at)]]]
