@@ -4,6 +4,7 @@ import fcntl
 import glob
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from tailsift.errors import TailsiftError
 
 PRIVATE = 0o600
+_LOCK_TRIES = 10
 
 
 def replace_file(path: Path, contents: bytes, mode: int | None = None) -> None:
@@ -43,9 +45,14 @@ def remove_unfinished(path: Path) -> None:
 
 @contextmanager
 def locked(path: Path, refusal: str) -> Iterator[None]:
+    """It waits a moment, since a command may have taken the lock just to see whether it is free."""
     with path.open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TailsiftError(refusal) from None
+        for _ in range(_LOCK_TRIES):
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.05)
+        else:
+            raise TailsiftError(refusal)
         yield

@@ -1,14 +1,19 @@
 """What `watch` saves: when, and that damage is noticed."""
 
+import os
 import random
 import stat
+import threading
+from contextlib import ExitStack
 
 import msgspec
 import pytest
 
 from tailsift.errors import TailsiftError
+from tailsift.files import locked
 from tailsift.service.watch.rules_output import write_rules
 from tailsift.service.watch.state_file import read_state
+from tailsift.service.watch.state_folder import LOCK, running_pid
 from tailsift.service.watch.watcher import Watcher
 from tests.engine import version_1
 from tests.engine.driving import settings
@@ -45,6 +50,15 @@ def test_a_crash_before_the_first_save_and_a_rotation_lose_no_line(tmp_path, is_
     log.rename(tmp_path / "access.log.1")
     write(log, range(3, 6))
     assert sorted(watch(tmp_path, log, other)) == list(range(6))
+
+
+def test_a_command_that_looks_for_a_running_watch_does_not_keep_one_from_starting(tmp_path):
+    (folder := tmp_path / "state").mkdir()
+    with ExitStack() as looking:
+        looking.enter_context(locked(folder / LOCK, ""))
+        threading.Timer(0.05, looking.close).start()
+        with Watcher(SETTINGS, folder, 0).restored():
+            assert running_pid(folder) == os.getpid()
 
 
 def test_a_stop_amid_merged_files_counts_no_line_twice(tmp_path):

@@ -6,7 +6,6 @@ They share one process, and follow one attack in order. Each can also be run alo
 import random
 import re
 from collections import Counter
-from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -240,15 +239,24 @@ class LivePage:
         shows(page, "2025-11-04 09:00")
         expect(page.locator("#pulse")).to_contain_text("An attack is going on")
 
+    def test_a_click_counts_though_news_comes_while_the_mouse_is_down(self, detector, page):
+        page.clock.install()
+        visit(page, detector)
+        (button := page.get_by_role("button", name="Pause")).hover()
+        with page.expect_response("**/api/pulse*") as answer:
+            page.mouse.down()
+            page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3)
+        answer.value.finished()
+        page.wait_for_timeout(200)  # Nothing should happen, so there is nothing else to wait for.
+        page.mouse.up()
+        expect(button).to_contain_text("Press again")
+
     def test_the_buttons_correct_it_and_a_closed_incident_outlasts_a_restart(self, detector, page):
         def press(name):
             button = page.get_by_role("button", name=name).first
-            # Each pulse replaces its button, which loses a click if the mouse is down just then.
-            push = partial(button.press, "Enter") if name in ("Pause", "Resume") else button.click
-            expect(button).to_be_visible()
-            push()
+            button.click()
             expect(button).to_contain_text("Press again")
-            push()
+            button.click()
             expect(page.locator("#receipt")).to_contain_text(re.compile(f"{name}.*: (done|stored)"))
 
         def in_force():

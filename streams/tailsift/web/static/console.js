@@ -132,6 +132,7 @@ async function refresh() {
   if (drawn.view !== "overview" || isBusy() || document.hidden) return;
   const thisRequest = ++latestRequest;
   const { draw, isAnswer } = await answerTo("overview", {});
+  await clickEnded;
   if (isAnswer && thisRequest === latestRequest) keepingPlace(() => main.replaceChildren(h("div", draw())));
 }
 

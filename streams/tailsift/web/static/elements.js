@@ -78,6 +78,16 @@ function roughly(seconds) {
   return `${number(seconds / size)} ${unit}`;
 }
 
+// A click is lost if its target is replaced between the press and the release. So a redraw waits for this.
+let clickEnded = Promise.resolve();
+const LONGEST_CLICK_MS = 5000; // A menu may take the release.
+addEventListener("pointerdown", () => {
+  clickEnded = new Promise((resolve) => {
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, LONGEST_CLICK_MS);
+  });
+});
+
 // Runs `redraw`, and then puts the scroll positions, the focus and the caret back where they were.
 function keepingPlace(redraw) {
   const placeOf = (element) => {

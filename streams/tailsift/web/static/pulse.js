@@ -40,6 +40,7 @@ function followPulse(onChange) {
     } catch {
       silence = "The detector does not answer, so this page is out of date.";
     }
+    await clickEnded;
     keepingPlace(() => line.replaceChildren(h("div.row", pulseView(last, silence))));
     line.hidden = false;
     if (earlier.time && names(earlier) !== names(last)) onChange();
