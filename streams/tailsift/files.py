@@ -1,7 +1,8 @@
-"""Replaces a file so that it is whole for a reader and after a crash, and locks one."""
+"""Replaces a file so that it is whole for a reader and after a crash. Also checksums and locks."""
 
 import fcntl
 import glob
+import hashlib
 import os
 import stat
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from tailsift.errors import TailsiftError
 
 PRIVATE = 0o600
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _LOCK_TRIES = 10
 
 
@@ -35,6 +37,18 @@ def replace_file(path: Path, contents: bytes, mode: int | None = None) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         new.unlink(missing_ok=True)
+
+
+def with_checksum(body: bytes) -> bytes:
+    return hashlib.sha256(body).digest() + body
+
+
+def without_checksum(contents: bytes | memoryview) -> memoryview:
+    """Raises `ValueError` if the contents are damaged."""
+    body = memoryview(contents)[_CHECKSUM_BYTES:]
+    if contents[:_CHECKSUM_BYTES] != hashlib.sha256(body).digest():
+        raise ValueError("its checksum is wrong")
+    return body
 
 
 def remove_unfinished(path: Path) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from tailsift.engine.request_loop import scan
 from tailsift.engine.review.challenges import count_challenges
 from tailsift.engine.review.context import Review
 from tailsift.engine.review.dismissals import screen, set_dismissals
-from tailsift.engine.review.incidents import SiteCampaigns
+from tailsift.engine.review.incidents import Campaign, SiteCampaigns
 from tailsift.engine.review.lifecycle import on_due
 from tailsift.engine.review.refused_robots import RefusalCounter, adopt_policy, look_if_outdated
 from tailsift.engine.review.surges import on_alarm
@@ -23,6 +23,7 @@ from tailsift.engine.sites import OVERFLOW, OVERFLOW_NAME
 from tailsift.engine.terms.slots import LABELS, SLOTS, Terms
 from tailsift.engine.windows.counts import fading_over
 from tailsift.engine.windows.tallies import WHOLE_SITE
+from tailsift.kernels.text import Record
 from tailsift.records import Correction, Incident, Rule
 from tailsift.settings import Settings
 
@@ -106,6 +107,14 @@ class Shard:
             if (campaign := known.campaigns.get(ROBOT_POLICY)) and review.record(campaign)["is_open"]:
                 adopt_policy(review, campaign)
                 review.schedule(campaign, must_report=False)
+
+    def current_campaigns(self) -> Iterator[tuple[int, SiteCampaigns, Campaign, Record]]:
+        """Those that are not dismissed and still have their place, each after its site's index."""
+        for index, known in self.campaigns_by_site.items():
+            for place, campaign in known.campaigns.items():
+                record = self.state.campaigns[index, place]
+                if not campaign.dismissal and record["serial"] == campaign.serial:
+                    yield index, known, campaign, record
 
     def time_at(self, index: int) -> float:
         """A site's present time, by its log."""

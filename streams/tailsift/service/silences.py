@@ -76,8 +76,6 @@ class Silences:
 
     def _open(self) -> Iterator[_Open]:
         for shard in self._engine.shards.values():
-            for index, known in shard.campaigns_by_site.items():
-                for place, campaign in known.campaigns.items():
-                    record = shard.state.campaigns[index, place]
-                    if record["is_open"] and not campaign.dismissal and record["serial"] == campaign.serial:
-                        yield _Open(known, campaign, record, shard.state.sites[index])
+            for index, known, campaign, record in shard.current_campaigns():
+                if record["is_open"]:
+                    yield _Open(known, campaign, record, shard.state.sites[index])

@@ -4,7 +4,6 @@ Each file has a run of requests, and is named for the serial number at which the
 is written again, until it is full, so a save takes little time however much the index holds.
 """
 
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,12 +11,11 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from tailsift.files import PRIVATE, locked, replace_file
+from tailsift.files import PRIVATE, locked, replace_file, with_checksum, without_checksum
 from tailsift.records import Incident
 from tailsift.search.traffic.request_table import Table, merge, sliced
 
 _ROWS_IN_A_FILE = 4096
-_CHECKSUM_BYTES = 4
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 
 
@@ -102,15 +100,8 @@ class IndexFiles:
 
 
 def _write(file: Path, body: bytes) -> None:
-    replace_file(file, _checksum(body) + body, PRIVATE)
+    replace_file(file, with_checksum(body), PRIVATE)
 
 
-def _read(file: Path) -> bytes:
-    contents = file.read_bytes()
-    if contents[:_CHECKSUM_BYTES] != _checksum(body := contents[_CHECKSUM_BYTES:]):
-        raise ValueError("its checksum is wrong")
-    return body
-
-
-def _checksum(body: bytes) -> bytes:
-    return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)
+def _read(file: Path) -> memoryview:
+    return without_checksum(file.read_bytes())

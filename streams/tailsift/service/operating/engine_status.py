@@ -24,11 +24,10 @@ def status_of(
             if requests := int(shard.state.sites["requests"][index]):
                 lag = now.timestamp() - shard.time_at(index) - clocks.offset(known.name, number)
                 sites.append(SiteStatus(known.name, requests, moment(shard.time_at(index)), round(lag, 1)))
-            for place, campaign in known.campaigns.items():
-                record = shard.state.campaigns[index, place]
-                if campaign.reported and not campaign.dismissal and record["serial"] == campaign.serial:
-                    is_open = bool(record["is_open"]) and not silences.has_ended(campaign, record)
-                    campaigns.append((known, campaign, record, is_open))
+        for _, known, campaign, record in shard.current_campaigns():
+            if campaign.reported:
+                is_open = bool(record["is_open"]) and not silences.has_ended(campaign, record)
+                campaigns.append((known, campaign, record, is_open))
     still_open = (each for each in campaigns if each[3])
     closed = (each for each in campaigns if not each[3])
     shown = heapq.nlargest(_MOST_OPEN, still_open, key=lambda each: each[1].reported)

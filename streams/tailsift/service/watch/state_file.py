@@ -1,16 +1,14 @@
 """The file in which `watch` saves its state: a signature, a checksum, and the state as MessagePack."""
 
-import hashlib
 from pathlib import Path
 
 import msgspec
 
 from tailsift.errors import TailsiftError
-from tailsift.files import PRIVATE, replace_file
+from tailsift.files import PRIVATE, replace_file, with_checksum, without_checksum
 from tailsift.records import Correction, Incident, Rule
 
 _SIGNATURE = b"tailsift watch state\n"
-_HEAD_BYTES = len(_SIGNATURE) + hashlib.sha256().digest_size
 
 
 class Saved(msgspec.Struct):
@@ -25,7 +23,7 @@ class Saved(msgspec.Struct):
 
 def write_state(file: Path, saved: Saved) -> None:
     body = msgspec.msgpack.encode(saved)
-    replace_file(file, _head_of(body) + body, PRIVATE)  # It holds addresses and URLs.
+    replace_file(file, _SIGNATURE + with_checksum(body), PRIVATE)  # It holds addresses and URLs.
 
 
 def read_state(file: Path) -> Saved:
@@ -33,11 +31,9 @@ def read_state(file: Path) -> Saved:
     if not file.exists():
         return Saved()
     contents = file.read_bytes()
-    body = memoryview(contents)[_HEAD_BYTES if contents.startswith(_SIGNATURE) else 0 :]
-    if len(body) < len(contents) and not contents.startswith(_head_of(body)):
-        raise TailsiftError("the saved state is damaged: its checksum is wrong")
+    is_signed = contents.startswith(_SIGNATURE)
+    try:
+        body = without_checksum(memoryview(contents)[len(_SIGNATURE) :]) if is_signed else contents
+    except ValueError as error:
+        raise TailsiftError(f"the saved state is damaged: {error}") from None
     return msgspec.msgpack.decode(body, type=Saved)
-
-
-def _head_of(body: bytes | memoryview) -> bytes:
-    return _SIGNATURE + hashlib.sha256(body).digest()
