@@ -103,10 +103,11 @@ def _properties(listen_on, port, controller_port):
         "transaction.state.log.replication.factor": 1,
         "transaction.state.log.min.isr": 1,
         "log.cleaner.dedupe.buffer.size": 8 << 20,
+        # A broker that is paused for longer than this is fenced when it wakes, and then creates no topic.
+        "broker.session.timeout.ms": 60_000,
         # These let a test see a rebalance, a dead worker or a clean-up without a long wait.
         "group.initial.rebalance.delay.ms": 0,
         "group.min.session.timeout.ms": 1000,
-        "broker.session.timeout.ms": 6000,
         "log.initial.task.delay.ms": 0,
         "log.retention.check.interval.ms": 1000,
         "log.cleaner.backoff.ms": 1000,

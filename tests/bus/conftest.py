@@ -58,6 +58,7 @@ def frozen_broker(broker, local_broker):
     def frozen():
         os.kill(broker.pid, signal.SIGSTOP)
         try:
+            os.waitpid(broker.pid, os.WUNTRACED)  # Its threads answer until one of them takes the signal.
             yield
         finally:
             os.kill(broker.pid, signal.SIGCONT)
