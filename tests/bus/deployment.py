@@ -5,7 +5,6 @@ import contextlib
 import functools
 import http.client
 import json
-import os
 import re
 import secrets
 import subprocess
@@ -63,7 +62,10 @@ def listening_sockets(pid):
         pytest.skip("needs Linux's /proc")
     tables = [path.read_text().splitlines()[1:] for path in Path(f"/proc/{pid}/net").glob("tcp*")]
     rows = [line.split() for table in tables for line in table]
-    held = {Path(os.path.realpath(path)).name for path in Path(f"/proc/{pid}/fd").iterdir()}
+    held = set()
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # The process may have closed it since.
+            held.add(path.readlink().name)
     ours = [row for row in rows if f"socket:[{row[9]}]" in held]
     assert ours, "the worker's connections to the broker should show"
     return [row[1] for row in ours if row[3] == "0A"]
@@ -85,8 +87,14 @@ class Worker(subprocess.Popen):
         return json.loads(["[]", *re.findall(r"assigned partitions (\[.*?\])", self.said)][-1])
 
     def until(self, condition, what):
-        until(lambda: condition() or self.poll() is not None, f"{what}; see {self.log}")
-        assert condition(), f"the worker ended before {what}:\n{self.said}"
+        """A condition that has held is not asked again, because it may hold for only a while."""
+
+        def holds():
+            has_ended, result = self.poll() is not None, condition()
+            assert result or not has_ended, f"the worker ended before {what}:\n{self.said}"
+            return result
+
+        until(holds, f"{what}; see {self.log}")
 
     def stop(self):
         self.terminate()
@@ -203,7 +211,9 @@ class Deployment:
         until(lambda: not self.partitions(kind), "the topic's deletion")
 
     def produce(self, kind, values, **fields):
-        producer = KafkaProducer(bootstrap_servers=self.address, linger_ms=20, batch_size=500_000)
+        # A new partition may refuse the first batch and take the second, and then the first can never follow.
+        options = {"linger_ms": 20, "batch_size": 500_000, "max_in_flight_requests_per_connection": 1}
+        producer = KafkaProducer(bootstrap_servers=self.address, **options)
         deliveries = [producer.send(self.topic(kind), value, **fields) for value in values]
         producer.close()
         assert all(delivery.succeeded() for delivery in deliveries)
