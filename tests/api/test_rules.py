@@ -4,6 +4,7 @@ import os
 import random
 import socket
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -51,10 +52,12 @@ def test_a_block_comes_first_and_a_later_record_replaces_an_earlier_one():
     assert (rules.action(REQUEST), [each.id for each in rules.in_force()]) == ("challenge", ["a"])
 
 
-def test_a_rule_holds_only_in_its_time():
-    rules, now = Rules([rule(SEARCH, seconds=0.3)]), datetime.now(UTC)
+def test_a_rule_holds_only_in_its_time(monkeypatch):
+    rules, now = Rules([lapsing := rule(SEARCH)]), datetime.now(UTC)
     assert rules.action(REQUEST) == "block"
-    until(lambda: rules.action(REQUEST) == "allow", "the rule to lapse", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr("tailsift.edge.rulebook.datetime", SimpleNamespace(now=lambda _: lapsing.until))
+        assert rules.action(REQUEST) == "allow"
     past = [rule(SEARCH, seconds=-60)]
     found = [Rules(past, at=now - timedelta(minutes=ago)).action(REQUEST) for ago in (0, 30, 90)]
     assert found == ["allow", "block", "allow"]
@@ -87,7 +90,9 @@ def test_a_followed_file_may_come_late_break_and_change_and_a_fork_follows_it_to
     assert (rules.action(REQUEST), "rules.jsonl" in caplog.text) == ("allow", True)
     path.write_text(written(SEARCH))
     until(lambda: rules.action(REQUEST) == "block", "the rule", 10)
-    path.write_text("no rule\n")
+    # Written in place, it would be empty for a moment, and an empty file ends every rule.
+    (broken := tmp_path / "broken").write_text("no rule\n")
+    broken.replace(path)
     until(lambda: "stay as they were" in caplog.text, "a warning", 10)
     assert rules.action(REQUEST) == "block"
     if not (child := os.fork()):

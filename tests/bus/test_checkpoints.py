@@ -130,7 +130,18 @@ def test_a_writer_that_lost_the_partition_spoils_nothing(deployment, run):
 def test_two_writers_chunks_may_alternate(run):
     async def scenario(writer):
         one, other = await writer(), await writer()
-        await asyncio.gather(one.save(3), other.save(2))
+        begun = [one.store.begin(0, Position(3)), other.store.begin(0, Position(2))]
+        engines = [one.engine(3), other.engine(2)]
+        for number in engines[0].shards:  # They keep in step, or one could finish before the other began.
+            await asyncio.gather(
+                *(
+                    each.store.add(
+                        0, manifest, saving.snapshot(number, engine.shards[number], engine.settings)
+                    )
+                    for each, manifest, engine in zip((one, other), begun, engines, strict=True)
+                )
+            )
+        await asyncio.gather(one.save(3, begun[0]), other.save(2, begun[1]))
         assert one.saved.first < other.saved.end
         assert other.saved.first < one.saved.end
         assert await (await writer()).load() == 3

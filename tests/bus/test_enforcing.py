@@ -102,7 +102,8 @@ def test_a_rotating_scraper_is_refused_visitors_are_not_and_the_rule_goes_away(d
                 log.write(dated([each for each in script if each["label"] != "scraper"], start))
         print(f"the rule was waited for from {time.time() - start - HISTORY - 1:.0f} s")
         until(lambda: client.action(repeat) == "allow", "the rule to go")
-        assert "until" not in nginx.export.read_text()
+        # That request's rule may be withdrawn, and exported, before the others.
+        until(lambda: "until" not in nginx.export.read_text(), "the last rule to go")
 
         def attacks():  # the short run ends while it is still small enough to be called a scan
             latest = {each["id"]: each for each in deployment.values("incidents") if each["kind"] != "crowd"}

@@ -195,11 +195,12 @@ def test_the_app_for_users_agents_connects(deployment, secure, listener, setting
         ("SASL_SSL", {"ca_file": "absent.pem"}, "cannot load kafka.ca_file"),
         ("SSL", {"cert_file": "client.pem", "key_file": "stranger.key"}, "cannot load kafka.cert_file"),
         ("SASL_PLAINTEXT", {}, "over SASL_SSL"),  # a password is not sent in the clear unasked
-        ("SASL_SSL", {"requests_topic": "not-ours"}, "(?i)authorization"),
+        # This one must get connected, and is then refused at once.
+        ("SASL_SSL", {"requests_topic": "not-ours", "connect_seconds": 60}, "(?i)authorization"),
     ],
 )
 def test_a_refusal_names_its_cause(deployment, secure, listener, settings, cause):
-    secure(listener, connect_seconds=3, **settings)
+    secure(listener, **{"connect_seconds": 3} | settings)
     kafka = deployment.settings.kafka
     with pytest.raises(TailsiftError, match=cause):
         ensure_topics(kafka, [kafka.requests_topic])
