@@ -11,6 +11,7 @@ import pytest
 
 from tailsift import Rules, TailsiftError, load_settings
 from tailsift.clauses import clause_of, column_test, value_test
+from tailsift.edge.rulebook import RulesFile
 from tests.broker import HOST
 from tests.edge.samples import CLIMBING, UNDER_API, action_of, hostile_case, rule, sparing_api, written
 from tests.edge.servers import until
@@ -113,3 +114,15 @@ def test_while_kafka_is_down_everything_is_allowed(caplog):
         until(lambda: "tried again" in caplog.text, "a warning", 20)
         rules.close()
     assert rules.action(REQUEST) == "allow"
+
+
+def test_a_file_that_is_being_saved_in_place_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
+    (path := tmp_path / "rules.jsonl").write_text(written(SEARCH))
+    file = RulesFile(str(path), (warnings := []).append)
+    saving = iter(["", "no rule\n", "", ""])  # what the file holds after each wait
+    clock = SimpleNamespace(sleep=lambda _: path.write_text(next(saving)))
+    monkeypatch.setattr("tailsift.edge.rulebook.time", clock)
+    file.refresh(1)
+    assert (len(file.book.in_force()), len(warnings)) == (1, 1)
+    file.refresh(1)
+    assert file.book.in_force() == []

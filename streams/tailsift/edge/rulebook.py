@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -17,6 +17,7 @@ Warn = Callable[[str], None]
 _Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 DRIFT = timedelta(minutes=15)  # how far apart machines' clocks may be; a wrong time zone is further
 _SKEW = timedelta(minutes=1)
+_SAVING_SECONDS = 0.2
 
 
 class _Condition(Condition, frozen=True, forbid_unknown_fields=True):
@@ -119,6 +120,12 @@ class RulesFiles:
         self.book.replace(merged.values())
 
 
+class _Stamp(NamedTuple):
+    inode: int
+    size: int
+    changed_ns: int
+
+
 class RulesFile:
     """JSON lines, which may be added to, edited or replaced. While they are faulty, the last rules stay."""
 
@@ -130,18 +137,21 @@ class RulesFile:
     def refresh(self, seconds: float) -> None:
         time.sleep(seconds)
         if (stamp := self._stamp()) != self._seen:
+            if stamp and not stamp.size:  # An editor empties a file just before it writes it again.
+                time.sleep(_SAVING_SECONDS)
+                stamp = self._stamp()
             self._seen = stamp
             try:
                 self._read(may_grow=True)
             except (TailsiftError, OSError) as error:
                 self._warn(f"The rules stay as they were: {error}")
 
-    def _stamp(self) -> object:
+    def _stamp(self) -> _Stamp | None:
         try:
             status = Path(self._name).stat()
         except OSError:
             return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns)
 
     def _read(self, may_grow: bool) -> None:
         rules = []
