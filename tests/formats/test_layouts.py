@@ -182,6 +182,13 @@ def test_lines_in_a_new_layout_wait_until_the_format_is_given(followed, caplog, 
     assert log.after() == 3
 
 
+@pytest.mark.parametrize("added", [b"0.125", b"431"])
+def test_so_do_lines_with_one_more_field_that_has_no_quotes(followed, caplog, added):
+    log, changed = followed(VISITOR), VISITOR.replace(b" 200 ", b" 200 %s " % added)
+    assert (log.after(), log.after(changed, changed)) == (1, 0)
+    assert "`bytes` is in doubt" in caplog.text
+
+
 def test_a_sender_holds_up_no_log_whose_layout_has_been_seen_to_be_right(followed):
     log = followed(ORDINARY)
     assert log.after() == 1

@@ -33,6 +33,8 @@ _ORDINARY = re.compile(
     rb'[0-9a-f.:]+ - - \[[^"]*"[^"]*" [0-9]+ [0-9]+ "(-|https?://[^"\\ ]*)" "Mozilla/[^"]*"( "[-0-9., ]*")?'
 )
 _FIRST_LINES = 100
+_ESCAPE = re.compile(rb"\\.")
+_MOST_FIELDS = 50  # It bounds the number of shapes.
 
 _DOUBTS = {
     "user_agent": "the second quoted field after the size does not look like a user agent",
@@ -51,6 +53,12 @@ class _Evidence(NamedTuple):
     present: Flags
 
 
+def shape_of(line: bytes) -> int:
+    """The number of a line's quotes and of the words between its quoted fields, which no sender decides."""
+    parts = _ESCAPE.sub(b"", line).split(b'"', _MOST_FIELDS)
+    return _MOST_FIELDS * len(parts) + min(len(b" ".join(parts[2:-1:2]).split()), _MOST_FIELDS - 1)
+
+
 class LayoutCheck:
     """The evidence from one file's first lines. A format that the operator has named is not checked."""
 
@@ -60,7 +68,7 @@ class LayoutCheck:
         self._lines = 0
         self._cleared: set[str] = set()
         self._leads: Counter[str] = Counter()  # by field: its wrong values, less its other values
-        self._quotes: set[int] = set()  # how many the lines have
+        self._shapes: set[int] = set()
 
     def add(self, found: Matches, lines: Spans) -> None:
         if self.is_settled:
@@ -68,12 +76,13 @@ class LayoutCheck:
         self._lines += len(found.rows)
         if found.style.name != "combined":
             self._cleared.update(_DOUBTS)  # In a log of another format, a sender may forge a combined line.
-        elif "forwarded_for" not in found.fields and (ordinary := _ordinary_line(lines)):
+        elif "forwarded_for" not in found.fields and (
+            ordinary := next(filter(_ORDINARY.fullmatch, _first_lines(lines)), None)
+        ):
             self._cleared.update(_DOUBTS)
-            self._quotes.add(ordinary.count(b'"'))
+            self._shapes.add(shape_of(ordinary))
         else:
-            texts = clean_text(lines, _TEXT_BYTES, escaped=False).series()
-            self._quotes.update(texts.str.replace_all(r"\\.", "").str.count_matches('"').unique())
+            self._shapes.update(map(shape_of, _first_lines(lines)))
             for field, right, wrong, present in (*_after_status(found, lines), *self._client(found, lines)):
                 self._leads[field] += int(wrong.sum()) - int((present & ~wrong).sum())
                 self._cleared.update([field] if right.any() else [])
@@ -82,13 +91,13 @@ class LayoutCheck:
 
     def doubts(self, rotations: Iterable["LayoutCheck"] = ()) -> list[str]:
         """Rotations with lines of the same shape count too, since a new file may have one sender's alone."""
-        cleared = self._cleared.union(*(each._cleared for each in rotations if each._quotes & self._quotes))
+        cleared = self._cleared.union(*(each._cleared for each in rotations if each._shapes & self._shapes))
         return [field for field in _DOUBTS if self._leads[field] > 0 and field not in cleared]
 
     @property
     def right_shapes(self) -> set[int]:
-        """The lines' numbers of quotes, if their layout has been seen to be right."""
-        return self._quotes if self.is_settled and not self.doubts() else set()
+        """The lines' shapes, if their layout has been seen to be right."""
+        return self._shapes if self.is_settled and not self.doubts() else set()
 
     def refusal(self, doubts: list[str]) -> str:
         return (
@@ -118,8 +127,8 @@ class LayoutCheck:
             yield _Evidence("forwarded_for", right, lists.present & ~right, lists.present)
 
 
-def _ordinary_line(lines: Spans) -> bytes | None:
-    return next(filter(_ORDINARY.fullmatch, map(lines.text, range(len(lines.starts))[:_FIRST_LINES])), None)
+def _first_lines(lines: Spans) -> Iterator[bytes]:
+    return map(lines.text, range(len(lines.starts))[:_FIRST_LINES])
 
 
 def _after_status(found: Matches, lines: Spans) -> Iterator[_Evidence]:

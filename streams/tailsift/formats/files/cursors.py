@@ -38,7 +38,7 @@ class State(msgspec.Struct):
     cursors: list[Cursor] = []
     finished: dict[int, tuple[int, int, bool]] = {}  # by inode: its size, its time, and whether it was live
     history: list[str] | None = None  # digests of the heads of files that were rotated before the first run
-    shapes: list[int] = []  # of the lines whose layout has been seen to be right: see `live_layouts`
+    shapes: list[int] = []  # of the lines whose layout has been seen to be right: see `layouts.shape_of`
 
     def starting_as(self, head: bytes) -> list[Cursor]:
         """The cursors of files that began with these bytes, the furthest first."""

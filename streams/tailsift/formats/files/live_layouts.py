@@ -1,24 +1,21 @@
 """Holds a tailed file back at the first lines of a new layout, while that would be misread.
 
-A line's *shape* is its number of unescaped quotes, which the server decides and a sender does not. Lines of a
-shape that has once been seen to be right always pass. Others wait in the file while they are in doubt.
+Lines of a shape that has once been seen to be right always pass, so that no sender can hold up a log. Others
+wait in the file while they are in doubt.
 """
 
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from tailsift.formats.files.cursors import State
 from tailsift.formats.files.lines import LONGEST_LINE
-from tailsift.formats.layouts import LayoutCheck
+from tailsift.formats.layouts import LayoutCheck, shape_of
 from tailsift.formats.parsing import parse_records
 from tailsift.settings import Settings
 
 _log = logging.getLogger("tailsift.worker")
-_ESCAPE = re.compile(rb"\\.")
-_MOST_QUOTES = 100  # It bounds the list of shapes.
 _FIRST_LINES = 1000  # of a block, which are enough to raise a doubt
 _PAUSE_PER_SECOND = 20  # Lines that wait are read again at each look, so the looks grow rarer.
 _COMPLAIN_SECONDS = 60
@@ -39,7 +36,7 @@ class LayoutGuard:
         lines, end = list[bytes](), text.rfind(b"\n")
         while end >= 0:
             start = text.rfind(b"\n", 0, end) + 1
-            if _shape(line := text[start:end]) in self._state.shapes:
+            if shape_of(line := text[start:end]) in self._state.shapes:
                 break
             lines.append(line)
             end = start - 1
@@ -51,7 +48,7 @@ class LayoutGuard:
         return bool(layout.doubts())
 
     def learn(self, line: bytes) -> None:
-        self._state.shapes = sorted({*self._state.shapes, _shape(line)})
+        self._state.shapes = sorted({*self._state.shapes, shape_of(line)})
 
     def look_ahead(self, layout: LayoutCheck, batches: Iterable[list[bytes]], held: bytes) -> None:
         """Learn the shape of the `held` line, if any later line clears the doubt."""
@@ -100,7 +97,3 @@ class Screen:
         text = self._rest + block
         self._rest = text[text.rfind(b"\n") + 1 :][:LONGEST_LINE]
         return text
-
-
-def _shape(line: bytes) -> int:
-    return min(_ESCAPE.sub(b"", line).count(b'"'), _MOST_QUOTES)
