@@ -160,7 +160,7 @@ class Followed:
 
 @pytest.fixture
 def followed(tmp_path, monkeypatch):
-    monkeypatch.setattr("tailsift.formats.files.live_layouts._PAUSE_PER_SECOND", 0)
+    monkeypatch.setattr("tailsift.formats.files.layout_changes._PAUSE_PER_SECOND", 0)
     made = []
     yield lambda *lines: made.append(Followed(tmp_path, lines)) or made[0]
     made[0].batches.close()
@@ -203,3 +203,46 @@ def test_a_sender_who_is_first_in_an_empty_log_only_delays_his_own_lines(followe
     log = followed()
     assert log.after() == log.after(*HOSTILE[:1] * 1000) == 0
     assert log.after(VISITOR) == 1001
+
+
+def read_until_refused(path):
+    requests = []
+    with pytest.raises(TailsiftError, match="is in doubt") as refusal:
+        requests.extend(batch.requests for batch in read_logs([path], DEFAULTS))
+    return [agent for each in requests for agent in each["user_agent"]], str(refusal.value)
+
+
+@pytest.mark.parametrize("is_pipe", [False, True])
+@pytest.mark.parametrize(("before", "after"), [(1, 1), (40, 3000), (30_000, 2), (30_000, 30_000)])
+def test_a_replay_stops_where_the_layout_changes_to_a_doubtful_one(tmp_path, before, after, is_pipe):
+    path, lines = tmp_path / "log", [VISITOR] * before + [WITH_HOST] * after
+    if is_pipe:
+        os.mkfifo(path)
+        threading.Thread(target=written, args=(path, lines)).start()
+    else:
+        written(path, lines)
+    agents, refusal = read_until_refused(path)
+    assert agents == [BROWSER] * before
+    assert f"changes after line {before}," in refusal
+
+
+def test_a_harmless_change_does_not_hide_the_next_one(tmp_path):
+    path = written(tmp_path / "log", [VISITOR] * 5 + [VISITOR + b' "-" "-"'] * 5 + [WITH_HOST] * 5)
+    assert read_until_refused(path)[0] == [BROWSER] * 10
+
+
+def test_a_change_is_found_wherever_the_blocks_end(tmp_path, monkeypatch):
+    rng = random.Random(5)
+    for _ in range(30):
+        monkeypatch.setattr("tailsift.formats.files.reading.BLOCK_BYTES", size := rng.randrange(50, 900))
+        monkeypatch.setattr("tailsift.formats.files.reading._SMALLEST_BLOCK", size)
+        lines = [VISITOR] * (before := rng.randrange(1, 9)) + [WITH_HOST] * rng.randrange(1, 9)
+        assert read_until_refused(written(tmp_path / "log", lines))[0] == [BROWSER] * before
+        lines += [VISITOR] * 9
+        requests, rejects = read(written(tmp_path / "log", lines))
+        assert (requests["line"].to_list(), rejects) == (list(range(1, len(lines) + 1)), [])
+
+
+def test_a_replay_reads_on_through_a_harmless_change_and_a_senders_lines(tmp_path):
+    lines = [VISITOR] * 10 + [ORDINARY] * 10 + HOSTILE * 9000
+    assert len(read(written(tmp_path / "log", lines))[0]) == len(lines)

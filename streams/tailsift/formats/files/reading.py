@@ -17,6 +17,7 @@ from tailsift.columns import times_of
 from tailsift.errors import TailsiftError
 from tailsift.formats.definitions import UNKNOWN_FORMAT, formats_of
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
+from tailsift.formats.files.layout_changes import ReplayScreen
 from tailsift.formats.files.lines import BLOCK_BYTES, COMMENT, Lines, join_partial_lines, read_lines
 from tailsift.formats.files.merging import LOOKAHEAD, NO_REQUESTS, Source, merged
 from tailsift.formats.files.sites import log_name, site_of
@@ -141,7 +142,8 @@ def read_logs(
 
     A file that is missing or in no known format is refused by this call, before anything is yielded; in a
     folder it is skipped. One whose fields are in doubt is always refused.
-    A damaged file raises its error last, after everything that can be read has been.
+    A damaged file raises its error last, after everything that can be read has been. So does one whose fields
+    come into doubt midway.
     `on_progress` receives the bytes of the files that have been read since it was last called.
     """
     formats_of(settings)  # refuses a format of the operator's own that cannot work
@@ -277,7 +279,8 @@ class _LogReader:
         with LogStream(name, formats_of(self._settings).keys) as stream:
             self._open += 1
             parser = FileParser(stream.name, self._settings, layout=layout)
-            for parsed in parser.batches(self._blocks(stream, block_bytes)):
+            screen = ReplayScreen(stream.name, self._blocks(stream, block_bytes), self._settings)
+            for parsed in parser.batches(screen.passed(), to_the_end=lambda: not screen.held):
                 waiting += parsed.rejects
                 if parser.position.has_requests:
                     yield dataclasses.replace(parsed, rejects=waiting)
@@ -288,6 +291,11 @@ class _LogReader:
         if stream.damage:
             self.damage.append(
                 f"{stream.name} is damaged, and was read only as far as the damage: {stream.damage}"
+            )
+        elif screen.held:
+            self.damage.append(
+                f"the layout changes after line {parser.position.line}, so reading stopped. "
+                f"Split the file there. The rest of {screen.refusal()}"
             )
         elif waiting:
             raise UnknownFormatError(_refusal(waiting[-1] if parser.position.header else waiting[0]))

@@ -17,8 +17,8 @@ from tailsift.errors import TailsiftError
 from tailsift.formats.definitions import formats_of
 from tailsift.formats.files.cursors import FINGERPRINT_BYTES, Cursor, State, StateFolder, digest
 from tailsift.formats.files.decompression import STANDARD_INPUT, LogStream, UnknownFormatError, display_name
+from tailsift.formats.files.layout_changes import LayoutGuard, Screen
 from tailsift.formats.files.lines import BLOCK_BYTES
-from tailsift.formats.files.live_layouts import LayoutGuard, Screen
 from tailsift.formats.files.merging import NO_REQUESTS, Source, merged
 from tailsift.formats.files.reading import FileParser, check_layouts, first_time
 from tailsift.formats.files.rotations import File, Rotations, is_rotation
@@ -68,7 +68,7 @@ class Tailer:
                 if state.history is None:
                     names_rotations = any(is_rotation(each, path) for each in paths)
                     _begin(rotations, state, settings, is_wanted=names_rotations)
-                self._logs.append((rotations, state, LayoutGuard(state, settings)))
+                self._logs.append((rotations, state, LayoutGuard(state.shapes, settings)))
 
     @property
     def is_exact(self) -> bool:
