@@ -94,8 +94,9 @@ def test_one_ordinary_visitor_clears_a_log_and_every_line_is_read_as_it_is_alone
     assert (rejects, requests.select(COMPARED).rows()) == ([], parse(lines).requests.select(COMPARED).rows())
 
 
-def test_a_fresh_log_is_cleared_by_its_rotation_but_not_by_another_log(tmp_path):
-    written(tmp_path / "access.log", HOSTILE[:1])
+@pytest.mark.parametrize("above", [[], [b"", b"# a comment"]])
+def test_a_fresh_log_is_cleared_by_its_rotation_but_not_by_another_log(tmp_path, above):
+    written(tmp_path / "access.log", above + HOSTILE[:1])
     older = written(tmp_path / "access.log.1", [ORDINARY])
     assert len(read(tmp_path)[0]) == 2
     older.rename(tmp_path / "other.log")

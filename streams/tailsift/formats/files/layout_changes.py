@@ -5,6 +5,7 @@ wait while they are in doubt: in the file if it is tailed, and in memory if it i
 """
 
 import logging
+import re
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -20,6 +21,7 @@ _CHANGES_PER_BLOCK = 3  # Each costs a pass over the block.
 _PAUSE_PER_SECOND = 20  # Lines that wait are read again at each look, so the looks grow rarer.
 _COMPLAIN_SECONDS = 60
 _MOST_HELD_BYTES = 64 * 2**20
+_CONTENT_LINE = re.compile(rb"^[^#\r\n].*\n", re.MULTILINE)
 
 
 class LayoutGuard:
@@ -145,6 +147,6 @@ class ReplayScreen(Screen):
         return waiting
 
     def _doubtful(self, begun: bytes, block: bytes) -> list[bytes]:
-        if not self._guard.shapes and b"\n" in block:
-            self._guard.learn(begun + block[: block.index(b"\n")])
+        if not self._guard.shapes and (first := _CONTENT_LINE.search(begun + block)):
+            self._guard.learn(first[0])
         return super()._doubtful(begun, block)
